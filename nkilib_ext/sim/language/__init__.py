@@ -1,0 +1,1 @@
+"""The functions of ``nki.language``: thin wrappers that allocate a result and issue instructions."""

@@ -1,0 +1,61 @@
+"""Tensors that start with known contents."""
+
+import os
+from collections.abc import Sequence
+
+import numpy as np
+
+from .. import host
+from ..allocator import ndarray
+from ..dtypes import INTEGERS, STORAGE, Array, checked_dtype
+from ..errors import Rule, refuse
+from ..instructions.copies import memset
+from ..instructions.dma import dma_copy
+from ..layout import whole
+from ..operand import Operand
+from ..run import current
+from ..tensor import NkiTensor
+from ..trace import MemoryRegion
+
+_SBUF = MemoryRegion.sbuf
+
+
+def full(
+    shape: Sequence[int], fill_value: float, dtype: str, buffer: MemoryRegion = _SBUF, name: str = ""
+) -> NkiTensor:
+    tile = ndarray(shape, dtype, buffer, name)
+    is_whole = dtype in INTEGERS and isinstance(fill_value, float) and fill_value.is_integer()
+    memset(tile, int(fill_value) if is_whole else fill_value)
+    return tile
+
+
+def zeros(shape: Sequence[int], dtype: str, buffer: MemoryRegion = _SBUF, name: str = "") -> NkiTensor:
+    return full(shape, 0, dtype, buffer, name)
+
+
+def ones(shape: Sequence[int], dtype: str, buffer: MemoryRegion = _SBUF, name: str = "") -> NkiTensor:
+    return full(shape, 1, dtype, buffer, name)
+
+
+def empty_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:
+    return ndarray(Operand("x", x).shape, dtype or x.dtype, buffer or _SBUF, name)
+
+
+def zeros_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:
+    return zeros(Operand("x", x).shape, dtype or x.dtype, buffer or _SBUF, name)
+
+
+def shared_constant(constant: Array | str | os.PathLike[str]) -> NkiTensor:
+    """An array, or a ``.npy`` file, as a tensor in HBM."""
+    array = np.load(constant) if isinstance(constant, str | os.PathLike) else constant
+    if not isinstance(array, np.ndarray):
+        refuse(Rule.ARGUMENT, f"constant is a {type(array).__name__}", "pass a NumPy array or the path of a .npy file")
+    return host.to_hbm(current().run, array, MemoryRegion.shared_hbm, "constant")
+
+
+def shared_identity_matrix(n: int, dtype: str = "uint8", dst: NkiTensor | None = None) -> NkiTensor:
+    """An identity matrix in SBUF."""
+    n = whole(n, "n")
+    tile = ndarray((n, n), dtype) if dst is None else dst
+    dma_copy(tile, shared_constant(np.eye(n).astype(STORAGE[checked_dtype(dtype)])))
+    return tile

@@ -1,0 +1,117 @@
+"""Elementwise functions that return a new SBUF tile."""
+
+import math
+
+from .. import rules, symbols
+from ..dtypes import FLOATS, INTEGERS, SIZE
+from ..errors import Rule, refuse
+from ..instructions import arithmetic
+from ..instructions.activations import activation
+from ..instructions.copies import tensor_copy
+from ..instructions.selects import tensor_copy_predicated
+from ..operators import BITVEC, OPERATOR_NAMES, Function
+from ..tensor import NkiTensor
+from .creation import empty_like
+
+Value = NkiTensor | float
+
+
+def _common_dtype(x: NkiTensor, y: Value) -> str:
+    """AWS's promotion: a float wins over an integer, and then the wider type."""
+    if not isinstance(y, NkiTensor):
+        return x.dtype
+    return max((x.dtype, y.dtype), key=lambda dtype: (dtype in FLOATS, SIZE[dtype]))
+
+
+def _is_column_of(x: Value, y: Value) -> bool:
+    if not isinstance(x, NkiTensor):
+        return True
+    return isinstance(y, NkiTensor) and math.prod(x.shape[1:]) == 1 < math.prod(y.shape[1:])
+
+
+def binary(op: Function, x: Value, y: Value, dtype: str | None) -> NkiTensor:
+    """Two tiles meet in ``tensor_tensor``; a tile and a number or a column, in ``tensor_scalar``."""
+    reverse = _is_column_of(x, y)
+    data, other = (y, x) if reverse else (x, y)
+    if not isinstance(data, NkiTensor):
+        refuse(Rule.ARGUMENT, f"neither {x!r} nor {y!r} is a tile", "use Python's own operators on numbers")
+    result = empty_like(data, dtype or _common_dtype(data, other))
+    if isinstance(other, NkiTensor) and not _is_column_of(other, data):
+        arithmetic.tensor_tensor(result, data, other, op)
+        return result
+    if isinstance(other, NkiTensor) and other.dtype != "float32" and OPERATOR_NAMES[op] not in BITVEC:
+        other = activate(symbols.copy, other, "float32")
+    arithmetic.tensor_scalar(result, data, op, other, reverse)
+    return result
+
+
+def activate(op: Function, x: NkiTensor, dtype: str | None) -> NkiTensor:
+    result = empty_like(x, dtype)
+    if op is symbols.copy:
+        tensor_copy(result, x)
+    elif op is symbols.reciprocal:
+        arithmetic.reciprocal(result, x)
+    else:
+        activation(result, op, x)
+    return result
+
+
+def divide(x: Value, y: Value, dtype: str | None = None) -> NkiTensor:
+    """The hardware cannot divide, so this multiplies by a reciprocal, and is no ``op=``."""
+    if isinstance(y, NkiTensor):
+        dtype = dtype or _common_dtype(y, x)
+        return symbols.multiply(x, symbols.reciprocal(y, "float32"), dtype)
+    return symbols.multiply(x, 1 / y if y else math.copysign(math.inf, y), dtype)
+
+
+def negative(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    return symbols.multiply(x, -1.0, dtype)
+
+
+def logical_not(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    return symbols.equal(x, 0.0, dtype)
+
+
+def invert(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    return symbols.bitwise_xor(x, -1, dtype)
+
+
+def cos(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    return symbols.sin(symbols.subtract(math.pi / 2, symbols.abs(x, "float32")), dtype or x.dtype)
+
+
+def tan(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    return divide(symbols.sin(x, "float32"), cos(x, "float32"), dtype or x.dtype)
+
+
+def _rounded(x: NkiTensor, overshoots: Function, correct: Function, dtype: str | None) -> NkiTensor:
+    """Round to nearest through int32, then step back where that went the wrong way."""
+    nearest = symbols.copy(symbols.copy(x, "int32"), "float32")
+    rounded = correct(nearest, overshoots(nearest, x, "float32"))
+    already_whole = symbols.logical_xor(symbols.less(symbols.abs(x, "float32"), 2.0**23), 1.0)
+    return where(already_whole, x, rounded, dtype or x.dtype)
+
+
+def floor(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    return _rounded(x, symbols.greater, symbols.subtract, dtype)
+
+
+def ceil(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    return _rounded(x, symbols.less, symbols.add, dtype)
+
+
+def trunc(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    return where(symbols.less(x, 0.0), ceil(x, dtype), floor(x, dtype))
+
+
+def where(condition: NkiTensor, x: Value, y: Value, dtype: str | None = None) -> NkiTensor:
+    tiles = [each for each in (x, y) if isinstance(each, NkiTensor)]
+    result = empty_like(condition, dtype or (_common_dtype(tiles[0], tiles[-1]) if tiles else "float32"))
+    flags = symbols.not_equal(condition, 0.0, "uint8")
+    result[...] = y
+    if isinstance(x, NkiTensor):
+        x = x if x.dtype == result.dtype else symbols.copy(x, result.dtype)
+    elif result.dtype not in INTEGERS:
+        x = float(rules.number("x", x))
+    tensor_copy_predicated(result, x, flags)
+    return result

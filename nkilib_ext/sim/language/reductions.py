@@ -1,0 +1,36 @@
+"""Reductions along the free axes that return a new SBUF tile."""
+
+import math
+from typing import Protocol
+
+from .. import symbols
+from ..allocator import ndarray
+from ..instructions.reductions import Axis, tensor_reduce, trailing_axes
+from ..operand import Operand
+from ..operators import OPERATOR_NAMES, Function
+from ..tensor import NkiTensor
+
+
+class Reduction(Protocol):
+    def __call__(self, x: NkiTensor, axis: Axis, dtype: str | None = None, keepdims: bool = False) -> NkiTensor: ...
+
+
+def _reduction(name: str, op: Function) -> Reduction:
+    def function(x: NkiTensor, axis: Axis, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
+        first = trailing_axes(axis, Operand("x", x).shape)
+        padding = x.ndim - first if keepdims else int(first == 1)
+        result = ndarray(x.shape[:first] + (1,) * padding, dtype or x.dtype)
+        tensor_reduce(result, op, x, axis)
+        return result
+
+    return symbols.named(name, function)
+
+
+sum, prod = _reduction("sum", symbols.add), _reduction("prod", symbols.multiply)
+max, min = _reduction("max", symbols.maximum), _reduction("min", symbols.minimum)
+OPERATOR_NAMES.update({max: "maximum", min: "minimum"})  # AWS's kernels also pass these two as op=
+
+
+def mean(x: NkiTensor, axis: Axis, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
+    total = sum(x, axis, "float32", keepdims)
+    return symbols.multiply(total, 1 / math.prod(x.shape[trailing_axes(axis, x.shape) :]), dtype or x.dtype)

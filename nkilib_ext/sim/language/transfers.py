@@ -1,0 +1,41 @@
+"""Loads, stores and assignment to a slice."""
+
+from ..allocator import ndarray
+from ..errors import Rule, refuse
+from ..instructions.copies import memset, tensor_copy
+from ..instructions.dma import dma_copy
+from ..operand import Operand
+from ..tensor import NkiTensor
+
+
+def _check_side(role: str, tensor: NkiTensor, on_chip: bool) -> None:
+    if Operand(role, tensor).region.allocation.on_chip != on_chip:
+        problem = f"{role} is in {tensor.buffer.name}, but must be {'a tile' if on_chip else 'in HBM'}"
+        refuse(Rule.BUFFER, problem, "nl.load reads HBM and nl.store writes it; copy tiles with nisa.tensor_copy")
+
+
+def load(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    """A new SBUF tile holding ``src``. One axis alone becomes a row, as in AWS's page on broadcasts."""
+    _check_side("src", src, on_chip=False)
+    tile = ndarray(src.shape if src.ndim > 1 else (1, *src.shape), dtype or src.dtype)
+    dma_copy(tile, src)
+    return tile
+
+
+def store(dst: NkiTensor, value: NkiTensor) -> None:
+    """Write a tile to HBM."""
+    _check_side("dst", dst, on_chip=False)
+    _check_side("value", value, on_chip=True)
+    if [size for size in dst.shape if size > 1] != [size for size in value.shape if size > 1]:
+        refuse(Rule.SIZE, f"dst {dst.shape} and value {value.shape} differ in shape", "slice both alike")
+    dma_copy(dst, value)
+
+
+def assign(dst: NkiTensor, value: NkiTensor | float) -> None:
+    """``dst[...] = value``. On chip it is a compute instruction, and so starts only on a legal lane."""
+    if not isinstance(value, NkiTensor):
+        memset(dst, value)
+    elif dst._layout.on_chip and value._layout.on_chip:
+        tensor_copy(dst, value)
+    else:
+        dma_copy(dst, value)

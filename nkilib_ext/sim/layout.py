@@ -1,0 +1,156 @@
+"""The arithmetic of views: shapes, strides and offsets, all in elements, with no storage behind them."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .errors import Rule, refuse
+
+Shape = tuple[int, ...]
+
+
+def whole(value: object, what: str) -> int:
+    if isinstance(value, int | np.integer):
+        return int(value)
+    refuse(Rule.ARGUMENT, f"{what} must be an integer, got {value!r}", "pass a Python int known at trace time")
+
+
+def checked_shape(shape: object) -> Shape:
+    if not isinstance(shape, Sequence) or not shape:
+        refuse(Rule.ARGUMENT, f"a shape is a tuple of sizes, got {shape!r}", "write it as (lanes, columns)")
+    sizes = tuple(whole(size, "a size") for size in shape)
+    if min(sizes) < 1:
+        refuse(Rule.SIZE, f"shape {sizes} has an empty axis", "give every axis at least one element")
+    return sizes
+
+
+def dense_strides(shape: Shape) -> Shape:
+    strides = [1] * len(shape)
+    for axis in range(len(shape) - 1, 0, -1):
+        strides[axis - 1] = strides[axis] * shape[axis]
+    return tuple(strides)
+
+
+def reach(shape: Shape, strides: Shape) -> tuple[int, int]:
+    """How far a pattern goes below and above its first element."""
+    low = high = 0
+    for size, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            low += (size - 1) * stride
+        else:
+            high += (size - 1) * stride
+    return low, high
+
+
+def merged_axes(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
+    """The fewest (size, stride) pairs that visit the same elements in the same order."""
+    merged: list[tuple[int, int]] = []
+    for size, stride in zip(shape, strides, strict=True):
+        if merged and merged[-1][1] == size * stride:
+            merged[-1] = (merged[-1][0] * size, stride)
+        elif size > 1:
+            merged.append((size, stride))
+    return merged
+
+
+def restrided(shape: Shape, strides: Shape, new_shape: Shape) -> Shape:
+    """Strides that show the same elements in another shape."""
+    if math.prod(shape) != math.prod(new_shape):
+        refuse(Rule.SIZE, f"cannot reshape axes {shape} to {new_shape}", "keep the number of elements")
+    runs = merged_axes(shape, strides)
+    left, step = 1, 1
+    result = []
+    for size in reversed(new_shape):
+        if left == 1 and size > 1:
+            left, step = runs.pop()
+        if left % size:
+            problem = f"axes {shape} with strides {strides} cannot be seen as {new_shape}"
+            refuse(Rule.LAYOUT, problem, "copy the view into a fresh tile, and reshape that")
+        result.append(step)
+        left, step = left // size, step * size
+    return tuple(reversed(result))
+
+
+class Layout(NamedTuple):
+    shape: Shape
+    strides: Shape
+    offset: int
+    on_chip: bool
+
+    def axis(self, dim: object, *, free: bool = False, extra: int = 0) -> int:
+        """Check an axis number; with ``free``, it may not be the lane axis."""
+        dim = whole(dim, "dim")
+        if not 0 <= dim < len(self.shape) + extra:
+            refuse(Rule.RANGE, f"shape {self.shape} has no axis {dim}", "count axes from 0")
+        if free and dim == 0 and self.on_chip:
+            refuse(Rule.LANE_STRIDE, "the lane axis cannot be changed by a view", "move lanes with an instruction")
+        return dim
+
+    def replace_axes(self, start: int, stop: int, shape: Shape, strides: Shape, shift: int = 0) -> "Layout":
+        shape = self.shape[:start] + shape + self.shape[stop:]
+        strides = self.strides[:start] + strides + self.strides[stop:]
+        if len(shape) < 1 + self.on_chip:  # on chip a view keeps two axes, in HBM one
+            shape, strides = (*shape, 1), (*strides, 1)
+        return Layout(shape, strides, self.offset + shift, self.on_chip)
+
+    def reshape_axes(self, start: int, stop: int, shape: Shape) -> "Layout":
+        return self.replace_axes(start, stop, shape, restrided(self.shape[start:stop], self.strides[start:stop], shape))
+
+    def slice(self, dim: int, start: int, end: int, step: int) -> "Layout":
+        size, stride = self.shape[dim], self.strides[dim]
+        if not 0 <= start < end <= size or step < 1:
+            problem = f"slice {start}:{end}:{step} does not fit axis {dim} of shape {self.shape}"
+            refuse(Rule.RANGE, problem, f"keep 0 <= start < end <= {size} and step >= 1; clip a tail with min()")
+        count = (end - start + step - 1) // step
+        if count == 1:
+            step = 1
+        if step > 1 and dim == 0 and self.on_chip:
+            refuse(Rule.LANE_STRIDE, f"a step of {step} across lanes", "gather the lanes with nkilib_ext.permute")
+        return self.replace_axes(dim, dim + 1, (count,), (stride * step,), start * stride)
+
+    def select(self, dim: int, index: int) -> "Layout":
+        if not 0 <= index < self.shape[dim]:
+            problem = f"index {index} is outside axis {dim} of shape {self.shape}"
+            refuse(Rule.RANGE, problem, f"keep it below {self.shape[dim]}")
+        if dim == 0 and self.on_chip:
+            return self.slice(0, index, index + 1, 1)
+        return self.replace_axes(dim, dim + 1, (), (), index * self.strides[dim])
+
+    def subscript(self, key: tuple[Any, ...]) -> "Layout":
+        if ... in key:
+            at = key.index(...)
+            key = key[:at] + (slice(None),) * (len(self.shape) - len(key) + 1) + key[at + 1 :]
+        if len(key) > len(self.shape):
+            refuse(Rule.RANK, f"{len(key)} indices for shape {self.shape}", "give at most one for each axis")
+        result = self
+        for dim in range(len(key) - 1, -1, -1):  # from the back, so that a dropped axis renumbers nothing
+            item, size = key[dim], self.shape[dim]
+            if not isinstance(item, slice):
+                result = result.select(dim, _position(item, size))
+            elif item.start is not None or item.stop is not None or item.step is not None:
+                start = 0 if item.start is None else _position(item.start, size)
+                stop = size if item.stop is None else _position(item.stop, size)
+                result = result.slice(dim, start, stop, 1 if item.step is None else whole(item.step, "a step"))
+        return result
+
+    def rescale(self, old_size: int, new_size: int) -> "Layout":
+        """The same bytes as elements of another size."""
+        if self.strides[-1] != 1 and self.shape[-1] != 1:
+            problem = f"the last axis has stride {self.strides[-1]}, so it cannot be reinterpreted"
+            refuse(Rule.LAYOUT, problem, "copy the view into a fresh tile first")
+        counts = (self.offset, self.shape[-1], *self.strides[:-1])
+        if any(count * old_size % new_size for count in counts):
+            problem = (
+                f"a view of {old_size}-byte elements with offset {self.offset}, shape {self.shape} and strides "
+                f"{self.strides} is misaligned for {new_size}-byte elements"
+            )
+            refuse(Rule.ALIGNMENT, problem, f"slice and pad to multiples of {new_size // old_size} elements")
+        offset, last, *outer = (count * old_size // new_size for count in counts)
+        return Layout((*self.shape[:-1], last), (*outer, 1), offset, self.on_chip)
+
+
+def _position(value: object, size: int) -> int:
+    position = value if type(value) is int else whole(value, "an index")
+    return position + size if -size <= position < 0 else position

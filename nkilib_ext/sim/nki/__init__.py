@@ -1,0 +1,15 @@
+"""What ``import nki`` gives on the embedded backend."""
+
+from typing import TYPE_CHECKING, NoReturn
+
+from ..errors import missing_attribute
+from ..launch import jit, simulate, simulate_kernel
+from . import collectives, isa, language, typing
+
+__all__ = ["collectives", "isa", "jit", "language", "simulate", "simulate_kernel", "typing"]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> NoReturn:
+        missing_attribute("nki", name)

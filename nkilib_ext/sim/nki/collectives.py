@@ -1,0 +1,10 @@
+"""``nki.collectives``: it imports, so that modules which mention it load, but every name in it is refused."""
+
+from typing import TYPE_CHECKING, NoReturn
+
+from ..errors import missing_attribute
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> NoReturn:
+        missing_attribute("nki.collectives", name)

@@ -1,0 +1,35 @@
+"""``nki.isa``: the instructions that the embedded simulator models."""
+
+from typing import TYPE_CHECKING, NoReturn
+
+from ..enums import dge_mode, engine, matmul_perf_mode, nc_version, oob_mode, reduce_cmd
+from ..errors import missing_attribute
+from ..instructions.activations import activation, activation_reduce
+from ..instructions.arithmetic import reciprocal, scalar_tensor_tensor, tensor_scalar, tensor_tensor, tensor_tensor_scan
+from ..instructions.copies import memset, nc_stream_shuffle, tensor_copy
+from ..instructions.dma import dma_copy
+from ..instructions.matmul import nc_matmul, nc_transpose
+from ..instructions.reductions import tensor_partition_reduce, tensor_reduce
+from ..instructions.selects import affine_select, iota, select_reduce, tensor_copy_predicated
+from ..instructions.top8 import max8, nc_find_index8, nc_match_replace8
+from ..language.program import get_nc_version
+
+tensor_engine, vector_engine, scalar_engine = engine.tensor, engine.vector, engine.scalar
+gpsimd_engine, unknown_engine = engine.gpsimd, engine.unknown
+
+# fmt: off
+__all__ = [
+    "activation", "activation_reduce", "affine_select", "dge_mode", "dma_copy", "engine", "get_nc_version",
+    "gpsimd_engine", "iota", "matmul_perf_mode", "max8", "memset", "nc_find_index8", "nc_match_replace8", "nc_matmul",
+    "nc_stream_shuffle", "nc_transpose", "nc_version", "oob_mode", "reciprocal", "reduce_cmd", "scalar_engine",
+    "scalar_tensor_tensor", "select_reduce", "tensor_copy", "tensor_copy_predicated", "tensor_engine",
+    "tensor_partition_reduce", "tensor_reduce", "tensor_scalar", "tensor_tensor", "tensor_tensor_scan",
+    "unknown_engine", "vector_engine",
+]
+# fmt: on
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> NoReturn:
+        missing_attribute("nki.isa", name)

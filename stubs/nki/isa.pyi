@@ -1,0 +1,1 @@
+from nkilib_ext.sim.nki.isa import *  # noqa: F403

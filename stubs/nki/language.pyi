@@ -1,0 +1,1 @@
+from nkilib_ext.sim.nki.language import *  # noqa: F403
