@@ -74,7 +74,8 @@ def find_caller() -> Caller:
         nki_function = frame.f_code.co_name
         frame = frame.f_back
     library_function = None
-    while frame.f_code.co_filename.startswith(_PACKAGE):
+    library = os.path.dirname(frame.f_code.co_filename) + os.sep
+    while library.startswith(_PACKAGE) and frame.f_code.co_filename.startswith(library):
         outer = frame.f_back
         if outer is None or outer.f_code.co_filename == _LAUNCH:
             break

@@ -47,7 +47,10 @@ def activation(
         result = np.where(_is_valid(function, argument), result, np.float32("nan"))
     out.write_cast(result, first_marks(marks))
     accumulate("scalar", reduce_cmd, result, first_marks(marks), source, total)
-    record("activation", "scalar", [out, total] if total else [out], inputs, op=function)
+    sums = reduce_cmd in (enums.reduce_cmd.reduce, enums.reduce_cmd.reset_reduce)
+    only_copies = function == "copy" and len(inputs) == 1 and scale == 1 and not bias and not sums
+    outputs = [out, total] if total else [out]
+    record("activation", "scalar", outputs, inputs, op=function, accumulates=sums, only_copies=only_copies)
 
 
 def _is_valid(function: str, argument: Array) -> Array:

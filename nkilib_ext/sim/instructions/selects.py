@@ -77,7 +77,8 @@ def select_reduce(
     marks = first_marks([chosen_marks(chosen, data.element_marks(), other_marks), flags.element_marks()])
     out.write_cast(result, marks)
     accumulate("vector", reduce_cmd, result, marks, data, total)
-    record("select_reduce", "vector", [out, total] if total else [out], inputs, chosen=chosen)
+    reduces = reduce_cmd in (enums.reduce_cmd.reduce, enums.reduce_cmd.reset_reduce)
+    record("select_reduce", "vector", [out, total] if total else [out], inputs, chosen=chosen, accumulates=reduces)
 
 
 def _affine(out: Operand, pattern: Pattern, offset: int, channel_multiplier: int) -> Array:

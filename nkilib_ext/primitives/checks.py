@@ -1,0 +1,128 @@
+"""The checks that primitives share. ``assert`` is the only way that NKI has to report misuse.
+
+Each takes the name of the public function, so that its message can say who was called.
+"""
+
+from typing import Any
+
+import nki.isa as nisa
+import nki.language as nl
+
+from .dtypes import FLOATS, INTEGERS, SIGNED, signed_maximum
+from .tiles import columns, first_row
+from .types import LANES, Tile, legal_starts
+
+
+def is_whole(value: Any) -> bool:
+    if isinstance(value, int):
+        return not isinstance(value, bool)
+    return _is_numpy(value, "np.int") or _is_numpy(value, "np.uint")
+
+
+def is_number(value: Any) -> bool:
+    return is_whole(value) or isinstance(value, float) or _is_numpy(value, "np.float")
+
+
+def _is_numpy(value: Any, prefix: str) -> bool:
+    """Device code cannot import NumPy, yet its scalars are what a host program often has at hand."""
+    return not is_sequence(value) and prefix in f"{value!r}"
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, tuple) or isinstance(value, list)
+
+
+def check_whole(name: str, role: str, value: Any) -> int:
+    assert is_whole(value), f"{name}: {role} must be an integer known at trace time, got {value!r}"
+    return int(value)
+
+
+def check_range(name: str, role: str, value: Any, low: int, high: int) -> int:
+    number = check_whole(name, role, value)
+    assert low <= number <= high, f"{name}: {role} must be from {low} to {high}, got {number}"
+    return number
+
+
+def check_tile(name: str, role: str, tile: Any) -> None:
+    assert isinstance(tile, nl.NkiTensor), f"{name}: {role} must be a tile, got {tile!r}"
+    assert nl.is_on_chip(tile.buffer), (
+        f"{name}: {role} must be in SBUF or PSUM, got a tensor in HBM. Move it with nisa.dma_copy"
+    )
+    lanes = tile.shape[0]
+    assert 2 <= len(tile.shape) <= 4 and lanes <= LANES, (
+        f"{name}: {role} must have 2 to 4 axes and at most {LANES} lanes, got shape {tile.shape}"
+    )
+    assert tile.is_indirect() or first_row(tile) in legal_starts(lanes), (
+        f"{name}: a view of {lanes} lane(s) must start on one of lanes {legal_starts(lanes)}, got {role} on lane "
+        f"{first_row(tile)}. Pass the whole tile; copy_lanes and broadcast reach any lane of it"
+    )
+
+
+def check_columns(name: str, role: str, tile: Tile, like_role: str, like: Tile) -> None:
+    assert tuple(tile.shape[1:]) == tuple(like.shape[1:]), (
+        f"{name}: {role} and {like_role} must have the same free shape, got {tile.shape} and {like.shape}"
+    )
+
+
+def check_lanes(name: str, role: str, tile: Tile, lanes: int, why: str) -> None:
+    assert tile.shape[0] == lanes, f"{name}: {role} must have {lanes} lane(s), {why}, got shape {tile.shape}"
+
+
+def check_same_dtype(name: str, role: str, tile: Tile, like_role: str, like: Tile) -> None:
+    assert tile.dtype == like.dtype, (
+        f"{name}: {role} must have {like_role}'s dtype, {like.dtype}, got {tile.dtype}. Convert with nisa.tensor_copy"
+    )
+
+
+def check_pair(name: str, dst: Tile, src: Tile) -> None:
+    check_tile(name, "dst", dst)
+    check_tile(name, "src", src)
+    check_columns(name, "dst", dst, "src", src)
+
+
+def check_move(name: str, dst: Tile, src: Tile) -> None:
+    check_pair(name, dst, src)
+    check_same_dtype(name, "dst", dst, "src", src)
+
+
+def check_same_tile(name: str, dst: Tile, src: Tile) -> None:
+    check_move(name, dst, src)
+    check_lanes(name, "dst", dst, src.shape[0], "as src has")
+
+
+def check_predicate(name: str, dst: Tile, predicate: Tile) -> None:
+    check_tile(name, "dst", dst)
+    check_tile(name, "predicate", predicate)
+    assert tuple(predicate.shape) in (tuple(dst.shape), (dst.shape[0], 1)), (
+        f"{name}: predicate must have dst's shape {dst.shape}, or {(dst.shape[0], 1)}, got {predicate.shape}"
+    )
+
+
+def serves_all_columns(predicate: Tile, dst: Tile) -> bool:
+    return columns(predicate) < columns(dst)
+
+
+def check_constant(name: str, role: str, value: Any, dtype: str) -> None:
+    """A number that a tile of this dtype can be filled with."""
+    assert is_number(value), f"{name}: {role} must be a number known at trace time, got {value!r}"
+    if dtype in FLOATS:
+        return
+    assert dtype in INTEGERS, f"{name}: a number as {role} needs an integer or float tile, got {dtype}"
+    fits = is_whole(value)
+    if fits and dtype in SIGNED:
+        fits = -signed_maximum(dtype) - 1 <= value <= signed_maximum(dtype)
+    elif fits:
+        fits = value >= 0 and value // 2 <= signed_maximum(dtype)
+    assert fits, f"{name}: {role} must be an integer that {dtype} holds, got {value!r}"
+
+
+def uses_tensor_engine(name: str, engine: Any, dtype: str) -> bool:
+    """Whether the caller chose the Tensor Engine's route, which takes floats only."""
+    assert engine in (nisa.engine.unknown, nisa.engine.vector, nisa.engine.tensor), (
+        f"{name}: engine must be nisa.engine.unknown, vector or tensor, got {engine!r}"
+    )
+    chosen: bool = engine == nisa.engine.tensor
+    assert not chosen or dtype in FLOATS, (
+        f"{name}: the Tensor Engine's route takes floats only, got {dtype}. Leave engine out for the exact route"
+    )
+    return chosen

@@ -1,0 +1,165 @@
+"""Lanes that take different paths."""
+
+from typing import Any, Callable, Optional, Union
+
+import nki.isa as nisa
+import nki.language as nl
+
+from .checks import (
+    check_constant,
+    check_predicate,
+    check_same_dtype,
+    check_tile,
+    is_number,
+    is_sequence,
+    serves_all_columns,
+)
+from .copies import copy, fill
+from .groups import active_lanes
+from .router import in_place, route_apart
+from .scratch import Scratch, reserve, words_for
+from .tiles import columns, pieces, starts_on_lane_zero
+from .types import Alloc, Lanes, Tile
+
+Path = Callable[[Tile, Any], None]
+_PIECE = 2048  # columns
+
+
+def where(
+    dst: Tile,
+    predicate: Tile,
+    on_true: Union[Tile, float],
+    on_false: Union[Tile, float],
+    alloc: Optional[Alloc] = None,
+) -> None:
+    """``dst = on_true if predicate else on_false``, element by element and bit for bit.
+
+    It selects and never multiplies, so a NaN or an infinity on the side not chosen cannot leak.
+
+    Args:
+        dst: Tile of any dtype.
+        predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns. Nonzero is true.
+        on_true: A tile with ``dst``'s shape and dtype, or a number.
+        on_false: Likewise.
+        alloc: Source of scratch: at most 18 KiB a lane.
+
+    Cost: a comparison, a predicated copy, and two or three plain ones.
+    """
+    check_predicate("where", dst, predicate)
+    _check_side("on_true", on_true, dst)
+    _check_side("on_false", on_false, dst)
+    _select(dst, predicate, on_true, on_false, reserve(alloc, _select_words(dst)))
+
+
+def _check_side(role: str, side: Any, dst: Tile) -> None:
+    if isinstance(side, nl.NkiTensor):
+        check_tile("where", role, side)
+        assert tuple(side.shape) == tuple(dst.shape), (
+            f"where: {role} must have dst's shape, {dst.shape}, got {side.shape}"
+        )
+        check_same_dtype("where", role, side, "dst", dst)
+    else:
+        assert is_number(side), f"where: {role} must be a tile or a number, got {side!r}"
+        check_constant("where", role, side, dst.dtype)
+
+
+def _select_words(dst: Tile) -> int:
+    count = min(columns(dst), _PIECE)
+    return 2 * words_for(count, dst.dtype) + words_for(count, nl.uint8)
+
+
+def _select(
+    dst: Tile, predicate: Tile, on_true: Union[Tile, float], on_false: Union[Tile, float], scratch: Scratch
+) -> None:
+    """The choice is made in scratch, since dst may be any of the inputs."""
+    lanes = dst.shape[0]
+    tiles = [dst, predicate.broadcast(1, columns(dst)) if serves_all_columns(predicate, dst) else predicate]
+    for side in (on_true, on_false):
+        tiles.append(side if isinstance(side, nl.NkiTensor) else dst)
+    used = scratch.used
+    for piece in pieces(tiles, _PIECE):
+        scratch.used = used
+        count = columns(piece[0])
+        flags = scratch.take(count, nl.uint8)[0:lanes]
+        nisa.tensor_scalar(dst=flags, data=piece[1], op0=nl.not_equal, operand0=0.0)
+        chosen = _staged(on_false, piece[3], scratch)
+        source = piece[2]
+        if not (isinstance(on_true, nl.NkiTensor) and starts_on_lane_zero(source)):
+            source = _staged(on_true, source, scratch)
+        nisa.tensor_copy_predicated(dst=chosen, src=source, predicate=flags)
+        copy(piece[0], chosen)
+
+
+def _staged(side: Union[Tile, float], piece: Tile, scratch: Scratch) -> Tile:
+    tile = scratch.take(columns(piece), piece.dtype)[0 : piece.shape[0]]
+    if isinstance(side, nl.NkiTensor):
+        copy(tile, piece)
+    else:
+        fill(tile, side)
+    return tile
+
+
+def branch(
+    dst: Tile,
+    src: Any,
+    predicate: Union[Tile, Lanes],
+    if_true: Optional[Path],
+    if_false: Optional[Path],
+    alloc: Optional[Alloc] = None,
+) -> None:
+    """Run two paths, and let each element keep the result of its own.
+
+    Each path that is not empty issues its instructions for all lanes. With a tile as predicate both always issue:
+    unlike a GPU, a NeuronCore cannot skip a path that no lane turns out to take. With a mask, an empty path issues
+    nothing. A NaN or an infinity made on the path not taken never leaks.
+
+    Args:
+        dst: Tile of any dtype.
+        src: A tile, or a tuple of tiles and numbers. It reaches the paths untouched.
+        predicate: A tile, as for ``where``; or a mask, the tuple of the lanes that take ``if_true``.
+        if_true: A function ``(dst, src)``, called once on a scratch ``dst``, which it fills. It must not write to
+            ``src``. The scratch starts on lane 0, which a ``src`` of 64 lanes or fewer may not: copy that into it
+            before the two meet in one instruction. May be ``None`` if the mask leaves it empty.
+        if_false: Likewise.
+        alloc: Source of scratch: a tile of ``dst``'s size for each path that issues, and what ``where`` takes.
+
+    Cost: the paths, and a ``where``; with a mask, up to four shuffles and a copy instead.
+    """
+    check_tile("branch", "dst", dst)
+    by_mask = not isinstance(predicate, nl.NkiTensor)
+    active = [True, False]
+    if isinstance(predicate, nl.NkiTensor):
+        check_predicate("branch", dst, predicate)
+    else:
+        assert predicate is not None, "branch: predicate must be a tile or a tuple of lanes, got None"
+        active = active_lanes("branch", dst.shape[0], predicate)
+    paths = []
+    if True in active:
+        paths.append(_checked_path("if_true", if_true))
+    if False in active:
+        paths.append(_checked_path("if_false", if_false))
+    for each in src if is_sequence(src) else (src,):
+        assert isinstance(each, nl.NkiTensor) or is_number(each), (
+            f"branch: src must be a tile, or a tuple of tiles and numbers, got {each!r}"
+        )
+
+    scratch = reserve(alloc, len(paths) * words_for(columns(dst), dst.dtype) + (0 if by_mask else _select_words(dst)))
+    results = []
+    for path in paths:
+        result = scratch.take(columns(dst), dst.dtype)[0 : dst.shape[0]].reshape_dim(1, tuple(dst.shape[1:]))
+        path(result, src)
+        results.append(result)
+    if isinstance(predicate, nl.NkiTensor):
+        _select(dst, predicate, results[0], results[1], scratch)
+        return
+    if len(results) == 2:
+        route_apart(results[1], results[0], in_place(active))
+    copy(dst, results[len(results) - 1])
+
+
+def _checked_path(role: str, path: Optional[Path]) -> Path:
+    assert path is not None and not isinstance(path, nl.NkiTensor) and not is_number(path), (
+        f"branch: {role} must be a function (dst, src), since some lane may take it, got {path!r}. "
+        f"To choose between tiles or numbers, use where"
+    )
+    return path

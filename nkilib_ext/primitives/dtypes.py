@@ -1,0 +1,24 @@
+"""Families of dtypes."""
+
+import nki.language as nl
+
+HALF_FLOATS = (nl.bfloat16, nl.float16)
+BYTE_FLOATS = (nl.float8_e4m3, nl.float8_e4m3fn, nl.float8_e5m2)
+FLOATS = (nl.float32, nl.tfloat32) + HALF_FLOATS + BYTE_FLOATS
+WORD_INTEGERS = (nl.int32, nl.uint32)  # the ones that float32 cannot hold
+INTEGERS = WORD_INTEGERS + (nl.int16, nl.uint16, nl.int8, nl.uint8)
+SIGNED = (nl.int32, nl.int16, nl.int8)
+
+
+def size_of(dtype: str) -> int:
+    if dtype in (nl.float32, nl.tfloat32, nl.int32, nl.uint32):
+        return 4
+    return 2 if dtype in (nl.bfloat16, nl.float16, nl.int16, nl.uint16) else 1
+
+
+def signed_maximum(dtype: str) -> int:
+    """The largest signed integer of this size. The compiler's own integers go no higher than int32's."""
+    size = size_of(dtype)
+    if size == 4:
+        return 2147483647
+    return 32767 if size == 2 else 127

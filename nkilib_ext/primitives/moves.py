@@ -1,0 +1,267 @@
+"""Fixed moves across lanes. Each only says which lane goes where; the router does the rest."""
+
+from typing import Optional
+
+import nki.isa as nisa
+import nki.language as nl
+
+from .checks import (
+    check_constant,
+    check_move,
+    check_range,
+    check_same_tile,
+    check_tile,
+    check_whole,
+    is_sequence,
+)
+from .copies import copy
+from .dtypes import HALF_FLOATS, INTEGERS
+from .groups import active_lanes, make_groups
+from .router import fill_lanes, route, route_apart
+from .scratch import Scratch, reserve
+from .tiles import columns, pieces
+from .types import KEEP, LANES, Alloc, Lanes, Tile
+
+
+def permute(dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None) -> None:
+    """``dst[i] = src[lanes[i]]``, bit for bit, in every column.
+
+        lane  0 1 2 3      lanes=(2, 2, KEEP, 0)
+        src   a b c d
+        dst   c c . a
+
+    Args:
+        dst: Tile with ``src``'s free shape and dtype, and any number of lanes.
+        src: Tile of 1 to 128 lanes.
+        lanes: For each lane of ``dst``, a lane of ``src``, or ``KEEP`` to leave it alone. Repeats are allowed.
+        alloc: Source of scratch: at most 16 KiB a lane, and none unless working in place could lose a lane.
+
+    Cost: one shuffle where all quadrants share a pattern, at most 17 instructions for any.
+    """
+    check_move("permute", dst, src)
+    assert is_sequence(lanes), f"permute: lanes must be a tuple or list known at trace time, got {lanes!r}"
+    assert len(lanes) == dst.shape[0], (
+        f"permute: lanes must have an entry for each of dst's {dst.shape[0]} lanes, got {len(lanes)}"
+    )
+    sources = []
+    for entry in lanes:
+        lane = check_whole("permute", "each entry of lanes", entry)
+        assert lane == KEEP or 0 <= lane < src.shape[0], (
+            f"permute: each entry of lanes must be KEEP or one of src's {src.shape[0]} lanes, got {lane}"
+        )
+        sources.append(lane)
+    route(dst, src, sources, alloc)
+
+
+def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Optional[Lanes] = None, alloc: Optional[Alloc] = None) -> None:
+    """The butterfly exchange: ``dst[i] = src[i ^ offset]`` if both lanes exist and take part, else ``src[i]``.
+
+        lane  0 1 2 3 4 5      offset=2
+        src   a b c d e f
+        dst   c d a b e f
+
+    Args:
+        dst: Tile with ``src``'s shape and dtype.
+        src: Tile of 1 to 128 lanes.
+        offset: From 0 to 127.
+        mask: The lanes that take part; see ``lane_mask``. By default all.
+        alloc: Source of scratch, as for ``permute``.
+
+    Cost: one shuffle for an offset below 32 on whole quadrants.
+    """
+    check_same_tile("shuffle_xor", dst, src)
+    offset = check_range("shuffle_xor", "offset", offset, 0, LANES - 1)
+    active = active_lanes("shuffle_xor", src.shape[0], mask)
+    lanes = []
+    for lane in range(len(active)):
+        partner = lane ^ offset
+        lanes.append(partner if partner < len(active) and active[lane] and active[partner] else lane)
+    route(dst, src, lanes, alloc)
+
+
+def shuffle_up(
+    dst: Tile,
+    src: Tile,
+    delta: int,
+    width: Optional[int] = None,
+    fill: Optional[float] = None,
+    alloc: Optional[Alloc] = None,
+) -> None:
+    """``dst[i] = src[i - delta]`` within each group. A lane with no source keeps ``src[i]``, or gets ``fill``.
+
+        lane  0 1 2 3 | 4 5 6 7      delta=1, width=4
+        src   a b c d | e f g h
+        dst   a a b c | e e f g
+
+    Args:
+        dst: Tile with ``src``'s shape and dtype.
+        src: Tile of 1 to 128 lanes.
+        delta: Lanes to move towards the end; 0 or more.
+        width: Lanes in a group; the last may be short. By default the whole tile.
+        fill: A number for the lanes that have no source.
+        alloc: Source of scratch, as for ``permute``, and one word more with ``fill``.
+
+    Cost: without ``fill``, one shuffle when ``width`` divides 32; on a whole tile at most 6 instructions for one
+    lane, and 9 for any.
+    """
+    _shift("shuffle_up", dst, src, delta, -1, width, fill, alloc)
+
+
+def shuffle_down(
+    dst: Tile,
+    src: Tile,
+    delta: int,
+    width: Optional[int] = None,
+    fill: Optional[float] = None,
+    alloc: Optional[Alloc] = None,
+) -> None:
+    """``dst[i] = src[i + delta]`` within each group: the mirror of ``shuffle_up``, with its arguments and cost.
+
+    lane  0 1 2 3 | 4 5 6 7      delta=1, width=4
+    src   a b c d | e f g h
+    dst   b c d d | f g h h
+    """
+    _shift("shuffle_down", dst, src, delta, 1, width, fill, alloc)
+
+
+def _shift(
+    name: str,
+    dst: Tile,
+    src: Tile,
+    delta: int,
+    direction: int,
+    width: Optional[int],
+    fill: Optional[float],
+    alloc: Optional[Alloc],
+) -> None:
+    check_same_tile(name, dst, src)
+    delta = check_whole(name, "delta", delta)
+    assert delta >= 0, f"{name}: delta must be 0 or more, got {delta}. shuffle_up and shuffle_down mirror each other"
+    groups = make_groups(name, src.shape[0], width)
+    if fill is not None:
+        check_constant(name, "fill", fill, dst.dtype)
+    lanes = []
+    vacant = []
+    for lane in range(groups.lanes):
+        source = lane + direction * delta
+        vacant.append(not 0 <= source - groups.start(lane) < groups.size(lane))
+        if vacant[lane]:
+            source = lane if fill is None else KEEP
+        lanes.append(source)
+    if fill is None or True not in vacant:
+        route(dst, src, lanes, alloc)
+    else:
+        scratch = reserve(alloc, 1)
+        route(dst, src, lanes, alloc)
+        fill_lanes(dst, vacant, fill, scratch)
+
+
+def rotate(dst: Tile, src: Tile, shift: int, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:
+    """``np.roll`` across the lanes of each group.
+
+        lane  0 1 2 3 | 4 5 6 7      shift=1, width=4
+        src   a b c d | e f g h
+        dst   d a b c | h e f g
+
+    Args:
+        dst: Tile with ``src``'s shape and dtype.
+        src: Tile of 1 to 128 lanes.
+        shift: Lanes to move towards the end; a negative shift moves towards lane 0.
+        width: Lanes in a group; the last may be short. By default the whole tile.
+        alloc: Source of scratch, as for ``permute``.
+
+    Cost: one shuffle when ``width`` divides 32; on a whole tile at most 6 instructions for one lane, and 9 for any.
+    """
+    check_same_tile("rotate", dst, src)
+    shift = check_whole("rotate", "shift", shift)
+    groups = make_groups("rotate", src.shape[0], width)
+    lanes = []
+    for lane in range(groups.lanes):
+        size = groups.size(lane)
+        back = size - shift % size if shift >= 0 else -shift % size
+        lanes.append(groups.start(lane) + (lane - groups.start(lane) + back) % size)
+    route(dst, src, lanes, alloc)
+
+
+def flip(dst: Tile, src: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:
+    """``np.flip`` across the lanes of each group.
+
+        lane  0 1 2 3 | 4 5      width=4
+        src   a b c d | e f
+        dst   d c b a | f e
+
+    Args:
+        dst: Tile with ``src``'s shape and dtype.
+        src: Tile of 1 to 128 lanes.
+        width: Lanes in a group; the last may be short. By default the whole tile.
+        alloc: Source of scratch, as for ``permute``.
+
+    Cost: one shuffle when ``width`` divides 32; a shuffle and four copies for 128 lanes.
+    """
+    check_same_tile("flip", dst, src)
+    groups = make_groups("flip", src.shape[0], width)
+    lanes = []
+    for lane in range(groups.lanes):
+        lanes.append(2 * groups.start(lane) + groups.size(lane) - 1 - lane)
+    route(dst, src, lanes, alloc)
+
+
+def copy_lanes(dst: Tile, src: Tile, dst_start: int, src_start: int, count: int, alloc: Optional[Alloc] = None) -> None:
+    """Copy any range of lanes to any place, whatever the start-lane rule says. Other lanes stay as they are.
+
+        lane  0 1 2 3 4 5      dst_start=3, src_start=1, count=2
+        src   a b c d e f
+        dst   . . . b c .
+
+    Args:
+        dst: Tile with ``src``'s free shape and dtype, and any number of lanes. Pass the tile, not the range.
+        src: Tile of 1 to 128 lanes.
+        dst_start: First lane written.
+        src_start: First lane read.
+        count: Lanes to copy; 0 copies nothing.
+        alloc: Source of scratch, as for ``permute``.
+
+    Cost: at most 9 instructions.
+    """
+    check_move("copy_lanes", dst, src)
+    count = check_range("copy_lanes", "count", count, 0, min(dst.shape[0], src.shape[0]))
+    dst_start = check_range("copy_lanes", f"dst_start, for {count} lane(s),", dst_start, 0, dst.shape[0] - count)
+    src_start = check_range("copy_lanes", f"src_start, for {count} lane(s),", src_start, 0, src.shape[0] - count)
+    lanes = [KEEP] * dst.shape[0]
+    for i in range(count):
+        lanes[dst_start + i] = src_start + i
+    route(dst, src, lanes, alloc)
+
+
+def lane_id(dst: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:
+    """``dst[i] = i % width``, in every column.
+
+    Args:
+        dst: Tile of integers, or of floats of 16 bits or more.
+        width: Lanes in a group. By default the whole tile.
+        alloc: Source of scratch: 8 bytes a lane.
+
+    Cost: an ``iota``, a move of one column if there are groups, and a copy.
+    """
+    check_tile("lane_id", "dst", dst)
+    assert dst.dtype in INTEGERS + HALF_FLOATS + (nl.float32, nl.tfloat32), (
+        f"lane_id: dst must have a dtype that holds every lane number, got {dst.dtype}"
+    )
+    groups = make_groups("lane_id", dst.shape[0], width)
+    numbers = lane_numbers(groups.width, groups.lanes, nl.int32, reserve(alloc, 2))
+    for piece in pieces([dst], 32768):
+        copy(piece[0], numbers.broadcast(1, columns(piece[0])))
+
+
+def lane_numbers(width: int, lanes: int, dtype: str, scratch: Scratch) -> Tile:
+    """A column of ``lane % width``, in two words of scratch."""
+    numbers = scratch.take(1, dtype)[0:lanes]
+    nisa.iota(dst=numbers, pattern=[[0, 1]], channel_multiplier=1)
+    if width >= lanes:
+        return numbers
+    sources = []
+    for lane in range(lanes):
+        sources.append(lane % width)
+    wrapped = scratch.take(1, dtype)[0:lanes]
+    route_apart(wrapped, numbers, sources)
+    return wrapped

@@ -1,0 +1,29 @@
+"""The words and numbers that every primitive shares."""
+
+from typing import Any, Callable, Union
+
+import nki.language as nl
+
+Tile = nl.NkiTensor
+Alloc = Callable[[tuple[int, ...], Any, Any], Tile]
+Op = Callable[..., Any]
+Lanes = Union[tuple[int, ...], list[int]]
+
+LANES = 128
+QUADRANT = 32
+KEEP = 255  # as in a shuffle mask: leave this lane alone
+
+
+def ceil_div(count: int, size: int) -> int:
+    return (count + size - 1) // size
+
+
+def round_up(count: int, size: int) -> int:
+    return ceil_div(count, size) * size
+
+
+def legal_starts(lanes: int) -> list[int]:
+    """Where an instruction on this many lanes may start."""
+    if lanes <= QUADRANT:
+        return [0, 32, 64, 96]
+    return [0, 64] if lanes <= 64 else [0]

@@ -1,0 +1,141 @@
+"""References for the primitives that compute across lanes. Floats are combined in float64 and rounded at the end."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .lanes import Array, Mask, groups_of, taking_part
+
+Op = Callable[..., Any]
+_OPERATORS = ("add", "multiply", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
+
+
+def _ufunc(op: Op) -> np.ufunc:
+    name = getattr(op, "__name__", None)
+    if name not in _OPERATORS:
+        raise ValueError(f"op must be one of {', '.join(_OPERATORS)}, from NumPy or nki.language, got {op!r}")
+    ufunc: np.ufunc = getattr(np, name)
+    return ufunc
+
+
+def _is_integer(array: Array) -> bool:
+    return array.dtype.kind in "iu"
+
+
+def _widened(array: Array) -> Array:
+    """int64 wraps at 64 bits, which leaves the low 32 right."""
+    return array.astype(np.int64 if _is_integer(array) else np.float64)
+
+
+def _identity(ufunc: np.ufunc, src: Array) -> Any:
+    if ufunc not in (np.maximum, np.minimum):
+        return ufunc.identity
+    low, high = (np.iinfo(src.dtype).min, np.iinfo(src.dtype).max) if _is_integer(src) else (-np.inf, np.inf)
+    return low if ufunc is np.maximum else high
+
+
+def _rounded(result: Array, ufunc: np.ufunc, src: Array, dtype: DTypeLike | None) -> Array:
+    if dtype is None:
+        widens = _is_integer(src) and src.itemsize < 4 and ufunc in (np.add, np.multiply)
+        dtype = f"{src.dtype.kind}4" if widens else src.dtype
+    return result.astype(dtype)
+
+
+@np.errstate(all="ignore")
+def reduce(src: Array, op: Op, width: int | None = None, mask: Mask = None, dtype: DTypeLike | None = None) -> Array:
+    """One lane for each group. ``dtype`` defaults to src's, or to 32 bits for sums and products of integers."""
+    ufunc = _ufunc(op)
+    pairs = zip(groups_of(_widened(src), width), groups_of(taking_part(len(src), mask), width), strict=True)
+    results = [ufunc.reduce(group[members], axis=0, initial=_identity(ufunc, src)) for group, members in pairs]
+    return _rounded(np.stack(results), ufunc, src, dtype)
+
+
+def all_reduce(
+    src: Array, op: Op, width: int | None = None, mask: Mask = None, dtype: DTypeLike | None = None
+) -> Array:
+    """``reduce``, repeated for every lane of each group."""
+    return np.repeat(reduce(src, op, width, mask, dtype), width or len(src), axis=0)[: len(src)]
+
+
+@np.errstate(all="ignore")
+def _scan(
+    src: Array, op: Op, width: int | None, reverse: bool, initial: Any, dtype: DTypeLike | None, kept: slice
+) -> Array:
+    ufunc, values = _ufunc(op), _widened(src)
+    first = np.empty_like(values[:1])
+    first[...] = _identity(ufunc, src) if initial is None else initial
+    order = slice(None, None, -1 if reverse else 1)
+    scans = [ufunc.accumulate(np.concatenate([first, group[order]]))[kept][order] for group in groups_of(values, width)]
+    return _rounded(np.concatenate(scans), ufunc, src, dtype)
+
+
+def inclusive_scan(
+    src: Array,
+    op: Op,
+    width: int | None = None,
+    reverse: bool = False,
+    initial: Array | float | None = None,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """``op.accumulate`` in each group, starting from ``initial``."""
+    return _scan(src, op, width, reverse, initial, dtype, slice(1, None))
+
+
+def exclusive_scan(
+    src: Array,
+    op: Op,
+    width: int | None = None,
+    reverse: bool = False,
+    initial: Array | float | None = None,
+    dtype: DTypeLike | None = None,
+) -> Array:
+    """``inclusive_scan`` without each lane's own value."""
+    return _scan(src, op, width, reverse, initial, dtype, slice(None, -1))
+
+
+def _arg(src: Array, find: Op, width: int | None, mask: Mask) -> tuple[Array, Array]:
+    taking = taking_part(len(src), mask)
+    groups = [group[taking[group]] for group in groups_of(np.arange(len(src)), width)]
+    if not all(map(len, groups)):
+        raise ValueError("every group needs a lane in mask")
+    lanes = np.stack([members[find(_widened(src[members]), axis=0)] for members in groups])
+    return np.take_along_axis(src, lanes, axis=0), lanes.astype(np.int32)
+
+
+def argmax(src: Array, width: int | None = None, mask: Mask = None) -> tuple[Array, Array]:
+    """Each group's maximum, and its first lane as int32."""
+    return _arg(src, np.argmax, width, mask)
+
+
+def argmin(src: Array, width: int | None = None, mask: Mask = None) -> tuple[Array, Array]:
+    """Each group's minimum, and its first lane as int32."""
+    return _arg(src, np.argmin, width, mask)
+
+
+def topk(src: Array, k: int) -> tuple[Array, Array]:
+    """The first k of a stable descending sort, and their lanes as int32."""
+    if not 1 <= k <= len(src):
+        raise ValueError(f"k must be from 1 to {len(src)}, got {k}")
+    lanes = np.argsort(-_widened(src), axis=0, kind="stable")[:k]
+    return np.take_along_axis(src, lanes, axis=0), lanes.astype(np.int32)
+
+
+def vote_any(predicate: Array, width: int | None = None, mask: Mask = None) -> Array:
+    """1 or 0, in the predicate's dtype."""
+    return all_reduce((predicate != 0).astype(np.uint8), np.bitwise_or, width, mask, predicate.dtype)
+
+
+def vote_all(predicate: Array, width: int | None = None, mask: Mask = None) -> Array:
+    """1 or 0, in the predicate's dtype."""
+    return np.asarray(vote_any(predicate == 0, width, mask) == 0, predicate.dtype)
+
+
+def ballot(predicate: Array) -> Array:
+    """Each quadrant's predicates as the bits of a uint32."""
+    result = np.zeros(predicate.shape, np.uint32)
+    for bits, quadrant in zip(groups_of(result, 32), groups_of(predicate, 32), strict=True):
+        for lane, row in enumerate(quadrant):
+            bits += (row != 0) * np.uint32(2**lane)
+    return result

@@ -1,0 +1,29 @@
+"""Groups and masks, as the references read them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Mask = Sequence[int] | None
+
+
+def groups_of(array: Array, width: int | None) -> list[Array]:
+    if width is not None and width < 1:
+        raise ValueError(f"width must be 1 or more, got {width}")
+    step = width or len(array)
+    return [array[start : start + step] for start in range(0, len(array), step)]
+
+
+def taking_part(lanes: int, mask: Mask) -> Array:
+    """One bool for each lane."""
+    if isinstance(mask, int | np.integer):
+        raise TypeError(f"mask must be a tuple of lanes, got the integer {mask}: convert it with lane_mask(bits)")
+    return np.ones(lanes, bool) if mask is None else np.isin(np.arange(lanes), list(mask))
+
+
+def per_lane(flags: Array, like: Array) -> Array:
+    """A vector or a column, shaped to broadcast along the free axes of ``like``; anything else as it is."""
+    return flags.reshape(-1, *[1] * (like.ndim - 1)) if flags.size == len(like) else flags

@@ -1,0 +1,77 @@
+"""References for the moves."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .lanes import Array, Mask, groups_of, taking_part
+
+KEEP = 255
+
+
+def stream_shuffle_broadcast(src: Array, partitions: int) -> Array:
+    """Lane 0, ``partitions`` times."""
+    return np.repeat(src[:1], partitions, axis=0)
+
+
+def broadcast(src: Array, lane: int = 0, width: int | None = None, partitions: int | None = None) -> Array:
+    """One lane, ``partitions`` times (by default as many as src has); or with ``width``, each group's own."""
+    if width is None:
+        return np.repeat(src[[lane]], partitions or len(src), axis=0)
+    return np.concatenate([np.repeat(group[[lane]], len(group), axis=0) for group in groups_of(src, width)])
+
+
+def broadcast_column(src: Array, partitions: int) -> Array:
+    """The column as a row, ``partitions`` times."""
+    return np.repeat(src.reshape(1, -1), partitions, axis=0)
+
+
+def permute(src: Array, lanes: Sequence[int], dst: Array | None = None) -> Array:
+    """``src[lanes]``. A ``KEEP`` takes that lane of the old ``dst``, or zeros without one."""
+    result = np.zeros((len(lanes), *src.shape[1:]), src.dtype) if dst is None else dst.copy()
+    for lane, source in enumerate(lanes):
+        if source != KEEP:
+            result[lane] = src[source]
+    return result
+
+
+def shuffle_xor(src: Array, offset: int, mask: Mask = None) -> Array:
+    """Swap the pairs of lanes that differ by ``offset``, where both exist and take part."""
+    members = set(np.flatnonzero(taking_part(len(src), mask)))
+    return src[[lane ^ offset if {lane, lane ^ offset} <= members else lane for lane in range(len(src))]]
+
+
+def shuffle_up(src: Array, delta: int, width: int | None = None, fill: float | None = None) -> Array:
+    """Shift each group towards its end."""
+    result = src.copy() if fill is None else np.full_like(src, fill)
+    for shifted, group in zip(groups_of(result, width), groups_of(src, width), strict=True):
+        shifted[delta:] = group[: max(len(group) - delta, 0)]
+    return result
+
+
+def shuffle_down(src: Array, delta: int, width: int | None = None, fill: float | None = None) -> Array:
+    """Shift each group towards its start."""
+    return flip(shuffle_up(flip(src, width), delta, width, fill), width)
+
+
+def rotate(src: Array, shift: int, width: int | None = None) -> Array:
+    """``np.roll`` in each group."""
+    return np.concatenate([np.roll(group, shift, axis=0) for group in groups_of(src, width)])
+
+
+def flip(src: Array, width: int | None = None) -> Array:
+    """``np.flip`` in each group."""
+    return np.concatenate([np.flip(group, axis=0) for group in groups_of(src, width)])
+
+
+def copy_lanes(src: Array, dst_start: int, src_start: int, count: int, dst: Array | None = None) -> Array:
+    """The old ``dst`` with one range replaced. Without one, zeros of src's shape, or longer if the range needs it."""
+    lanes = max(len(src), dst_start + count)
+    result = np.zeros((lanes, *src.shape[1:]), src.dtype) if dst is None else dst.copy()
+    result[dst_start : dst_start + count] = src[src_start : src_start + count]
+    return result
+
+
+def lane_id(partitions: int, width: int | None = None) -> Array:
+    """An int32 column of ``lane % width``."""
+    return (np.arange(partitions, dtype=np.int32) % (width or partitions)).reshape(-1, 1)
