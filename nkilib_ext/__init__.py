@@ -1,5 +1,59 @@
-"""Data across the lanes of a NeuronCore."""
+"""Broadcasts, shuffles, reductions and scans across the 128 lanes of a NeuronCore, in NKI."""
 
-from . import backend as backend
+# First, because without AWS's SDK it is what makes `nki` importable.
+from .backend import backend_name, simulate, simulate_kernel
+
+# isort: split
+import nki
+import nki.isa as nisa
+import nki.language as nl
+
+from . import reference
+from .primitives.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
+from .primitives.divergence import branch, where
+from .primitives.groups import lane_mask
+from .primitives.moves import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
+from .primitives.reductions import all_reduce, reduce
+from .primitives.scans import exclusive_scan, inclusive_scan
+from .primitives.selection import argmax, argmin, topk
+from .primitives.types import KEEP
+from .primitives.votes import ballot, vote_all, vote_any
+from .profiler import profile
 
 __version__ = "0.1.0"
+
+__all__ = [
+    "KEEP",
+    "all_reduce",
+    "argmax",
+    "argmin",
+    "backend_name",
+    "ballot",
+    "branch",
+    "broadcast",
+    "broadcast_column",
+    "copy_lanes",
+    "exclusive_scan",
+    "flip",
+    "inclusive_scan",
+    "lane_id",
+    "lane_mask",
+    "nisa",
+    "nki",
+    "nl",
+    "permute",
+    "profile",
+    "reduce",
+    "reference",
+    "rotate",
+    "shuffle_down",
+    "shuffle_up",
+    "shuffle_xor",
+    "simulate",
+    "simulate_kernel",
+    "stream_shuffle_broadcast",
+    "topk",
+    "vote_all",
+    "vote_any",
+    "where",
+]

@@ -1,0 +1,1 @@
+"""The ``nkilib-ext`` command."""

@@ -1,0 +1,30 @@
+"""Reads the trace of a simulated run: modelled time, memory and the use of lanes."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ..backend import require_embedded
+from ..sim.launch import as_kernel, launch
+from ..sim.targets import find_target
+from .report import Report
+
+
+def profile(kernel: Callable[..., Any], target: str | None = None) -> Callable[..., tuple[Any, Report]]:
+    """Return a callable that runs ``kernel`` on the embedded simulator and gives ``(result, report)``.
+
+    The kernel needs no annotations. All times in the report are modelled from AWS's published costs, not measured.
+
+    Args:
+        kernel: As for ``simulate``.
+        target: As for ``simulate``.
+    """
+    require_embedded("profile")
+    if target is not None:
+        find_target(target)
+    prepared = as_kernel(kernel)
+
+    def run(*args: Any, **kwargs: Any) -> tuple[Any, Report]:
+        result, trace = launch(prepared, args, kwargs, target, record=True)
+        return result, Report(trace)
+
+    return run

@@ -1,0 +1,101 @@
+"""What one instruction costs, by AWS's published formulas."""
+
+import math
+
+from ..sim.dtypes import SIZE
+from ..sim.layout import merged_axes
+from ..sim.targets import LANES, Target
+from ..sim.trace import Instruction, MemoryRegion, Region
+
+MIN_CYCLES = 64
+_HALF_FLOATS = ("bfloat16", "float16")
+
+
+def _in_psum(*regions: Region) -> int:
+    return sum(region.allocation.buffer is MemoryRegion.psum for region in regions)
+
+
+def _contiguous(*regions: Region) -> bool:
+    return all(
+        [stride for _, stride in merged_axes(region.shape, region.strides)] in ([], [SIZE[region.dtype]])
+        for region in regions
+    )
+
+
+def _all_of(dtypes: tuple[str, ...], *regions: Region) -> bool:
+    return all(region.dtype in dtypes for region in regions)
+
+
+def _copy_rate(instruction: Instruction, generation: int) -> float:
+    operands = instruction.outputs[0], instruction.inputs[0]
+    if generation < 3 or not _all_of(_HALF_FLOATS, *operands):
+        return 1
+    if instruction.engine == "scalar":
+        return 1 / 2 if generation >= 4 and _contiguous(*operands) else 1
+    in_psum = _in_psum(*operands)
+    if _contiguous(*operands):
+        return (1 / 4, 1 / 2, 1)[in_psum]
+    return 1 if in_psum else 1 / 2
+
+
+def _tensor_tensor_rate(instruction: Instruction, generation: int) -> float:
+    operands = *instruction.outputs, *instruction.inputs
+    if _in_psum(*instruction.inputs) or (generation >= 3 and _all_of(_HALF_FLOATS, *operands)):
+        return 1
+    packed = instruction.details["op"] in ("add", "subtract", "multiply") and _all_of(("bfloat16",), *operands)
+    return 1 if packed and _contiguous(*operands) else 2
+
+
+def _rate(instruction: Instruction, generation: int) -> float | None:
+    """Cycles for each element of a lane, on the Vector and Scalar engines."""
+    out, details = instruction.outputs[0], instruction.details
+    match instruction.name:
+        case "tensor_copy" | "tensor_scalar":
+            return _copy_rate(instruction, generation)
+        case "tensor_tensor":
+            return _tensor_tensor_rate(instruction, generation)
+        case "scalar_tensor_tensor":
+            packed = details["op"] == "subtract, multiply" and _all_of(("bfloat16",), out, *instruction.inputs[:2])
+            return 1 if packed and out.elements % 2 == 0 else 2
+        case "tensor_copy_predicated":
+            return 1 if _in_psum(*instruction.inputs) else 2
+        case "tensor_reduce":
+            packed = details["op"] in ("add", "maximum") and _all_of(("bfloat16",), out, *instruction.inputs)
+            return 1 / 2 if packed else 1
+        case "memset":
+            return 1 / 2 if details["zero"] and out.dtype in _HALF_FLOATS else 1
+        case "tensor_tensor_scan":
+            return 2
+        case "reciprocal":
+            return 8
+        case "nc_stream_shuffle" | "nc_transpose" | "activation" | "max8" | "nc_find_index8" | "nc_match_replace8":
+            return 1
+    return None
+
+
+def _tensor_engine_cycles(instruction: Instruction, generation: int) -> float:
+    out, data = instruction.outputs[0], instruction.inputs[0]
+    streamed = max(min(MIN_CYCLES, out.lanes), out.elements)
+    if data.dtype != "float32":
+        return streamed
+    halved = instruction.details["onezero"] if instruction.name == "nc_matmul" else generation >= 3
+    return streamed * (2 if halved else 4)
+
+
+def cycles(instruction: Instruction, generation: int) -> float | None:
+    """Cycles of the instruction's own engine; None where AWS has published no cost."""
+    if instruction.engine == "tensor":
+        return max(MIN_CYCLES, _tensor_engine_cycles(instruction, generation))
+    if instruction.engine == "gpsimd":
+        return 150 + instruction.outputs[0].elements if instruction.name in ("iota", "affine_select") else None
+    rate = _rate(instruction, generation)
+    if rate is None:
+        return None
+    streamed = (instruction.inputs or instruction.outputs)[0].elements
+    reads_out_sums = instruction.name == "activation" and len(instruction.outputs) > 1
+    return max(MIN_CYCLES, rate * streamed) + MIN_CYCLES * reads_out_sums
+
+
+def dma_ns(size: int, lanes: int | None, target: Target) -> float:
+    """How long a transfer holds the queue. One DMA engine serves 8 lanes; within HBM, all sixteen can."""
+    return size / (target.dma_bytes_per_ns * math.ceil((lanes or LANES) / 8))
