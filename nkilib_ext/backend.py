@@ -131,3 +131,11 @@ def _targeting(target: str | None) -> Iterator[None]:
             del os.environ[TARGET_VARIABLE]
         else:
             os.environ[TARGET_VARIABLE] = before
+
+
+def require_device() -> None:
+    """Raise unless calling a kernel directly would go to AWS's compiler and runtime."""
+    if _BACKEND != "sdk":
+        raise RuntimeError(f"a device needs AWS's SDK, but the embedded simulator is in use. Install it: {_INSTALL}")
+    if os.environ.get("NKI_SIMULATOR") == "1":
+        raise RuntimeError("NKI_SIMULATOR=1 sends every kernel to the simulator: unset it to reach a device")

@@ -1,0 +1,116 @@
+"""The device code of the primitives' tests. Like the library, it keeps to the Python that NKI's compiler accepts."""
+
+from dataclasses import dataclass
+
+from nkilib_ext import branch, broadcast, exclusive_scan, inclusive_scan, nisa, nki, nl, vote_any, where
+from nkilib_ext.cli.calls import OPS, WITH_LANES, issue, loaded, stored
+
+
+@dataclass(frozen=True)
+class Window(nl.NKIObject):
+    """Where an operand lies in its parent tile."""
+
+    slices: tuple  # (start, stop, step) for each axis
+    psum: bool
+
+
+def moved_to(buffer, tile):
+    if tile.buffer == buffer:
+        return tile
+    moved = nl.ndarray(tile.shape, dtype=tile.dtype, buffer=buffer)
+    for first in range(0, tile.shape[1], 4096):
+        end = min(first + 4096, tile.shape[1])
+        nisa.tensor_copy(dst=moved[:, first:end], src=tile[:, first:end], engine=nisa.engine.vector)
+    return moved
+
+
+def on_chip(tensor, window):
+    return moved_to(nl.psum if window.psum else nl.sbuf, loaded(tensor))
+
+
+def off_chip(tile):
+    return stored(moved_to(nl.sbuf, tile))
+
+
+def seen(tile, window):
+    for axis in range(len(window.slices)):
+        start, stop, step = window.slices[axis]
+        tile = tile.slice(axis, start, stop, step)
+    return tile
+
+
+def engine_named(name):
+    return nisa.engine.tensor if name == "tensor" else nisa.engine.unknown
+
+
+@nki.jit
+def call_in_windows(src_hbm, dst_hbm, lanes_hbm, call, src_window, dst_window, shared):
+    """Returns the parents of src, dst and dst_lane, whole."""
+    src = on_chip(src_hbm, src_window)
+    dst = src if shared else on_chip(dst_hbm, dst_window)
+    lanes = on_chip(lanes_hbm, dst_window) if call.name in WITH_LANES else dst
+    issue(call, seen(dst, dst_window), seen(lanes, dst_window), seen(src, src_window), None)
+    return off_chip(src), off_chip(dst), off_chip(lanes)
+
+
+@nki.jit
+def call_on_loaded_lanes(src_hbm, dst_hbm, call, lanes):
+    """Only the given lanes of src are ever written."""
+    src = nl.ndarray(src_hbm.shape, dtype=src_hbm.dtype, buffer=nl.sbuf)
+    for lane in lanes:
+        nisa.dma_copy(dst=src[lane : lane + 1], src=src_hbm[lane : lane + 1])
+    dst = src if dst_hbm is None else loaded(dst_hbm)
+    issue(call, dst, dst, src, None)
+    return stored(dst)
+
+
+@nki.jit
+def broadcast_from_hbm(src_hbm, dst_hbm, window, lane, width):
+    dst = on_chip(dst_hbm, window)
+    broadcast(seen(dst, window), src_hbm, lane=lane, width=width)
+    return off_chip(dst)
+
+
+@nki.jit
+def scan_with_tile(src_hbm, initial_hbm, dst_hbm, call, initial_is_dst):
+    dst = loaded(dst_hbm)
+    initial = dst[0:1] if initial_is_dst else loaded(initial_hbm)
+    scan = inclusive_scan if call.name == "inclusive_scan" else exclusive_scan
+    scan(dst, loaded(src_hbm), OPS[call.op], call.width, call.reverse, initial, engine_named(call.engine))
+    return stored(dst)
+
+
+@nki.jit
+def select(dst_hbm, predicate_hbm, on_true, on_false, window, alias):
+    """``alias`` names the operand that dst is."""
+    tiles = {"predicate": loaded(predicate_hbm), "on_true": on_true, "on_false": on_false}
+    for side in ("on_true", "on_false"):
+        if isinstance(tiles[side], nl.NkiTensor):
+            tiles[side] = seen(on_chip(tiles[side], window), window)
+    dst = loaded(dst_hbm) if alias is None else tiles[alias]
+    where(dst, tiles["predicate"], tiles["on_true"], tiles["on_false"])
+    return off_chip(dst)
+
+
+@nki.jit
+def vote_for_all_columns(dst_hbm, predicate_hbm):
+    dst = loaded(dst_hbm)
+    vote_any(dst, loaded(predicate_hbm), width=8)
+    return stored(dst)
+
+
+def reciprocal_path(dst, src):
+    nisa.reciprocal(dst=dst, data=src[0])
+
+
+def scaled_path(dst, src):
+    nisa.tensor_scalar(dst=dst, data=src[0], op0=nl.multiply, operand0=src[1])
+
+
+@nki.jit
+def reciprocal_or_scaled(x_hbm, predicate, paths):
+    """In place, with a tuple as src. ``paths`` says which of the two are given."""
+    x = loaded(x_hbm)
+    predicate = loaded(predicate) if isinstance(predicate, nl.NkiTensor) else predicate
+    branch(x, (x, 3.0), predicate, reciprocal_path if paths[0] else None, scaled_path if paths[1] else None)
+    return stored(x)

@@ -1,0 +1,112 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from nkilib_ext import reference
+from nkilib_ext.cli.calls import OPS, Call
+from tests import strategies as some
+from tests.harness import scan_with_tile
+from tests.running import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    LANE_COUNTS,
+    WHOLE,
+    Place,
+    assert_same_bits,
+    bfloat16,
+    check,
+    random_values,
+    run,
+)
+
+SCANS = ("inclusive_scan", "exclusive_scan")
+ENGINES = ("vector", "tensor")
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_ones_count_the_lanes(engine):
+    ones = np.ones((128, 1), np.float32)
+    assert check(Call("inclusive_scan", engine), ones).ravel().tolist() == list(range(1, 129))
+    assert check(Call("exclusive_scan", engine, reverse=True), ones).ravel().tolist() == list(range(127, -1, -1))
+
+
+@pytest.mark.parametrize("lanes", LANE_COUNTS)
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("reverse", [False, True])
+def test_one_hot_columns_show_which_lanes_reach_each_prefix(lanes, engine, reverse):
+    lane = np.arange(lanes)
+    for width in (None, 2, 3, 24, 32, 48):
+        same_group = (lane // (width or lanes))[:, None] == lane // (width or lanes)
+        before = lane[:, None] < lane if reverse else lane[:, None] > lane
+        for name, own in zip(SCANS, (np.eye(lanes), 0), strict=True):
+            got = check(Call(name, engine, width=width, reverse=reverse), np.eye(lanes, dtype=np.float32))
+            np.testing.assert_array_equal(got, (same_group & before) + own)
+
+
+@pytest.mark.parametrize("columns", [1, 200])
+def test_an_infinity_reaches_only_later_lanes(columns):
+    src = np.tile(np.array([[1], [2], [np.inf]], np.float32), columns)
+    assert check(Call("inclusive_scan"), src)[:, -1].tolist() == [1, 3, np.inf]
+    assert check(Call("exclusive_scan"), src)[:, -1].tolist() == [0, 1, 3]
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize("op", OPS)
+def test_integers_are_exact(dtype, op):
+    check(Call("inclusive_scan", op=op), random_values((128, 520), dtype) | 1)
+    check(Call("exclusive_scan", op=op, width=24, reverse=True), random_values((100, 3), dtype))
+    check(Call("exclusive_scan", op=op, initial=np.iinfo(dtype).max - 2), random_values((5, 3), dtype))
+
+
+@pytest.mark.parametrize("op", ["add", "multiply"])
+@pytest.mark.parametrize(("lanes", "width"), [(128, None), (100, None), (20, None), (128, 24), (127, 6)])
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_columns_bits_depend_on_nothing_else(op, lanes, width, reverse):
+    call = Call("inclusive_scan", op=op, width=width, reverse=reverse)
+    src = random_values((lanes, 1030), np.float32)
+    src[:, 1] = -0.0
+    wide = check(call, src)
+    for columns, target in ((2, "trn1"), (33, "trn2"), (65, "trn2"), (130, "trn3"), (259, "trn2")):
+        assert_same_bits(check(call, src[:, :columns], target=target), wide[:, :columns])
+    shift = reference.shuffle_down if reverse else reference.shuffle_up
+    shifted = shift(wide, 1, width, fill=float(op == "multiply"))
+    for columns in (2, 1030):
+        exclusive = check(replace(call, name="exclusive_scan"), src[:, :columns])
+        np.testing.assert_array_equal(exclusive, shifted[:, :columns])
+
+
+@pytest.mark.parametrize("name", SCANS)
+@pytest.mark.parametrize("initial_is_dst", [False, True])
+@pytest.mark.parametrize(
+    ("engine", "src_dtype", "dtype"),
+    [("vector", bfloat16, np.float32), ("tensor", bfloat16, np.float32), ("vector", np.int8, np.uint32)],
+)
+def test_a_tile_as_initial_is_folded_into_every_group(name, engine, src_dtype, dtype, initial_is_dst):
+    rng = np.random.default_rng(0)
+    src, dst = rng.integers(-9, 9, (70, 1100)).astype(src_dtype), rng.integers(0, 2**20, (70, 1100)).astype(dtype)
+    got = run(scan_with_tile, src, dst[:1].copy(), dst, Call(name, engine, width=48), initial_is_dst)
+    assert_same_bits(got, getattr(reference, name)(src, np.add, 48, initial=dst[:1], dtype=dtype))
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("shape", "place"), [((128, 2051), WHOLE), ((50, 3, 700), Place(64, 1, psum=True))])
+def test_tiles_of_several_pieces(engine, shape, place):
+    check(Call("inclusive_scan", engine, initial=2.5), random_values(shape, np.float32), place, place, in_place=True)
+
+
+@settings(max_examples=300)
+@given(st.data(), some.lane_counts, some.free_shapes, some.widths, st.sampled_from(DTYPES), st.booleans())
+def test_any_scan_anywhere(data, lanes, free, width, dtype, reverse):
+    name, initial = data.draw(st.sampled_from(SCANS)), data.draw(st.sampled_from([None, 3]))
+    call = Call(name, width=width, reverse=reverse, initial=initial)
+    if dtype in INTEGERS:
+        call = replace(call, op=data.draw(st.sampled_from(list(OPS))))
+    else:
+        engine, op = data.draw(st.sampled_from(some.FLOAT_ROUTES[:5]))
+        dst_dtype = data.draw(st.sampled_from([None, "float32", "bfloat16"] if dtype in FLOATS else ["float32"]))
+        call = replace(call, engine=engine, op=op, dst_dtype=dst_dtype)
+    some.check_anywhere(data, call, random_values((lanes, *free), dtype))
