@@ -72,9 +72,7 @@ def _has_reduce_instruction(operator: Operator) -> bool:
 def _pays_to_transpose(tree: Tree, count: int) -> bool:
     if tree.groups.count > 1 or tree.lanes < 8:
         return False
-    if tree.lanes < QUADRANT:
-        return count <= QUADRANT
-    return count <= (LANES if _has_reduce_instruction(tree.operator) else 2 * QUADRANT)
+    return count <= (LANES if tree.lanes >= QUADRANT and _has_reduce_instruction(tree.operator) else QUADRANT)
 
 
 def _along_lanes(dst: Tile, values: Tile, tree: Tree) -> None:
