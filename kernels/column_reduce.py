@@ -1,0 +1,37 @@
+"""The sum, maximum or minimum of each column."""
+
+from typing import Any
+
+import numpy as np
+
+from nkilib_ext import nisa, nki, nl
+
+from .checking import Array, check, normal
+from .tiling import Tile, blocks, check_engine, check_matrix, depth_for, output, prefetch, strips, tile
+from .totals import Total
+
+
+@nki.jit
+def column_reduce(x: Tile, op: Any, engine: nisa.engine = nisa.engine.unknown) -> Tile:
+    """Returns ``(1, F)`` in x's dtype. On the Tensor Engine, sums need finite data, and on Trn1 so does the rest."""
+    check_matrix("column_reduce", "x", x)
+    assert op in (nl.add, nl.maximum, nl.minimum), f"column_reduce: op must be nl.add, maximum or minimum, got {op!r}"
+    check_engine("column_reduce", engine)
+    y = output((1, x.shape[1]), x.dtype)
+    for strip in strips([x, y]):
+        loads = prefetch(blocks(strip[0], depth_for(strip[0])))
+        total = Total(op, engine)
+        for i in range(len(loads.views)):
+            total.add(loads.get(i))
+        row = tile(strip[1].shape, x.dtype)
+        total.finish(row)
+        nisa.dma_copy(dst=strip[1], src=row)
+    return y
+
+
+def reference(x: Array, op: Any) -> Array:
+    return np.asarray(getattr(np, op.__name__).reduce(x.astype(np.float64), axis=0, keepdims=True), x.dtype)
+
+
+if __name__ == "__main__":
+    check(column_reduce, reference, normal(1000, 300), nl.add)

@@ -1,0 +1,59 @@
+"""``x * scale + bias``, with one row of each for all tokens."""
+
+import numpy as np
+
+from nkilib_ext import broadcast, nisa, nki, nl
+
+from .checking import Array, check, normal
+from .tiling import (
+    LANES,
+    Tile,
+    along_rows,
+    blocks,
+    check_engine,
+    check_matrix,
+    check_shape,
+    depth_for,
+    load,
+    output,
+    prefetch,
+    strips,
+    tile,
+)
+
+
+@nki.jit
+def scale_bias(x: Tile, scale: Tile, bias: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
+    """x is ``(tokens, F)``; scale and bias are ``(1, F)``, and must be finite on the Tensor Engine."""
+    check_matrix("scale_bias", "x", x)
+    check_shape("scale_bias", "scale", scale, (1, x.shape[1]))
+    check_shape("scale_bias", "bias", bias, (1, x.shape[1]))
+    check_engine("scale_bias", engine)
+    y = output(x.shape, x.dtype)
+    for strip in strips([x, scale, bias, y]):
+        scales = on_every_lane(strip[1], engine)
+        biases = on_every_lane(strip[2], engine)
+        loads = prefetch(blocks(strip[0], depth_for(strip[0])))
+        stores = blocks(strip[3], depth_for(strip[0]))
+        for i in range(len(stores)):
+            block = loads.get(i)
+            scaled = tile(block.shape)
+            nisa.tensor_tensor(dst=scaled, data1=block, data2=along_rows(scales, block), op=nl.multiply)
+            nisa.tensor_tensor(dst=block, data1=scaled, data2=along_rows(biases, block), op=nl.add)
+            nisa.dma_copy(dst=stores[i], src=block)
+    return y
+
+
+def on_every_lane(row: Tile, engine: nisa.engine) -> Tile:
+    """In PSUM, where it doubles the speed of each tensor_tensor that reads it."""
+    rows = tile((LANES, row.shape[1]), nl.float32, nl.psum)
+    broadcast(rows, load(row, nl.float32), engine=engine)
+    return rows
+
+
+def reference(x: Array, scale: Array, bias: Array) -> Array:
+    return np.asarray(x.astype(np.float64) * scale.astype(np.float64) + bias.astype(np.float64), x.dtype)
+
+
+if __name__ == "__main__":
+    check(scale_bias, reference, normal(300, 1100), normal(1, 1100), -normal(1, 1100))

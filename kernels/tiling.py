@@ -1,0 +1,102 @@
+"""How the kernels walk a matrix of any size in bounded SBUF: a strip of columns at a time, in blocks of rows."""
+
+from dataclasses import dataclass
+from typing import Any, Optional
+
+from nkilib_ext import nisa, nl
+
+Tile = nl.NkiTensor
+FLOATS = (nl.float32, nl.bfloat16, nl.float16)
+LANES = 128
+STRIP = 1024  # columns
+_AHEAD = 3  # loads in flight: the DMA queue runs in order, so a load must not wait behind the store before it
+
+
+def check_matrix(kernel: str, role: str, tensor: Any, dtypes: tuple[str, ...] = FLOATS) -> None:
+    assert isinstance(tensor, nl.NkiTensor), f"{kernel}: {role} must be an array, got {tensor!r}"
+    assert len(tensor.shape) == 2, f"{kernel}: {role} must have two axes, got shape {tensor.shape}"
+    assert tensor.dtype in dtypes, f"{kernel}: {role} must be one of {dtypes}, got {tensor.dtype}"
+
+
+def check_shape(kernel: str, role: str, tensor: Any, shape: tuple[int, int]) -> None:
+    check_matrix(kernel, role, tensor)
+    assert tuple(tensor.shape) == shape, f"{kernel}: {role} must have shape {shape}, got {tensor.shape}"
+
+
+def check_engine(kernel: str, engine: Any) -> None:
+    offered = (nisa.engine.unknown, nisa.engine.vector, nisa.engine.tensor)
+    assert engine in offered, f"{kernel}: engine must be nisa.engine.unknown, vector or tensor, got {engine!r}"
+
+
+def output(shape: tuple[int, ...], dtype: str) -> Tile:
+    return nl.ndarray(shape, dtype=dtype, buffer=nl.shared_hbm)
+
+
+def tile(shape: tuple[int, ...], dtype: str = nl.float32, buffer: Any = nl.sbuf) -> Tile:
+    """Cut from 128 lanes, so that it starts on lane 0 and can meet any other in one instruction."""
+    return nl.ndarray((LANES,) + tuple(shape[1:]), dtype=dtype, buffer=buffer)[0 : shape[0]]
+
+
+def load(view: Tile, dtype: Optional[str] = None) -> Tile:
+    loaded = tile(view.shape, view.dtype if dtype is None else dtype)
+    nisa.dma_copy(dst=loaded, src=view)
+    return loaded
+
+
+def strips(tensors: list[Tile]) -> list[list[Tile]]:
+    """This core's share of the columns, in strips. Each entry holds the same columns of every tensor."""
+    columns = tensors[0].shape[1]
+    cores = nl.num_programs(0) if nl.program_ndim() > 0 else 1
+    core = nl.program_id(0) if nl.program_ndim() > 0 else 0
+    end = columns * (core + 1) // cores
+    result = []
+    for first in range(columns * core // cores, end, STRIP):
+        strip = []
+        for tensor in tensors:
+            strip.append(tensor[:, first : min(first + STRIP, end)])
+        result.append(strip)
+    return result
+
+
+def depth_for(strip: Tile) -> int:
+    """The rows that a lane needs to hold for a narrow strip to fill an instruction."""
+    return STRIP // strip.shape[1]
+
+
+def blocks(strip: Tile, depth: int) -> list[Tile]:
+    """The rows as views of ``(lanes, rows a lane, columns)``. No block is larger than the first on any axis."""
+    result = []
+    first = 0
+    while first < strip.shape[0]:
+        left = strip.shape[0] - first
+        lanes = min(left, LANES)
+        rows = min(depth, left // lanes)
+        result.append(strip[first : first + lanes * rows].reshape_dim(0, (lanes, rows)))
+        first += lanes * rows
+    return result
+
+
+def along_rows(row: Tile, block: Tile) -> Tile:
+    """A ``(lanes, columns)`` tile, seen once for each row that a lane of the block holds."""
+    return row[0 : block.shape[0]].expand_dim(1).broadcast(1, block.shape[1])
+
+
+@dataclass
+class Loads(nl.NKIObject):
+    """Views of HBM, loaded a few ahead of their use."""
+
+    views: list[Tile]
+    dtype: Optional[str]
+    tiles: list[Tile]
+
+    def get(self, index: int) -> Tile:
+        while len(self.tiles) < min(index + 1 + _AHEAD, len(self.views)):
+            self.tiles.append(load(self.views[len(self.tiles)], self.dtype))
+        return self.tiles[index]
+
+
+def prefetch(views: list[Tile], dtype: Optional[str] = None) -> Loads:
+    loads = Loads(views, dtype, [])
+    if len(views) > 0:
+        loads.get(0)
+    return loads
