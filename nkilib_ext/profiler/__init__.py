@@ -1,6 +1,8 @@
 """Reads the trace of a simulated run: modelled time, memory and the use of lanes."""
 
-from collections.abc import Callable
+import gc
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..backend import require_embedded
@@ -24,7 +26,20 @@ def profile(kernel: Callable[..., Any], target: str | None = None) -> Callable[.
     prepared = as_kernel(kernel)
 
     def run(*args: Any, **kwargs: Any) -> tuple[Any, Report]:
-        result, trace = launch(prepared, args, kwargs, target, record=True)
-        return result, Report(trace)
+        with _collector_paused():
+            result, trace = launch(prepared, args, kwargs, target, record=True)
+            return result, Report(trace)
 
     return run
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A trace is many small objects and no cycles. Searching it for some, over and over, would double the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -1,7 +1,9 @@
 """Which earlier instructions each one must wait for, by the lanes and bytes that they touch."""
 
 import bisect
-from collections.abc import Iterator, Sequence
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,10 +42,12 @@ class _History:
             self.spans.insert(at, _Span(dict(before.writers), dict(before.readers)))
         return at
 
-    def of(self, region: Region) -> Iterator[_Span]:
+    def of(self, region: Region) -> list[_Span]:
+        spans = []
         for start, end in _runs(region):
             first = self._split(start)
-            yield from self.spans[first : self._split(end)]
+            spans += self.spans[first : self._split(end)]
+        return spans
 
 
 def extent(region: Region) -> tuple[int, int]:
@@ -65,44 +69,47 @@ def _runs(region: Region) -> list[tuple[int, int]]:
     return [(start, start + length) for start in starts]
 
 
+@functools.lru_cache(maxsize=1024)
+def _bits(lanes: bytes) -> int:
+    return sum(1 << lane for lane in set(np.frombuffer(lanes, np.intp).tolist()))
+
+
 def _lanes(instruction: Instruction, region: Region, side: str) -> int:
-    if instruction.name != "nc_stream_shuffle":
-        return ((1 << region.lanes) - 1) << region.start_lane
-    flags = np.zeros(region.lanes, np.uint8)
-    flags[instruction.details[side]] = 1
-    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little") << region.start_lane
+    shuffled = instruction.details.get(side)
+    return ((1 << region.lanes) - 1 if shuffled is None else _bits(shuffled.tobytes())) << region.start_lane
 
 
 def find_hazards(instructions: Sequence[Instruction]) -> list[Hazards]:
     """On-chip hazards. Only DMAs touch HBM, and those are ordered by their queue."""
-    histories: dict[object, _History] = {}
+    histories: dict[object, _History] = defaultdict(_History)
 
-    def spans(instruction: Instruction, region: Region) -> Iterator[_Span]:
+    def spans(instruction: Instruction, region: Region) -> list[_Span]:
         tile = region.allocation
-        key = (instruction.program, tile.buffer) if tile.placed else tile
-        if key not in histories:
-            histories[key] = _History()
-        return histories[key].of(region)
+        if not tile.on_chip:
+            return []
+        return histories[(instruction.program, tile.buffer) if tile.placed else tile].of(region)
 
     hazards = []
     for index, instruction in enumerate(instructions):
         writers: set[int] = set()
         readers: set[int] = set()
         for region in instruction.inputs:
-            if region.allocation.on_chip:
-                lanes = _lanes(instruction, region, "read")
-                for span in spans(instruction, region):
-                    writers.update([writer for theirs, writer in span.writers.items() if theirs & lanes])
-                    span.readers[lanes, instruction.engine] = index
+            lanes = _lanes(instruction, region, "read")
+            for span in spans(instruction, region):
+                span.readers[lanes, instruction.engine] = index
+                for theirs, writer in span.writers.items():
+                    if theirs & lanes:
+                        writers.add(writer)
         for region in instruction.outputs:
-            if region.allocation.on_chip:
-                lanes = _lanes(instruction, region, "written")
-                for span in spans(instruction, region):
-                    readers.update([reader for (theirs, _), reader in span.readers.items() if theirs & lanes])
-                    kept = {theirs & ~lanes: writer for theirs, writer in span.writers.items() if theirs & ~lanes}
-                    span.writers.clear()
-                    span.writers.update(kept)
-                    span.writers[lanes] = index
-        readers.discard(index)
+            lanes = _lanes(instruction, region, "written")
+            for span in spans(instruction, region):
+                for (theirs, _), reader in span.readers.items():
+                    if theirs & lanes and reader != index:
+                        readers.add(reader)
+                for theirs in tuple(span.writers):
+                    writer = span.writers.pop(theirs)
+                    if theirs & ~lanes:
+                        span.writers[theirs & ~lanes] = writer
+                span.writers[lanes] = index
         hazards.append(Hazards(tuple(writers), tuple(readers)))
     return hazards

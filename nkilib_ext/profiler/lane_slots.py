@@ -1,19 +1,19 @@
-"""Which results are kept. The trace is walked backwards from the kernel's outputs, with a flag for every byte."""
+"""Which results are kept. The trace is walked backwards from the kernel's outputs."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ..sim.dtypes import SIZE, UNSIGNED_OF_SIZE, Array
+from ..sim.dtypes import Array
 from ..sim.targets import LANES, QUADRANT
 from ..sim.trace import Instruction, Region, Trace
 from .memory import Lifetimes
+from .uses import AS_PREDICATE, AS_VALUE, Uses, by_element
 
-_AS_VALUE, _AS_PREDICATE = 1, 2  # how a byte will be used
-_EVERY_BYTE = {size: dtype.type(int.from_bytes(b"\1" * size)) for size, dtype in UNSIGNED_OF_SIZE.items()}
 _MOVES = ("dma_copy", "tensor_copy", "nc_stream_shuffle", "nc_transpose")
 _NOT_ARITHMETIC = (*_MOVES, "memset", "iota", "tensor_copy_predicated", "select_reduce", "affine_select")
 _WHOLE_LANE = ("max8", "nc_find_index8", "nc_match_replace8")
+_ALL_VALUES, _ALL_PREDICATES = np.full((1, 1), AS_VALUE, np.uint8), np.full((1, 1), AS_PREDICATE, np.uint8)
 
 
 class Slots(NamedTuple):
@@ -25,120 +25,99 @@ class Slots(NamedTuple):
     idle: int = 0  # in the other quadrants
 
 
-class _Uses:
-    """The flags of each tensor, made when it is first met."""
-
-    def __init__(self) -> None:
-        self.flags: dict[object, Array] = {}
-
-    def of(self, region: Region, program: int) -> Array:
-        """A writable view with the region's axes. An element holds the flags of all its bytes."""
-        tile = region.allocation
-        if tile.placed:
-            key: object = (program, tile.buffer)
-            lanes, pitch, start = LANES, 256 * 1024, region.start_lane * 256 * 1024 + region.start_byte
-        else:
-            key, lanes, pitch = tile, tile.lanes, tile.lane_bytes
-            start = (region.start_lane - tile.first_lane) * pitch + region.start_byte
-        if key not in self.flags:
-            self.flags[key] = np.zeros(lanes * pitch, np.uint8)
-        dtype = UNSIGNED_OF_SIZE[SIZE[region.dtype]]
-        return np.ndarray((region.lanes, *region.shape), dtype, self.flags[key], start, (pitch, *region.strides))
-
-    def add(self, region: Region, program: int, flags: Array) -> None:
-        view = self.of(region, program)
-        flags = np.broadcast_to(flags, (region.lanes, region.elements)) if flags.size < view.size else flags
-        flags = flags.reshape(view.shape)
-        if 0 in region.strides:  # a repeated element is used if any of its repeats is
-            repeats = tuple(axis + 1 for axis, stride in enumerate(region.strides) if stride == 0)
-            flags = np.bitwise_or.reduce(flags, axis=repeats, keepdims=True)
-        view |= flags
-
-
 def lane_slots(trace: Trace, lives: Lifetimes) -> list[Slots | None]:
     """For each instruction, its slots if it is arithmetic."""
-    uses = _Uses()
+    uses = Uses()
     for region in trace.results:
-        uses.of(region, 0)[...] = _EVERY_BYTE[SIZE[region.dtype]] * _AS_VALUE
+        uses.add(region, 0, _ALL_VALUES)
+    written = {instruction.outputs[0].allocation for instruction in trace.instructions}
     slots: list[Slots | None] = []
     for index in reversed(range(len(trace.instructions))):
         instruction = trace.instructions[index]
-        slots.append(_step_back(instruction, uses))
-        for region in instruction.outputs:
-            if lives[region.allocation][0] == index:
-                uses.flags.pop(region.allocation, None)
+        wanted = _wanted(instruction, uses)
+        slots.append(_slots(instruction, wanted))
+        for region in instruction.inputs:
+            if region.allocation.on_chip or region.allocation in written:
+                uses.add(region, instruction.program, _needed(instruction, region, wanted))
+        if lives[instruction.outputs[0].allocation][0] == index:
+            uses.forget(instruction.outputs[0])
     return slots[::-1]
 
 
-def _step_back(instruction: Instruction, uses: _Uses) -> Slots | None:
-    out, program = instruction.outputs[0], instruction.program
-    by_byte = _take(instruction, out, uses)
+def _wanted(instruction: Instruction, uses: Uses) -> Array:
+    """How the instruction's results are used."""
+    out = instruction.outputs[0]
+    wanted = _take(instruction, out, uses)
     if instruction.name in _MOVES and instruction.inputs[0].dtype == out.dtype:
-        uses.add(instruction.inputs[0], program, _needed(instruction, instruction.inputs[0], by_byte))
-        return None
-    wanted = _by_element(by_byte)
+        return wanted  # byte by byte, since narrow elements travel packed into words
+    wanted = by_element(wanted)
     for extra in instruction.outputs[1:]:
-        wanted = wanted | _by_lane(_by_element(_take(instruction, extra, uses)))
+        wanted = wanted | _by_lane(by_element(_take(instruction, extra, uses)))
     if instruction.details.get("accumulates") and len(instruction.outputs) == 1:
-        wanted = wanted | np.uint8(_AS_VALUE)  # a later instruction reads the engine's registers
-    for region in instruction.inputs:
-        uses.add(region, program, _needed(instruction, region, wanted) * _EVERY_BYTE[SIZE[region.dtype]])
-
-    if instruction.name in _NOT_ARITHMETIC or instruction.details.get("only_copies"):
-        return None
-    useful = int(np.count_nonzero(wanted))
-    if useful and not (wanted & _AS_VALUE).any():
-        return None  # it only prepares a predicate
-    occupied = -(-out.lanes // QUADRANT) * QUADRANT
-    return Slots(useful, wanted.size - useful, (occupied - out.lanes) * out.elements, (LANES - occupied) * out.elements)
+        wanted = wanted | _ALL_VALUES  # a later instruction reads the engine's registers
+    return wanted
 
 
-def _take(instruction: Instruction, out: Region, uses: _Uses) -> Array:
+def _take(instruction: Instruction, out: Region, uses: Uses) -> Array:
     """The flags of what the instruction writes, which no earlier write can then claim."""
-    view = uses.of(out, instruction.program)
-    flags = view.copy().reshape(out.lanes, out.elements)
-    if instruction.name == "nc_stream_shuffle":
-        view[instruction.details["written"]] = 0
-    elif instruction.name == "tensor_copy_predicated":
+    predicated = instruction.name == "tensor_copy_predicated"
+    view = uses.view(out, instruction.program, predicated)
+    flags = view.copy().reshape(out.lanes, -1)
+    if predicated:
         view[instruction.details["chosen"].reshape(view.shape)] = 0
+    elif instruction.name == "nc_stream_shuffle":
+        view[instruction.details["written"]] = 0
     else:
-        view[...] = 0
+        view.fill(0)
     return flags
 
 
-def _by_element(flags: Array) -> Array:
-    if flags.itemsize == 4:
-        flags = flags | flags >> 16
-    if flags.itemsize >= 2:
-        flags = flags | flags >> 8
-    return flags.astype(np.uint8)
+def _slots(instruction: Instruction, wanted: Array) -> Slots | None:
+    if instruction.name in _NOT_ARITHMETIC or instruction.details.get("only_copies"):
+        return None
+    lanes, elements = instruction.outputs[0].lanes, instruction.outputs[0].elements
+    useful = int(np.count_nonzero(wanted)) * (elements // wanted.shape[1])
+    if useful and not np.count_nonzero(wanted & _ALL_VALUES):
+        return None  # it only prepares a predicate
+    occupied = -(-lanes // QUADRANT) * QUADRANT
+    return Slots(useful, lanes * elements - useful, (occupied - lanes) * elements, (LANES - occupied) * elements)
 
 
 def _by_lane(flags: Array) -> Array:
-    return np.asarray(np.bitwise_or.reduce(flags, axis=1, keepdims=True))
+    return flags if flags.shape[1] == 1 else np.asarray(np.bitwise_or.reduce(flags, axis=1, keepdims=True))
 
 
 def _needed(instruction: Instruction, source: Region, wanted: Array) -> Array:
     """The flags that an input inherits from the output."""
-    name, details = instruction.name, instruction.details
+    name, details, out = instruction.name, instruction.details, instruction.outputs[0]
     if source.role == "predicate":
-        return np.full((1, 1), _AS_PREDICATE, np.uint8)
+        return _ALL_PREDICATES
     if "chosen" in details:
         wanted = wanted * (details["chosen"] != (source.role == "on_false"))
     elif name == "nc_stream_shuffle":
-        needed = np.zeros((source.lanes, source.elements), wanted.dtype)
-        np.bitwise_or.at(needed, details["read"], wanted[details["written"]])
-        return needed
+        return _needed_by_shuffle(source, details["read"], wanted[details["written"]])
     elif name == "nc_transpose":
         return wanted.T
+    elif name == "dma_copy" and wanted.size > 1:
+        return np.broadcast_to(wanted, (out.lanes, out.elements)).reshape(source.lanes, source.elements)
     elif name == "nc_matmul" and source.role != "dst":
         return _needed_by_matmul(source, details["feeds"], wanted)
-    elif name == "tensor_reduce":
-        return np.repeat(wanted, source.elements // wanted.shape[1], axis=1)
+    elif name == "tensor_reduce" and wanted.shape[1] > 1:
+        return np.repeat(wanted, source.elements // out.elements, axis=1)
     elif name == "tensor_tensor_scan":
         wanted = np.bitwise_or.accumulate(wanted[:, ::-1], axis=1)[:, ::-1]
-    is_column = name != "dma_copy" and source.elements < wanted.shape[1]
-    return _by_lane(wanted) if is_column or name in _WHOLE_LANE else wanted
+    return _by_lane(wanted) if source.elements == 1 or name in _WHOLE_LANE else wanted
+
+
+def _needed_by_shuffle(source: Region, read: Array, wanted: Array) -> Array:
+    needed = np.zeros((source.lanes, wanted.shape[1]), wanted.dtype)
+    if wanted.shape[1] == 1:
+        np.bitwise_or.at(needed[:, 0], read, wanted[:, 0])
+    elif len(read):  # the same, many times faster on rows
+        order = np.argsort(read)
+        lanes, firsts = np.unique(read[order], return_index=True)
+        needed[lanes] = wanted[order] if len(lanes) == len(read) else np.bitwise_or.reduceat(wanted[order], firsts)
+    return needed
 
 
 def _needed_by_matmul(source: Region, feeds: Array | None, wanted: Array) -> Array:

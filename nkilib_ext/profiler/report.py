@@ -1,17 +1,21 @@
 """The profiler's report, and its JSON and Chrome trace forms."""
 
+import functools
 import io
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from rich.console import Console, RenderableType
 
+from ..sim.dtypes import Array
 from ..sim.targets import PSUM_BYTES
-from ..sim.trace import Instruction, MemoryRegion, Trace
+from ..sim.trace import MemoryRegion, Trace
 from .lane_slots import Slots, lane_slots
 from .memory import lifetimes, peak_bytes
 from .schedule import schedule
@@ -21,8 +25,8 @@ _VERSION = 1
 _ENGINES = ("dma", "tensor", "vector", "scalar", "gpsimd")
 
 
-def _slot_totals(slots: Iterable[Slots | None], all_lanes: bool = False) -> dict[str, int]:
-    total = Slots(*map(sum, zip(*filter(None, slots), strict=True)))
+def _slot_totals(slots: Array, all_lanes: bool = False) -> dict[str, int]:
+    total = Slots(*slots.sum(axis=0).tolist())
     return {"useful": total.useful, "masked": total.masked, "unused": total.unused + all_lanes * total.idle}
 
 
@@ -67,10 +71,17 @@ class Report:
         Console(file=text, width=100, color_system=None).print(self)
         return "\n".join(line.rstrip() for line in text.getvalue().splitlines())
 
+    @functools.cached_property
+    def _figures(self) -> tuple[Array, Array]:
+        """A row for each instruction: its time in both models and whether it is unpriced; and its slots."""
+        plain, cautious = self._schedule.plain, self._schedule.cautious
+        busy = (np.subtract(timeline.ends, timeline.starts) for timeline in (plain, cautious))
+        slots = np.fromiter(chain.from_iterable(each or (0, 0, 0, 0) for each in self._slots), np.int64)
+        return np.column_stack([*busy, np.logical_not(self._schedule.priced)]), slots.reshape(-1, len(Slots._fields))
+
     def _summary(self) -> dict[str, Any]:
         trace, timing = self._trace, self._schedule
-        primitives = self._grouped(lambda each: each.primitive)
-        lines = self._grouped(lambda each: each.site)
+        memory = {name: {"peak_bytes": peak, "capacity_bytes": size} for name, (peak, size) in self._memory.items()}
         return {
             "version": _VERSION,
             "kernel": trace.kernel,
@@ -80,32 +91,31 @@ class Report:
             "modelled_ns": timing.plain.total,
             "cautious_ns": timing.cautious.total,
             "unpriced": timing.priced.count(False),
-            "engines": self._grouped(lambda each: each.engine),
-            "primitives": {name: totals for name, totals in primitives.items() if name is not None},
-            "lines": [{"file": site.file, "line": site.line, **totals} for site, totals in lines.items()],
-            "memory": {
-                name: {"peak_bytes": peak, "capacity_bytes": size} for name, (peak, size) in self._memory.items()
-            },
-            "lane_slots": _slot_totals(self._slots),
-            "lane_slots_of_128": _slot_totals(self._slots, all_lanes=True),
+            "engines": self._totals_by("engine"),
+            "primitives": {name: totals for name, totals in self._totals_by("primitive").items() if name is not None},
+            "lines": [{**site._asdict(), **totals} for site, totals in self._totals_by("site").items()],
+            "memory": memory,
+            "lane_slots": _slot_totals(self._figures[1]),
+            "lane_slots_of_128": _slot_totals(self._figures[1], all_lanes=True),
         }
 
-    def _grouped(self, key: Callable[[Instruction], Any]) -> dict[Any, dict[str, Any]]:
-        """Totals by some property of an instruction, the busiest first."""
+    def _totals_by(self, field: str) -> dict[Any, dict[str, Any]]:
+        """The busiest first."""
         groups = defaultdict(list)
-        for index, instruction in enumerate(self._trace.instructions):
-            groups[key(instruction)].append(index)
-        totals = {name: self._totals(indices) for name, indices in groups.items()}
+        for index, name in enumerate(map(attrgetter(field), self._trace.instructions)):
+            groups[name].append(index)
+        totals = {name: self._totals(np.array(indices)) for name, indices in groups.items()}
         return dict(sorted(totals.items(), key=lambda item: -item[1]["busy_ns"]))
 
-    def _totals(self, indices: list[int]) -> dict[str, Any]:
-        plain, cautious = self._schedule.plain, self._schedule.cautious
+    def _totals(self, indices: Array) -> dict[str, Any]:
+        times, slots = self._figures
+        busy, cautious, unpriced = times[indices].sum(axis=0).tolist()
         return {
             "instructions": len(indices),
-            "unpriced": sum(not self._schedule.priced[i] for i in indices),
-            "busy_ns": sum(plain.ends[i] - plain.starts[i] for i in indices),
-            "cautious_busy_ns": sum(cautious.ends[i] - cautious.starts[i] for i in indices),
-            "lane_slots": _slot_totals(self._slots[i] for i in indices),
+            "unpriced": int(unpriced),
+            "busy_ns": busy,
+            "cautious_busy_ns": cautious,
+            "lane_slots": _slot_totals(slots[indices]),
         }
 
     def _instruction(self, index: int) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """When each instruction runs, in the plain model and in the cautious one."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -57,31 +57,44 @@ def _run(
     extra_cycles: int,
 ) -> Timeline:
     free: dict[tuple[int, str], float] = defaultdict(float)
-    in_flight: dict[int, list[tuple[Region, float]]] = defaultdict(list)  # stores that have yet to reach HBM
+    in_flight: dict[int, deque[tuple[Region, float]]] = defaultdict(deque)  # stores that have yet to reach HBM
     starts: list[float] = []
     ends: list[float] = []
     landed: list[float] = []
-    for instruction, waits, duration in zip(instructions, hazards, durations, strict=True):
-        engine = instruction.program, instruction.engine
-        is_dma = instruction.engine == "dma"
-        cycle = 0 if is_dma else 1 / target.gigahertz[instruction.engine]
+    cycle_ns = {"dma": 0.0, **{engine: 1 / rate for engine, rate in target.gigahertz.items()}}
+    for instruction, (writers, readers), duration in zip(instructions, hazards, durations, strict=True):
+        engine, cycle = (instruction.program, instruction.engine), cycle_ns[instruction.engine]
         start = free[engine]
-        for writer in waits.writers:
-            start = max(start, landed[writer] + DEPENDENCY_CYCLES * cycle)
-        for reader in waits.readers:
-            start = max(start, ends[reader])
-        if is_dma:
-            stores = in_flight[instruction.program]
-            stores[:] = [store for store in stores if store[1] > start]
-            start = max([start, *(time for region, time in stores if _overlap(region, instruction.inputs[0]))])
-        free[engine] = end = start + (duration or 0) + extra_cycles * cycle
+        for writer in writers:
+            if (ready := landed[writer] + DEPENDENCY_CYCLES * cycle) > start:
+                start = ready
+        for reader in readers:
+            if ends[reader] > start:
+                start = ends[reader]
+        if instruction.engine == "dma":
+            start = _after_stores(instruction, start, in_flight[instruction.program])
+        free[engine] = arrival = end = start + (duration or 0) + extra_cycles * cycle
+        if instruction.engine == "dma":
+            arrival += DMA_LATENCY_NS
+            if not instruction.outputs[0].allocation.on_chip:
+                in_flight[instruction.program].append((instruction.outputs[0], arrival))
         starts.append(start)
         ends.append(end)
-        landed.append(end + DMA_LATENCY_NS * is_dma)
-        if is_dma and not instruction.outputs[0].allocation.on_chip:
-            in_flight[instruction.program].append((instruction.outputs[0], landed[-1]))
+        landed.append(arrival)
     return Timeline(starts, ends, max(landed, default=0.0))
 
 
-def _overlap(a: Region, b: Region) -> bool:
-    return a.allocation is b.allocation and extent(a)[0] < extent(b)[1] and extent(b)[0] < extent(a)[1]
+def _after_stores(dma: Instruction, start: float, stores: deque[tuple[Region, float]]) -> float:
+    """A load from HBM waits for the stores to its bytes. Those that have arrived are dropped."""
+    while stores and stores[0][1] <= start:
+        stores.popleft()
+    source = dma.inputs[0]
+    if not source.allocation.on_chip:
+        for region, arrival in stores:
+            if region.allocation is source.allocation and _overlap(extent(region), extent(source)):
+                start = arrival
+    return start
+
+
+def _overlap(a: tuple[int, int], b: tuple[int, int]) -> bool:
+    return a[0] < b[1] and b[0] < a[1]

@@ -1,0 +1,65 @@
+"""A flag for every byte of every tensor, which says how the rest of the kernel will use it.
+
+Flags are passed around as ``(lanes, elements)`` arrays, in which an axis of size 1 holds for all of it. They are uint8,
+one for each element, or as wide as the element, one for each of its bytes.
+"""
+
+import numpy as np
+
+from ..sim.dtypes import SIZE, UNSIGNED_OF_SIZE, Array
+from ..sim.layout import merged_axes
+from ..sim.targets import LANES, TRN3
+from ..sim.trace import Region
+
+AS_VALUE, AS_PREDICATE = 1, 2
+_EVERY_BYTE = {size: dtype.type(int.from_bytes(b"\1" * size)) for size, dtype in UNSIGNED_OF_SIZE.items()}
+
+
+def by_element(flags: Array) -> Array:
+    if flags.itemsize == 4:
+        flags = flags | flags >> 16
+    return flags if flags.itemsize == 1 else (flags | flags >> 8).astype(np.uint8)
+
+
+class Uses:
+    """Most tiles are only ever touched a whole lane at a time, and then one flag a lane is enough."""
+
+    def __init__(self) -> None:
+        self._flags: dict[object, Array] = {}  # (lanes, 1) or (lanes, bytes)
+
+    def forget(self, region: Region) -> None:
+        self._flags.pop(region.allocation, None)
+
+    def view(self, region: Region, program: int, in_detail: bool) -> Array:
+        """The region's flags, writable: ``(lanes, 1)`` if that will do, else with the region's own axes."""
+        tile, size = region.allocation, SIZE[region.dtype]
+        if tile.placed:
+            key: object = (program, tile.buffer)
+            lanes, pitch, lane = LANES, TRN3.sbuf_bytes, region.start_lane
+        else:
+            key, lanes, pitch, lane = tile, tile.lanes, tile.lane_bytes, region.start_lane - tile.first_lane
+        flags = self._flags.get(key)
+        if flags is None:
+            flags = self._flags[key] = np.zeros((lanes, 1), np.uint8)
+        if flags.shape[1] < pitch:
+            if not in_detail and region.elements * size == pitch and _is_dense(region, size):
+                return flags[lane : lane + region.lanes]
+            flags = self._flags[key] = np.repeat(flags, pitch, axis=1)
+        shape, start = (region.lanes, *region.shape), lane * pitch + region.start_byte
+        return np.ndarray(shape, UNSIGNED_OF_SIZE[size], flags, start, (pitch, *region.strides))
+
+    def add(self, region: Region, program: int, flags: Array) -> None:
+        view = self.view(region, program, flags.shape[1] > 1 or flags.itemsize > 1)
+        if flags.itemsize < view.itemsize:
+            flags = flags * _EVERY_BYTE[view.itemsize]
+        if view.ndim > 2:
+            flags = flags.reshape(len(flags), *(view.shape[1:] if flags.shape[1] > 1 else [1] * (view.ndim - 1)))
+        if 0 in region.strides:  # a repeated element is used if any of its repeats is
+            repeats = tuple(axis + 1 for axis, stride in enumerate(region.strides) if stride == 0)
+            flags = np.bitwise_or.reduce(flags, axis=repeats, keepdims=True)
+            view = view[tuple(slice(1 if axis in repeats else None) for axis in range(view.ndim))]
+        view |= flags
+
+
+def _is_dense(region: Region, size: int) -> bool:
+    return region.strides == (size,) or merged_axes(region.shape, region.strides) == [(region.elements, size)]
