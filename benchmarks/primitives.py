@@ -68,7 +68,7 @@ FAMILIES: dict[str, list[Case]] = {
         *_both_engines("`all_reduce` add, width 3", "all_reduce", (512,), width=3),
     ],
     "scans": [
-        *_both_engines("`inclusive_scan` add", "inclusive_scan"),
+        *_both_engines("`inclusive_scan` add", "inclusive_scan", (1, 64, 512, 2048)),
         *_both_engines("`exclusive_scan` add", "exclusive_scan", (512,)),
     ],
     "selection": [

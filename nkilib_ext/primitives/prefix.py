@@ -27,7 +27,7 @@ from .scratch import Scratch, typed
 from .tiles import columns, starts_on_lane_zero
 from .types import KEEP, QUADRANT, Tile, round_up
 
-_BLOCK = 8
+BLOCK = 8
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Level(nl.NKIObject):
 def _level_columns(count: int, scan: Scan) -> list[int]:
     """The columns going into the first level, and coming out of each."""
     counts = [count]
-    while 1 << len(counts) <= scan.groups.block(_BLOCK):
+    while 1 << len(counts) <= scan.groups.block(BLOCK):
         if worth_halving(count, scan.operator.dtype):
             count = half_of(count)
         elif not scan.operator.depends_on_order():  # else the tree must not depend on the columns
@@ -151,10 +151,13 @@ def _down(outputs: list[Optional[Tile]], prefixes: list[Tile], level: Level, sca
 
 def _scan_blocks(values: Tile, block: int, lanes: int, spare: Tile, scan: Scan) -> None:
     """Sklansky's scan, in place, over blocks: each lane of a block has a problem of its own."""
+    operator = scan.operator
+    if operator.op == nl.add and operator.depends_on_order():
+        operator = Operator(nl.add, operator.dtype, -0.0)  # adding +0.0 to a lane with no partner would change -0.0
     distance = 1
     while distance * block < scan.groups.width:
         partners = _earlier_blocks(block, lanes, distance, scan)
-        combine_with(values[0:lanes], values, partners, True, spare, scan.operator)
+        combine_with(values[0:lanes], values, partners, True, spare, operator)
         distance *= 2
 
 

@@ -10,6 +10,7 @@ from .combine import convert, make_operator
 from .copies import fill
 from .dtypes import FLOATS, WORD_INTEGERS
 from .groups import make_groups
+from .narrow_prefix import narrow_prefix, narrow_prefix_words, pays_to_transpose
 from .prefix import Scan, prefix, prefix_words
 from .router import route_apart
 from .scratch import reserve
@@ -129,7 +130,8 @@ def _by_shuffles(dst: Tile, src: Tile, initial: Union[Tile, float, None], scan: 
     cuts = pieces([dst, src, initial] if isinstance(initial, nl.NkiTensor) else [dst, src], _PIECE)
     words = 0
     for piece in cuts:
-        words = max(words, prefix_words(columns(piece[0]), scan))
+        count = columns(piece[0])
+        words = max(words, narrow_prefix_words(count) if pays_to_transpose(count, scan) else prefix_words(count, scan))
     scratch = reserve(alloc, words)
     dtype = scan.operator.dtype
     for piece in cuts:
@@ -143,4 +145,5 @@ def _by_shuffles(dst: Tile, src: Tile, initial: Union[Tile, float, None], scan: 
                 route_apart(start, start[0:1], [0] * dst.shape[0])
             else:
                 fill(start.view(dst.dtype) if dtype in WORD_INTEGERS else start, initial)
-        prefix(piece[0], piece[1], start, scan, scratch)
+        evaluate = narrow_prefix if pays_to_transpose(count, scan) else prefix
+        evaluate(piece[0], piece[1], start, scan, scratch)

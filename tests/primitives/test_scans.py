@@ -63,20 +63,19 @@ def test_integers_are_exact(dtype, op):
 
 
 @pytest.mark.parametrize("op", ["add", "multiply"])
-@pytest.mark.parametrize(("lanes", "width"), [(128, None), (100, None), (20, None), (128, 24), (127, 6)])
+@pytest.mark.parametrize(("lanes", "width"), [(128, None), (100, None), (20, None), (3, None), (128, 24), (127, 6)])
 @pytest.mark.parametrize("reverse", [False, True])
 def test_a_columns_bits_depend_on_nothing_else(op, lanes, width, reverse):
     call = Call("inclusive_scan", op=op, width=width, reverse=reverse)
-    src = random_values((lanes, 1030), np.float32)
+    src = random_values((lanes, 1160), np.float32)
     src[:, 1] = -0.0
     wide = check(call, src)
     for columns, target in ((2, "trn1"), (33, "trn2"), (65, "trn2"), (130, "trn3"), (259, "trn2")):
         assert_same_bits(check(call, src[:, :columns], target=target), wide[:, :columns])
     shift = reference.shuffle_down if reverse else reference.shuffle_up
     shifted = shift(wide, 1, width, fill=float(op == "multiply"))
-    for columns in (2, 1030):
-        exclusive = check(replace(call, name="exclusive_scan"), src[:, :columns])
-        np.testing.assert_array_equal(exclusive, shifted[:, :columns])
+    for columns in (2, 1160):
+        assert_same_bits(check(replace(call, name="exclusive_scan"), src[:, :columns]), shifted[:, :columns])
 
 
 @pytest.mark.parametrize("name", SCANS)
