@@ -39,7 +39,7 @@ class Price:
         }
 
 
-def _priced(kernel: Any, args: tuple[Any, ...], target: str | None) -> Price:
+def price_kernel(kernel: Any, args: tuple[Any, ...], target: str | None) -> Price:
     trace = launch(kernel, args, {}, target, record=True)[1]
     own = [instruction for instruction in trace.instructions if instruction.engine != "dma"]
     return Price(own, schedule(own, trace.target))
@@ -63,7 +63,7 @@ def blank_dst(call: Call, src: Array) -> Array:
 
 def price(call: Call, shape: tuple[int, ...], dtype: str, target: str | None = None) -> Price:
     src = np.zeros(shape, STORAGE[dtype])
-    return _priced(call_primitive, (src, blank_dst(call, src), call), target)
+    return price_kernel(call_primitive, (src, blank_dst(call, src), call), target)
 
 
 def baselines_for(call: Call, dtype: str) -> list[str]:
@@ -90,4 +90,4 @@ def moved_lanes(call: Call, lanes: int) -> tuple[int, ...]:
 def price_baseline(name: str, call: Call, shape: tuple[int, ...], dtype: str, target: str | None = None) -> Price:
     lanes = moved_lanes(call, shape[0]) if name == "shuffle per pair" else ()
     src = np.zeros((LANES, int(np.prod(shape[1:]))), STORAGE[dtype])
-    return _priced(call_baseline, (src, name, call.op, lanes), target)
+    return price_kernel(call_baseline, (src, name, call.op, lanes), target)

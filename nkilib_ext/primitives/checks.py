@@ -20,7 +20,7 @@ def is_whole(value: Any) -> bool:
 
 
 def is_number(value: Any) -> bool:
-    return is_whole(value) or isinstance(value, float) or _is_numpy(value, "np.float")
+    return isinstance(value, float) or is_whole(value) or _is_numpy(value, "np.float")
 
 
 def _is_numpy(value: Any, prefix: str) -> bool:

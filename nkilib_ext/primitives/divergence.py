@@ -158,7 +158,8 @@ def branch(
 
 
 def _checked_path(role: str, path: Optional[Path]) -> Path:
-    assert path is not None and not isinstance(path, nl.NkiTensor) and not is_number(path), (
+    is_value = isinstance(path, nl.NkiTensor) or isinstance(path, int) or isinstance(path, float)
+    assert path is not None and not is_value, (
         f"branch: {role} must be a function (dst, src), since some lane may take it, got {path!r}. "
         f"To choose between tiles or numbers, use where"
     )

@@ -1,0 +1,171 @@
+import importlib
+import runpy
+
+import numpy as np
+import pytest
+
+from benchmarks.whole_kernels import KERNELS
+from nkilib_ext import nisa, nl, profile
+from tests.running import FLOATS, TARGETS, assert_same_bits, bfloat16, needs_trn2_or_later, random_bits, run
+
+VECTOR, TENSOR = nisa.engine.vector, nisa.engine.tensor
+SHAPES = [(1, 1), (127, 3), (129, 1030), (5000, 5), (300, 129), (1, 2100)]
+NAMES = sorted({kernel.__name__ for kernel, _, _ in KERNELS.values()})
+
+
+def normal(shape, dtype=np.float32, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape).astype(dtype)
+
+
+def kernel_named(name):
+    return getattr(importlib.import_module(f"kernels.{name}"), name)
+
+
+def check(name, *args, engine=None, cores=1, target=None, scale=1.0):
+    """Within a last place of the output's dtype, and of float32 at ``scale``, the size of the partial results."""
+    kernel = kernel_named(name)
+    results = run(kernel[cores] if cores > 1 else kernel, *args, *[engine] * (engine is not None), target=target)
+    wanted = importlib.import_module(f"kernels.{name}").reference(*args)
+    for got, expected in zip(results, wanted, strict=True) if isinstance(wanted, tuple) else [(results, wanted)]:
+        assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+        rtol = {"float32": 1e-5, "bfloat16": 2**-7, "float16": 2**-10}.get(got.dtype.name, 0)
+        atol = max(scale * 1e-6, 2**-24 * (got.dtype == np.float16)) * (rtol > 0)
+        np.testing.assert_allclose(got.astype(np.float64), expected.astype(np.float64), rtol, atol, equal_nan=False)
+    return results
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("engine", "cores"), [(VECTOR, 1), (TENSOR, 1), (VECTOR, 2), (TENSOR, 2)])
+def test_any_shape(shape, dtype, engine, cores):
+    rows, columns = shape
+    x, row = normal(shape, dtype), normal((1, columns), dtype, 1)
+    target = TARGETS[(rows + cores) % 3]
+    options = {"engine": engine, "cores": cores, "target": target}
+    check("scale_bias", x, row, row[:, ::-1].astype(np.float32), **options)
+    check("column_reduce", x, nl.add, scale=rows, **options)
+    check("column_reduce", x, nl.maximum, scale=0, **options)
+    check("column_reduce", x, nl.minimum, scale=0, **options)
+    check("column_softmax", x * dtype(4), scale=1e-6, **{**options, "target": "trn2"})
+    check("column_rmsnorm", x, normal((rows, 1), dtype, 2), 1e-5, **options)
+    check("column_cumsum", x, scale=rows, **options)
+    check("column_argmax", np.round(x), scale=0, **options)
+    check("router_topk", np.round(x[:128] * dtype(4)), min(rows, 8), **options)
+    check("divergent", x, cores=cores, target=target)
+
+
+@pytest.mark.parametrize("head", [64, 128])
+@pytest.mark.parametrize("interleaved", [False, True])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_rope(head, interleaved, dtype):
+    for tokens, cores in ((1, 2), (1100, 1)):
+        x, angles = normal((head, tokens), dtype), normal((head // 2, tokens), seed=1)
+        got = check("rope", x, np.cos(angles), np.sin(angles), interleaved, cores=cores)
+        repeated = np.repeat(angles, 2, axis=0) if interleaved else np.tile(angles, (2, 1))
+        assert_same_bits(check("rope", x, np.cos(repeated), np.sin(repeated), interleaved), got)
+
+
+@pytest.mark.parametrize("engine", [VECTOR, TENSOR])
+@pytest.mark.parametrize("shape", [(300, 6), (4300, 520)])
+def test_softmax_is_stable_and_gives_zero_for_minus_infinity(engine, shape):
+    needs_trn2_or_later()
+    x = normal(shape) + np.resize([0, 1e4, -1e4, 1e30], shape[1]).astype(np.float32)
+    x[::3], x[:, 5] = -np.inf, -np.inf
+    y = check("column_softmax", x, engine=engine, scale=1e-6)
+    assert not y[np.isinf(x)].any()
+    _, _, weights = check("router_topk", x[:9], 8, engine=engine)
+    assert not weights[6:].any()
+
+
+def test_narrow_floats_accumulate_in_float32():
+    ones = np.ones((4096, 2), bfloat16)
+    assert check("column_reduce", ones, nl.add).tolist() == [[4096, 4096]]
+    assert check("column_cumsum", ones)[-1].tolist() == [4096, 4096]
+
+
+@pytest.mark.parametrize("shape", [(1, 2), (129, 3), (9000, 2)])
+def test_integer_prefix_sums_are_exact(shape):
+    check("column_cumsum", random_bits(shape, np.int32))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_argmax_over_a_vocabulary_is_exact_and_takes_the_first(dtype):
+    x = np.zeros((150_000, 5), dtype)
+    x[149_999, 0] = x[[511, 70_001], 1] = x[[27_000, 26_111], 2] = 1
+    x[:, 4] = -np.inf
+    assert check("column_argmax", x)[1].tolist() == [[149_999, 511, 26_111, 0, 0]]
+    assert check("column_argmax", x[:512, 1:2])[1].item() == 511
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("label", KERNELS)
+def test_awkward_arrays_give_the_same_and_stay_unchanged(label):
+    kernel, arguments, _ = KERNELS[label]
+    clean = [normal(each.shape, seed=1) if isinstance(each, np.ndarray) else each for each in arguments(128, 40)]
+    awkward = [np.repeat(each.T, 2, axis=0)[::2].T if isinstance(each, np.ndarray) else each for each in clean]
+    awkward[0].flags.writeable = False
+    np.testing.assert_equal(run(kernel, *awkward), run(kernel, *clean))
+    assert_same_bits(awkward[0].copy(), normal((128, 40), seed=1))
+    for dtype, cast in ((np.float64, "np.float32"), (np.int64, "np.int32")):
+        with pytest.raises(AssertionError, match=rf"astype\({cast}\)"):
+            run(kernel, clean[0].astype(dtype), *clean[1:])
+
+
+X = np.zeros((64, 4), np.float32)
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize(
+    ("name", "arguments", "message"),
+    [
+        ("scale_bias", lambda x, row: (x, row, x), r"bias must have shape \(1, 4\), got \(64, 4\)"),
+        ("scale_bias", lambda x, row: (x, row, row, nisa.engine.dma), "engine must be"),
+        ("column_reduce", lambda x, row: (x, nl.multiply), "op must be"),
+        ("column_reduce", lambda x, row: (x[0], nl.add), r"two axes, got shape \(4,\)"),
+        ("column_softmax", lambda x, row: (x.view(nl.int32),), "got int32"),
+        ("column_softmax", lambda x, row: (x, TENSOR), "Trn1's Tensor Engine turns -inf into NaN"),
+        ("column_rmsnorm", lambda x, row: (x, row, 1e-6), r"gamma must have shape \(64, 1\)"),
+        ("column_rmsnorm", lambda x, row: (x, x[:, :1], -1.0), "eps must be a number from 0 up, got -1.0"),
+        ("column_cumsum", lambda x, row: (x.view(nl.int32), TENSOR), "floats only, got int32"),
+        ("column_argmax", lambda x, row: (row.broadcast(0, 2**24 + 1),), "at most 16777216 rows"),
+        ("router_topk", lambda x, row: (x, 65), "from 1 to 64, got 65"),
+        ("router_topk", lambda x, row: (x.reshape((256, 1)), 2), "at most 128 experts"),
+        ("rope", lambda x, row: (x[:32], x[:16], x[:16]), "64 or 128"),
+        ("rope", lambda x, row: (x, x[:32], x), r"sin must have shape \(32, 4\)"),
+        ("divergent", lambda x, row: (3.0,), "x must be an array"),
+    ],
+)
+def test_misuse_is_named_before_any_instruction(name, arguments, message):
+    def outer(x, row):
+        with pytest.raises(AssertionError, match=f"^{name}: .*{message}"):
+            kernel_named(name)(*arguments(x, row))
+
+    assert profile(outer, "trn1")(X, X[:1])[1].to_dict()["instruction_count"] == 0
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("label", KERNELS)
+def test_two_cores_share_the_work_and_the_largest_strips_fit_the_smallest_chip(label):
+    kernel, arguments, (rows, _) = KERNELS[label]
+    shape = (min(rows, 4096), 2048)
+    args = [each.astype(np.float32) if isinstance(each, np.ndarray) else each for each in arguments(*shape)]
+    one, two = (profile(kernel[cores], "trn1")(*args)[1].to_dict() for cores in (1, 2))
+    assert two["modelled_ns"] < 0.65 * one["modelled_ns"]
+    assert all(use["peak_bytes"] <= use["capacity_bytes"] for use in one["memory"].values())
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("label", [label for label, (_, _, shape) in KERNELS.items() if shape[0] > 128])
+def test_sbuf_use_does_not_grow_with_the_rows(label):
+    kernel, arguments, _ = KERNELS[label]
+    short, long = (profile(kernel)(*arguments(rows, 256))[1].to_dict() for rows in (20_480, 40_960))
+    assert long["memory"] == short["memory"]
+    assert long["modelled_ns"] < 2.05 * short["modelled_ns"]
+
+
+@pytest.mark.embedded
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+@pytest.mark.parametrize("name", NAMES)
+def test_each_runs_as_a_module(name, capsys):
+    runpy.run_module(f"kernels.{name}", run_name="__main__")
+    assert "matches NumPy" in capsys.readouterr().out

@@ -1,0 +1,27 @@
+"""AWS's own code, imported from checkouts that the environment points at. None of it is in this repository."""
+
+import importlib
+import os
+from pathlib import Path
+
+import pytest
+
+
+def _checkout(variable, repository, landmark):
+    if not os.environ.get(variable):
+        pytest.skip(f"set {variable} to a checkout of github.com/aws-neuron/{repository}")
+    path = Path(os.environ[variable])
+    assert (path / landmark).is_dir(), f"{variable}={path} has no {landmark}"
+    return path
+
+
+@pytest.fixture
+def sdk():
+    return _checkout("NEURON_SDK_CHECKOUT", "aws-neuron-sdk", "nki/api/nki")
+
+
+@pytest.fixture
+def library(monkeypatch):
+    """Imports a module of the NKI Library's ``core`` by name."""
+    monkeypatch.syspath_prepend(_checkout("NKI_LIBRARY_CHECKOUT", "nki-library", "src/nkilib_src") / "src")
+    return lambda name: importlib.import_module(f"nkilib_src.nkilib.core.{name}")

@@ -1,0 +1,90 @@
+"""Our simulator's signatures, and the names that our device code uses, against AWS's API stubs."""
+
+import ast
+import enum
+import inspect
+import subprocess
+
+import pytest
+
+from nkilib_ext import nisa, nki, nl
+from tests.device_code import KERNELS, LIBRARY, OTHERS, definitions
+
+pytestmark = pytest.mark.embedded
+MODULES = {"nki": (nki, ""), "nisa": (nisa, "isa/"), "nl": (nl, "language/")}
+RELEASES = {"0.5": "v2.31.1", "0.6": "v2.32.0"}
+NOT_IN_STUBS = {"collectives", "isa", "language", "typing", "simulate_kernel"}  # submodules, and the old spelling
+
+
+def members(body):
+    """What a module or class defines, by name."""
+    found = {}
+    for node in body:
+        if isinstance(node, ast.FunctionDef | ast.ClassDef):
+            found[node.name] = node
+        elif isinstance(node, ast.Assign | ast.AnnAssign):
+            found[ast.unparse(node.target if isinstance(node, ast.AnnAssign) else node.targets[0])] = node
+    return found
+
+
+@pytest.fixture
+def stubs(sdk):
+    def read(release, alias):
+        command = ["git", "-C", sdk, "show", f"{RELEASES[release]}:nki/api/nki/{MODULES[alias][1]}__init__.py"]
+        shown = subprocess.run(command, capture_output=True, text=True)
+        assert shown.returncode == 0, f"the checkout needs the tag {RELEASES[release]}: {shown.stderr}"
+        return members(ast.parse(shown.stdout).body)
+
+    return read
+
+
+def assert_same_parameters(function, stub):
+    names = [argument.arg for argument in (*stub.args.args, stub.args.kwarg) if argument]
+    ours = inspect.signature(function).parameters.values()
+    assert [each.name for each in ours] == names, stub.name
+    scope = {**vars(nl), **vars(nisa)}
+    defaults = [eval(ast.unparse(default), scope) for default in stub.args.defaults]
+    assert [each.default for each in ours if each.default is not each.empty] == defaults, stub.name
+
+
+@pytest.mark.parametrize("alias", MODULES)
+def test_everything_that_we_offer_is_as_aws_declares_it(stubs, alias):
+    module, declared = MODULES[alias][0], stubs("0.6", alias)
+    for name in set(module.__all__) - NOT_IN_STUBS:
+        ours, stub = getattr(module, name), declared[name]
+        if isinstance(stub, ast.FunctionDef):
+            assert_same_parameters(ours, stub)
+        elif isinstance(ours, enum.EnumType):
+            values = {member: ast.literal_eval(node.value) for member, node in members(stub.body).items()}
+            assert {member.name: member.value for member in ours} == values
+
+
+def test_so_are_the_methods_of_a_tensor_and_the_tile_sizes(stubs):
+    declared = stubs("0.6", "nl")
+    methods = members(declared["NkiTensor"].body)
+    for name, ours in vars(nl.NkiTensor).items():
+        if not name.startswith("_") and isinstance(methods[name], ast.FunctionDef):
+            assert_same_parameters(ours, methods[name])
+    assert {name for name in dir(nl.tile_size) if not name.startswith("_")} == set(members(declared["_TileSize"].body))
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_every_name_and_keyword_that_device_code_uses_exists(stubs, release):
+    declared = {alias: stubs(release, alias) for alias in MODULES}
+    sources = [path.read_text() for path in LIBRARY + KERNELS + OTHERS]
+    used = set()
+    for node in (node for source in sources for node in ast.walk(ast.parse(source))):
+        match node:
+            case ast.Call(func=ast.Attribute(value=ast.Name(id=alias), attr=name)) if alias in MODULES:
+                assert {each.arg for each in node.keywords} <= {each.arg for each in declared[alias][name].args.args}
+            case ast.Attribute(value=ast.Attribute(value=ast.Name(id="nisa"), attr=name)):
+                assert node.attr in members(declared["nisa"][name].body)
+            case ast.Attribute(value=ast.Name(id=alias)) if alias in MODULES:
+                used.add(node.attr)
+                assert node.attr in declared[alias], ast.unparse(node)
+    assert len(used) > 40
+    nodes = [node for source in sources for definition in definitions(source) for node in ast.walk(definition)]
+    methods = {name for name, member in vars(nl.NkiTensor).items() if callable(member)}  # 0.5 declares no attributes
+    called = {node.attr for node in nodes if isinstance(node, ast.Attribute)} & methods
+    assert "view" in called
+    assert called <= set(members(declared["nl"]["NkiTensor"].body))

@@ -1,0 +1,229 @@
+"""One small test for each assumption in docs/verification.md, in plain NKI with none of the primitives.
+
+On a simulator they only show that it holds the same belief. ``pytest --backend=device`` settles them.
+"""
+
+import numpy as np
+import pytest
+
+from nkilib_ext import nisa, nki, nl
+from nkilib_ext.cli.calls import OPS, loaded, stored
+from tests.running import assert_same_bits, bfloat16, random_bits, run
+
+LANE = np.arange(128)
+
+
+@nki.jit
+def shuffled_as_words(odd_hbm, x_hbm, mask):
+    odd = loaded(odd_hbm)  # three bytes a lane, which would leave the next tile off a word
+    x = loaded(x_hbm)
+    nisa.nc_stream_shuffle(dst=x.view(nl.int32), src=x.view(nl.int32), shuffle_mask=list(mask))
+    return stored(odd), stored(x)
+
+
+def test_word_alignment():
+    odd, x = random_bits((128, 3), np.uint8), random_bits((128, 6), bfloat16)
+    odd_after, got = run(shuffled_as_words, odd, x, (0,) * 32)
+    assert_same_bits(odd_after, odd)
+    assert_same_bits(got, x[LANE // 32 * 32])
+
+
+def test_shuffle_keeps_bits():
+    x = random_bits((128, 512), np.float16)
+    assert_same_bits(run(shuffled_as_words, x[:, :1].copy(), x, tuple((LANE[:32] ^ 5).tolist()))[1], x[LANE ^ 5])
+
+
+@nki.jit
+def copied_as_bfloat16(x_hbm):
+    x = loaded(x_hbm)
+    y = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.sbuf)
+    nisa.tensor_copy(dst=y.view(nl.bfloat16), src=x.view(nl.bfloat16), engine=nisa.engine.vector)
+    return stored(y)
+
+
+def test_fast_copy_keeps_bits():
+    every_pattern = np.arange(65536, dtype=np.uint16).view(np.uint32).reshape(128, 256)
+    assert_same_bits(run(copied_as_bfloat16, every_pattern), every_pattern)
+
+
+@nki.jit
+def shuffled_between(x_hbm, dst_start, src_start, lanes, mask):
+    x = loaded(x_hbm)
+    dst = x[dst_start : dst_start + lanes]
+    nisa.nc_stream_shuffle(dst=dst, src=x[src_start : src_start + lanes], shuffle_mask=list(mask))
+    return stored(x)
+
+
+def test_shuffle_across_halves():
+    x = random_bits((128, 4), np.float32)
+    got = run(shuffled_between, x, 0, 64, 64, tuple(range(31, -1, -1)))
+    assert_same_bits(got, x[np.where(LANE < 64, LANE ^ 95, LANE)])
+
+
+def test_short_shuffle():
+    x = random_bits((128, 4), np.float32)
+    got = run(shuffled_between, x, 32, 96, 5, (4,) * 5 + (255,) * 27)
+    assert_same_bits(got, x[np.where((LANE >= 32) & (LANE < 37), 100, LANE)])
+
+
+@nki.jit
+def combined(a_hbm, b_hbm, op):
+    a = loaded(a_hbm)
+    nisa.tensor_tensor(dst=a, data1=a, data2=loaded(b_hbm), op=nl.not_equal if op == "not_equal" else OPS[op])
+    return stored(a)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_words_wrap(dtype):
+    a, b = random_bits((128, 8), dtype, 1), random_bits((128, 8), dtype, 2)
+    assert_same_bits(run(combined, a, b, "add"), a + b)
+    assert_same_bits(run(combined, a, b, "multiply"), a * b)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+def test_words_compare_exactly(dtype):
+    a = random_bits((128, 8), dtype)
+    b = a ^ np.array([0, 1, 2, 2**31] * 2, np.uint32).view(dtype)
+    for op in ("maximum", "minimum", "not_equal"):
+        assert_same_bits(run(combined, a, b, op), getattr(np, op)(a, b).astype(dtype))
+
+
+def test_float32_is_ieee():
+    a, b = (np.nan_to_num(random_bits((128, 64), np.float32, seed)) for seed in (1, 2))
+    a[:, 0], b[:, 0], a[:, 1], b[:, 1] = 1e-40, 3e-41, -0.0, -0.0
+    with np.errstate(all="ignore"):
+        assert_same_bits(run(combined, a, b, "add"), a + b)
+        assert_same_bits(run(combined, a, b, "multiply"), a * b)
+    assert run(combined, a, np.zeros_like(a), "not_equal")[0, :2].tolist() == [1, 0]
+
+
+@nki.jit
+def filled(x_hbm, value):
+    x = loaded(x_hbm)
+    nisa.memset(dst=x, value=value)
+    return stored(x)
+
+
+@pytest.mark.parametrize("value", [np.int32(2147483647), np.int32(16777217), np.float32(-0.0), np.float32("-inf")])
+def test_memset_is_exact(value):
+    assert_same_bits(run(filled, np.ones((128, 2), value.dtype), value.item()), np.full((128, 2), value))
+
+
+@nki.jit
+def repeated_column(x_hbm):
+    column = loaded(x_hbm).broadcast(1, 32)
+    y = nl.ndarray((128, 3, 32), dtype=column.dtype, buffer=nl.sbuf)
+    nisa.tensor_copy(dst=y[:, 0, :], src=column, engine=nisa.engine.vector)
+    nisa.nc_stream_shuffle(dst=y[:, 1, :], src=column, shuffle_mask=[1] * 32)
+    for first in range(0, 128, 32):
+        nisa.nc_transpose(dst=y[first : first + 32, 2, :], data=column[32:64], engine=nisa.engine.vector)
+    return stored(y)
+
+
+@pytest.mark.parametrize("dtype", [np.uint32, bfloat16, np.int8])
+def test_repeated_inputs(dtype):
+    x = random_bits((128, 1), dtype)
+    wanted = np.stack(np.broadcast_arrays(x, x[LANE // 32 * 32 + 1], x[32:64].T), axis=1)
+    assert_same_bits(run(repeated_column, x), wanted)
+
+
+@nki.jit
+def added_in_place(x_hbm):
+    x = loaded(x_hbm)
+    nisa.tensor_tensor(dst=x[:, 1:64:2], data1=x[:, 1:64:2], data2=x[:, 0:64:2], op=nl.add)
+    return stored(x)
+
+
+def test_interleaved_in_place():
+    x = np.arange(128 * 64, dtype=np.float32).reshape(128, 32, 2)
+    assert_same_bits(run(added_in_place, x.reshape(128, 64)), x.cumsum(axis=2).reshape(128, 64))
+
+
+@nki.jit
+def triangle_times(x_hbm):
+    matrix = nl.ndarray((128, 128), dtype=nl.float32, buffer=nl.sbuf)
+    nisa.memset(dst=matrix, value=1.0)
+    nisa.affine_select(
+        dst=matrix,
+        pattern=[[32, 4], [1, 32]],
+        channel_multiplier=-1,
+        on_true_tile=matrix,
+        on_false_value=0.0,
+        cmp_op=nl.greater_equal,
+    )
+    x = loaded(x_hbm)
+    sums = nl.ndarray(x.shape, dtype=nl.float32, buffer=nl.psum)
+    nisa.nc_matmul(dst=sums, stationary=matrix, moving=x, is_stationary_onezero=True, accumulate=False)
+    nisa.tensor_copy(dst=x, src=sums, engine=nisa.engine.vector)
+    return stored(x)
+
+
+def test_ones_matmul_is_accurate():
+    x = np.random.default_rng(0).standard_normal((128, 64))
+    error = np.abs(run(triangle_times, x.astype(np.float32)) - x.astype(np.float32).astype(np.float64).cumsum(axis=0))
+    assert (error <= (LANE[:, None] + 1) * 2.0**-23 * np.abs(x).cumsum(axis=0)).all()
+
+
+@nki.jit
+def searched_twice(x_hbm):
+    x = loaded(x_hbm)
+    values = nl.ndarray((128, 8), dtype=nl.float32, buffer=nl.sbuf)
+    places = nl.ndarray((128, 8), dtype=nl.uint32, buffer=nl.sbuf)
+    nisa.max8(dst=values, src=x)
+    nisa.nc_find_index8(dst=places, data=x, vals=values)
+    nisa.nc_match_replace8(dst=x, data=x, vals=values, imm=float("inf"))
+    return stored(places), stored(x)
+
+
+def test_top8_takes_infinities():
+    row = np.array([-np.inf] * 7 + [np.inf, 2, 2], np.float32)
+    places, struck = run(searched_twice, np.tile(row, (128, 1)))
+    assert places[77].tolist() == [7, 8, 9, 0, 1, 2, 3, 4]
+    assert np.flatnonzero(struck[77] != np.inf).tolist() == [5, 6]
+
+
+@nki.jit
+def scaled_into_words(flags_hbm, weights_hbm):
+    flags = loaded(flags_hbm)
+    nisa.tensor_scalar(dst=flags, data=flags, op0=nl.multiply, operand0=loaded(weights_hbm), engine=nisa.engine.vector)
+    return stored(flags)
+
+
+def test_top_bit_converts():
+    bits = (2 ** (LANE % 32)).astype(np.uint32).reshape(-1, 1)
+    assert_same_bits(run(scaled_into_words, np.ones_like(bits), bits.astype(np.float32)), bits)
+
+
+@nki.jit
+def row_by_dma(row_hbm):
+    rows = nl.ndarray((100, row_hbm.shape[1]), dtype=row_hbm.dtype, buffer=nl.sbuf)
+    nisa.dma_copy(dst=rows, src=row_hbm.broadcast(0, 100))
+    return stored(rows)
+
+
+def test_dma_repeats_a_row():
+    row = random_bits((1, 9), np.int32)
+    assert_same_bits(run(row_by_dma, row), np.repeat(row, 100, axis=0))
+
+
+@nki.jit
+def described(x_hbm):
+    x = loaded(x_hbm)
+    view = x[64:96, 3:5]
+    assert isinstance(view, nl.NkiTensor) and not isinstance(3, nl.NkiTensor), f"a view is {view!r}"
+    nisa.memset(dst=x, value=view.offset // view.strides[0])
+    return stored(x)
+
+
+def test_views_describe_themselves():
+    assert (run(described, np.zeros((128, 7), np.int32)) == 64).all()
+
+
+@nki.jit
+def loaded_and_added(x_hbm):
+    row = nl.load(x_hbm[1, :])
+    return stored(row + row)
+
+
+def test_row_load_and_plus():
+    assert run(loaded_and_added, np.array([[0, 0, 0], [1, 2, 3]], np.float32)).tolist() == [[2, 4, 6]]

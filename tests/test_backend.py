@@ -1,0 +1,91 @@
+"""The choice of backend, each time in a fresh interpreter."""
+
+import importlib.metadata
+
+import pytest
+
+from tests.device_code import ROOT
+from tests.standins import install, python
+
+pytestmark = [
+    pytest.mark.embedded,
+    pytest.mark.skipif(any(importlib.metadata.distributions(name="nki")), reason="a real nki hides the stand-ins"),
+]
+REPORT = "import nkilib_ext, nki.isa, nki.language, nki.typing; print(nkilib_ext.backend_name(), nki.__name__)"
+EMBEDDED, SDK = "embedded nkilib_ext.sim.nki", "sdk nki"
+
+
+@pytest.mark.parametrize(
+    ("kind", "version", "forced", "wanted"),
+    [
+        (None, None, "", EMBEDDED),
+        ("placeholder", "0.0.1", "", EMBEDDED),
+        ("folder", None, "", EMBEDDED),
+        ("sdk", "0.5.0+123.abc", "", SDK),
+        ("sdk", "0.10.0", "sdk", SDK),
+        ("sdk", None, "", SDK),
+        ("sdk", "0.6.0", "embedded", EMBEDDED),
+        ("broken", "0.6.0", "embedded", EMBEDDED),
+    ],
+)
+def test_the_choice(tmp_path, kind, version, forced, wanted):
+    install(tmp_path, kind, version)
+    result = python(tmp_path, "-c", REPORT, NKILIB_EXT_BACKEND=forced)
+    assert result.stdout.strip() == wanted, result.stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "version", "forced", "message"),
+    [
+        ("sdk", "0.4.0", "", "nki 0.4.0 is too old"),
+        ("legacy", None, "", "only neuronxcc.nki"),
+        ("broken", "0.6.0", "", "fails to import (ModuleNotFoundError"),
+        ("placeholder", "0.0.1", "sdk", "AWS's nki is not installed"),
+        (None, None, "cpu", "must be sdk or embedded, got 'cpu'"),
+    ],
+)
+def test_no_quiet_fallback(tmp_path, kind, version, forced, message):
+    install(tmp_path, kind, version)
+    result = python(tmp_path, "-c", REPORT, NKILIB_EXT_BACKEND=forced)
+    assert message in result.stderr.splitlines()[-1]
+
+
+def test_on_the_sdk_the_target_is_passed_on_and_our_extras_say_how_to_switch(tmp_path):
+    install(tmp_path, "sdk", "0.6.0")
+    script = """
+import os, nkilib_ext as nx
+version = lambda: nx.nisa.get_nc_version().name
+print(nx.simulate(version, "trn3")(), nx.simulate_kernel(version), "NEURON_PLATFORM_TARGET_OVERRIDE" in os.environ)
+for attempt in (lambda: nx.profile(version), lambda: nx.simulate(version, hostile=True)):
+    try: attempt()
+    except RuntimeError as error: print(error)
+"""
+    targets, *errors = python(tmp_path, "-c", script).stdout.splitlines()
+    assert targets == "gen4 gen3 False"
+    assert ["NKILIB_EXT_BACKEND=embedded" in error for error in errors] == [True, True]
+
+
+def run_pytest(folder, backend, **variables):
+    chosen = [ROOT / "tests/test_assumptions.py", ROOT / "tests/primitives/test_misuse.py", ROOT / "tests/kernels"]
+    options = ["-q", "-p", "no:cacheprovider", f"--backend={backend}", "-k", "assumptions or misuse or rope"]
+    return python(folder, "-m", "pytest", *options, *chosen, **variables)
+
+
+@pytest.mark.parametrize("backend", ["sdk", "device"])
+def test_the_suite_runs_on_another_backend(tmp_path, backend):
+    install(tmp_path, "sdk", "0.6.0")
+    result = run_pytest(tmp_path, backend, STANDIN_DEVICE="1" * (backend == "device"))
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert "passed" in result.stdout
+    assert "skipped" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("kind", "backend", "variables"),
+    [(None, "sdk", {}), (None, "device", {}), ("sdk", "device", {}), ("sdk", "device", {"NKI_SIMULATOR": "1"})],
+)
+def test_the_suite_fails_if_its_backend_is_missing(tmp_path, kind, backend, variables):
+    install(tmp_path, kind)
+    result = run_pytest(tmp_path, backend, **variables)
+    assert result.returncode != 0
+    assert f"--backend={backend} is not available" in result.stderr
