@@ -1,4 +1,4 @@
-"""Stand-ins for AWS's packages, for subprocesses. They show that our side of each path works, and nothing about AWS's."""
+"""Stand-ins for AWS's packages, for subprocesses. They test our side of each path, and nothing of AWS's."""
 
 import os
 import shutil

@@ -102,7 +102,7 @@ def test_every_primitive_has_a_misuse_above():
 
 @pytest.mark.parametrize("bits", [-1, 2**32, 1.0, (1, 2)])
 def test_lane_mask_takes_32_bits(bits):
-    with pytest.raises(AssertionError, match="^lane_mask: bits must be"):
+    with pytest.raises(AssertionError, match=r"^lane_mask: bits must be"):
         nx.lane_mask(bits)
 
 

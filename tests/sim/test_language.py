@@ -1,0 +1,99 @@
+"""Views and the functions of nki.language, against NumPy."""
+
+import numpy as np
+import pytest
+
+from nkilib_ext import nisa, nl, simulate
+from nkilib_ext.cli.calls import stored
+from tests.running import assert_same_bits, bfloat16
+
+pytestmark = pytest.mark.embedded
+X = np.arange(4 * 6 * 8, dtype=np.int32).reshape(4, 6, 8)
+VIEWS = [
+    (lambda t: t[1:3, 2:, ::3], X[1:3, 2:, ::3]),
+    (lambda t: t[..., -1], X[..., -1]),
+    (lambda t: t[2], X[2:3]),
+    (lambda t: t[:, nl.ds(1, 2)][:, 1, 4:][:, 1:3], X[:, 2, 5:7]),
+    (lambda t: t.slice(2, 1, 8, 2).select(1, 5), X[:, 5, 1::2]),
+    (lambda t: t.permute((0, 2, 1)), X.transpose(0, 2, 1)),
+    (lambda t: t[:, 2:3].broadcast(1, 5), X[:, [2] * 5]),
+    (lambda t: t[:, 2:3].squeeze_dim(1).expand_dim(2), X[:, 2, :, None]),
+    (lambda t: t.reshape((4, 3, 16)), X.reshape(4, 3, 16)),
+    (lambda t: t[:, :, 2:].reshape_dim(2, (2, -1)), X[:, :, 2:].reshape(4, 6, 2, 3)),
+    (lambda t: t[:, 1:3].flatten_dims(1, 2), X[:, 1:3].reshape(4, 16)),
+    (lambda t: t.rearrange(("p", ("a", "b"), "c"), ("p", "a", ("b", "c")), {"a": 2}), X.reshape(4, 2, 24)),
+    (lambda t: t[:, :, 2:4].view(nl.uint8), X[:, :, 2:4].copy().view(np.uint8)),
+    (lambda t: t.view(nl.uint16)[:, 0, 2:6].view(nl.int32), X[:, 0, 1:3]),
+    (lambda t: t.ap([[48, 2], [0, 2], [9, 3]], offset=49), np.stack([X[1:3].reshape(2, 48)[:, 1:20:9]] * 2, axis=1)),
+    (lambda t: t[1:, 1:].ap([[96, 3], [2, 4]], dtype=nl.int16), X[1:, 1, :4].astype(np.int16)),
+]
+
+
+@pytest.mark.parametrize(("view", "wanted"), VIEWS)
+def test_a_view_shows_what_numpy_would(view, wanted):
+    assert_same_bits(simulate(lambda x: stored(view(nl.load(x))))(X), wanted.copy())
+
+
+def test_a_view_writes_through_and_describes_itself():
+    def kernel(x):
+        tile = nl.load(x)
+        view = tile.permute((0, 2, 1))[:, 3:5]
+        view[...] = 0
+        tile[:, 0, :] = tile[:, 5, :]
+        return stored(tile), (view.shape, view.strides, view.offset, view.get_pattern()[1], view.is_contiguous())
+
+    got, facts = simulate(kernel)(X)
+    wanted = X * ~np.isin(np.arange(8), (3, 4))
+    assert_same_bits(got, wanted[:, [5, 1, 2, 3, 4, 5]])
+    assert facts == ((4, 2, 6), (48, 1, 8), 3, [1, 2], False)
+
+
+A = np.array([[-2.5, -0.25, 0, 0.75], [1.5, 3, 2.5, -1]], np.float32)
+B = A[::-1] + np.float32(4)
+FUNCTIONS = [
+    (lambda a, b: nl.subtract(1.0, a), 1 - A),
+    (lambda a, b: nl.subtract(b[:, :1], a), B[:, :1] - A),
+    (lambda a, b: nl.divide(a, b), A / B),
+    (lambda a, b: nl.divide(a, 4), A / 4),
+    (lambda a, b: nl.where(nl.greater(a, 0.0), a, b), np.where(A > 0, A, B)),
+    (lambda a, b: nl.logical_not(a), A == 0),
+    (lambda a, b: nl.invert(nl.copy(b, nl.int16)), ~np.rint(B).astype(np.int16)),
+    *(
+        (lambda a, b, name=name: getattr(nl, name)(a), getattr(np, name)(A))
+        for name in ("floor", "ceil", "trunc", "cos", "tan", "negative", "exp")
+    ),
+    *(
+        (lambda a, b, name=name: getattr(nl, name)(b, 1), getattr(np, name)(B, 1, keepdims=True))
+        for name in ("sum", "prod", "max", "min", "mean")
+    ),
+    (lambda a, b: nl.floor(nl.multiply(a, 2.0**40)), A * 2.0**40),
+    (lambda a, b: nl.full((2, 4), 3, nl.bfloat16), np.full((2, 4), 3)),
+    (lambda a, b: nl.add(nl.ones(a.shape, a.dtype), nl.zeros_like(a)), np.ones((2, 4))),
+    (lambda a, b: nl.shared_identity_matrix(3, nl.float32), np.eye(3)),
+    (lambda a, b: nl.load(nl.shared_constant(B.T)), B.T),
+]
+
+
+@pytest.mark.parametrize(("function", "wanted"), FUNCTIONS)
+def test_a_function_gives_what_numpy_would(function, wanted):
+    got = simulate(lambda a, b: stored(function(nl.load(a), nl.load(b))))(A, B)
+    np.testing.assert_allclose(got.astype(np.float64), wanted, rtol=1e-5, atol=1e-6)
+
+
+def test_results_take_the_wider_dtype_unless_told():
+    def kernel(a, b):
+        a, b = nl.load(a), nl.load(b)
+        return nl.add(a, b).dtype, nl.add(a, 1.0).dtype, nl.add(a, b, nl.float16).dtype
+
+    assert simulate(kernel)(A.astype(bfloat16), B) == (nl.float32, nl.bfloat16, nl.float16)
+
+
+def test_trace_time_helpers():
+    class Options(nl.NKIObject):
+        pass
+
+    assert Options(size=3).size == 3
+    assert [list(each(1, 7, 2)) for each in (nl.affine_range, nl.sequential_range, nl.static_range)] == [[1, 3, 5]] * 3
+    assert (nl.tile_size.pmax, nl.tile_size.gemm_moving_fmax, nl.tile_size.sbuf_fmax_bytes) == (128, 512, 212_984)
+    assert simulate(lambda: (nl.program_ndim(), nl.num_programs(), nl.program_id()))() == (0, 1, 0)
+    assert (nisa.vector_engine, nisa.dge_mode.hwdge.value) == (nisa.engine.vector, 2)
