@@ -58,6 +58,10 @@ def _chain(x: nl.NkiTensor, instructions: int) -> nl.NkiTensor:
     return y
 
 
+def _printed_profile(x: Any, instructions: int) -> str:
+    return str(profile(_chain)(x, instructions)[1])
+
+
 def simulator_table() -> Table:
     small, large = np.ones((128, 8), np.float32), np.ones((128, 4096), np.float32)
     rows = []
@@ -68,7 +72,7 @@ def simulator_table() -> Table:
         )
         rows.append([f"`{name}`, 128 x 8", "50 us", f"{microseconds:.0f} us", verdict(microseconds <= 50)])
         rows.append([f"`{name}`, 128 x 4096, over NumPy", "3x", f"{ratio:.1f}x", verdict(ratio <= 3)])
-    short, long = (functools.partial(profile(_chain), small, count) for count in (2_000, 20_000))
+    short, long = (functools.partial(_printed_profile, small, count) for count in (2_000, 20_000))
     profiled = _seconds(long, repeat=3)
     for label, limit, ratio in (
         (

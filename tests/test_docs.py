@@ -1,0 +1,118 @@
+"""The manual is held to the code: its examples run, its generated parts are fresh, and its links lead somewhere."""
+
+import ast
+import doctest
+import inspect
+import re
+
+import numpy as np
+import pytest
+
+import nkilib_ext
+from benchmarks.primitives import family_tables, headline_table, ones_matmul_table
+from benchmarks.tables import PAGES, with_tables
+from benchmarks.whole_kernels import kernel_table
+from docs.generate import SECTIONS, generated
+from nkilib_ext import KEEP, nisa, nl
+from nkilib_ext.cli.calls import Call
+from nkilib_ext.cli.expectations import PRIMITIVES
+from tests.device_code import ROOT, definitions, faults
+from tests.running import check
+from tests.standins import python
+
+pytestmark = pytest.mark.embedded
+MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    """Each block in that language, and the output shown in a text block right after it."""
+    return re.findall(rf"```{language}\n(.*?)```(?:\n\n```text\n(.*?)```)?", page.read_text(), re.DOTALL)
+
+
+def lines(text):
+    return [line.rstrip() for line in text.splitlines()]
+
+
+@pytest.mark.parametrize("page", [page for page in MANUAL if blocks(page, "python")], ids=lambda page: page.name)
+def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    namespace = {}
+    for source, shown in blocks(page, "python"):
+        exec(compile(source, page.name, "exec"), namespace)
+        printed = capsys.readouterr().out
+        assert lines(shown) in ([], lines(printed))
+        assert [fault for definition in definitions(source) for fault in faults(definition)] == []
+
+
+@pytest.mark.parametrize("session", [session for page in MANUAL for session, _ in blocks(page, "console")])
+def test_commands_run(session, tmp_path):
+    command, *shown = lines(session)
+    words = command.replace("$ nkilib-ext", "-m nkilib_ext.cli").removeprefix("$ python").split()
+    result = python(tmp_path, *words, NKILIB_EXT_BACKEND="embedded")
+    assert result.returncode == 0, result.stderr
+    assert shown in ([], lines(result.stdout))
+
+
+def test_the_api_reference_and_the_pictures_are_fresh():
+    assert [path.name for path, text in generated().items() if path.read_text() != text] == [], "run `make docs`"
+    documented = set(" ".join(SECTIONS.values()).split())
+    assert documented == {name for name in nkilib_ext.__all__ if callable(getattr(nkilib_ext, name))}
+
+
+def test_the_modelled_figures_are_fresh():
+    tables = [*family_tables(), ones_matmul_table(), headline_table(), kernel_table()]
+    for page in PAGES:
+        assert with_tables(page.read_text(), tables) == page.read_text(), "run `make bench`"
+    assert all(any(table.markdown() in page.read_text() for page in PAGES) for table in tables)
+
+
+def test_links_lead_to_files_and_headings():
+    for page in MANUAL:
+        for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            text = (page.parent / path if path else page).read_text()
+            headings = [heading.lower().replace(" ", "-") for heading in re.findall(r"^#+ (.*)", text, re.MULTILINE)]
+            assert anchor in ("", *headings), f"{page.name}: {path}#{anchor}"
+
+
+def test_each_listed_assumption_has_its_test():
+    listed = re.findall(
+        r"^\| `(\w+)` \|", (ROOT / "docs/verification.md").read_text().split("## Hardware")[1], re.MULTILINE
+    )
+    module = ast.parse((ROOT / "tests/test_assumptions.py").read_text())
+    tests = [node.name for node in module.body if getattr(node, "name", "").startswith("test_")]
+    assert tests == [f"test_{name}" for name in listed]
+
+
+def test_the_list_of_modelled_instructions_is_whole():
+    row = re.search(r"^\| `nki.isa` \|(.*)", (ROOT / "docs/simulator.md").read_text(), re.MULTILINE)[1]
+    assert set(re.findall(r"`(\w+)`", row)) == {
+        name for name in nisa.__all__ if inspect.isfunction(getattr(nisa, name))
+    }
+
+
+@pytest.mark.parametrize("name", [name for name in PRIMITIVES if "    lane  " in getattr(nkilib_ext, name).__doc__])
+def test_a_docstrings_picture_is_what_the_primitive_does(name):
+    picture = re.search(r"^ +lane  .*?\n\n", getattr(nkilib_ext, name).__doc__ + "\n\n", re.DOTALL | re.MULTILINE)[0]
+    heading, *rows = (re.split(r" {2,}", line.strip()) for line in picture.strip().splitlines())
+    options = eval(f"dict({''.join(heading[2:])})", {"KEEP": KEEP, "nl": nl})
+    if "op" in options:
+        options["op"] = options["op"].__name__
+    src, *wanted = ([cell for cell in row[1].split() if cell != "|"] for row in rows)
+    column = np.array([int(cell, 36) if cell.isalpha() else int(cell) for cell in src], np.int32).reshape(-1, 1)
+    results = check(Call(name, **options), column)
+    for got, cells in zip(results if len(wanted) > 1 else [results], wanted, strict=True):
+        shown = [
+            int(cell, 36 if cell.isalpha() else 10) if cell != "." else value
+            for cell, value in zip(cells, got[:, 0], strict=True)
+        ]
+        assert got[:, 0].tolist() == shown
+
+
+def test_docstring_examples():
+    assert doctest.testmod(inspect.getmodule(nkilib_ext.lane_mask)) == (0, 2)
+
+
+def test_the_demo(tmp_path):
+    result = python(tmp_path, "-m", "benchmarks.demo", NKILIB_EXT_BACKEND="embedded")
+    ours, by_hand = (float(line.split()[-4]) for line in result.stdout.splitlines()[-2:])
+    assert 2 * ours < by_hand
