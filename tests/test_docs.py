@@ -90,9 +90,9 @@ def test_the_list_of_modelled_instructions_is_whole():
     }
 
 
-@pytest.mark.parametrize("name", [name for name in PRIMITIVES if "    lane  " in getattr(nkilib_ext, name).__doc__])
+@pytest.mark.parametrize("name", [name for name in PRIMITIVES if "lane  " in getattr(nkilib_ext, name).__doc__])
 def test_a_docstrings_picture_is_what_the_primitive_does(name):
-    picture = re.search(r"^ +lane  .*?\n\n", getattr(nkilib_ext, name).__doc__ + "\n\n", re.DOTALL | re.MULTILINE)[0]
+    picture = re.search(r"^ *lane  .*?\n\n", getattr(nkilib_ext, name).__doc__ + "\n\n", re.DOTALL | re.MULTILINE)[0]
     heading, *rows = (re.split(r" {2,}", line.strip()) for line in picture.strip().splitlines())
     options = eval(f"dict({''.join(heading[2:])})", {"KEEP": KEEP, "nl": nl})
     if "op" in options:
