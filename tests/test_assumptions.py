@@ -47,6 +47,19 @@ def test_fast_copy_keeps_bits():
 
 
 @nki.jit
+def copied_where(x_hbm, old_hbm, flags_hbm):
+    y = loaded(old_hbm)
+    nisa.tensor_copy_predicated(dst=y, src=loaded(x_hbm), predicate=loaded(flags_hbm))
+    return stored(y)
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float32, np.float16])
+def test_select_keeps_bits(dtype):
+    x, old, flags = (random_bits((128, 256), each, seed) for seed, each in enumerate((dtype, dtype, np.uint8)))
+    assert_same_bits(run(copied_where, x, old, flags & 1), np.where(flags & 1, x, old))
+
+
+@nki.jit
 def shuffled_between(x_hbm, dst_start, src_start, lanes, mask):
     x = loaded(x_hbm)
     dst = x[dst_start : dst_start + lanes]
@@ -165,6 +178,22 @@ def test_ones_matmul_is_accurate():
 
 
 @nki.jit
+def two_sums_in_a_bank(ones_hbm):
+    ones = loaded(ones_hbm)
+    bank = nl.ndarray((128, 256), dtype=nl.float32, buffer=nl.psum)
+    nisa.nc_matmul(dst=bank[:, 0:128], stationary=ones, moving=ones, accumulate=False)
+    nisa.nc_matmul(dst=bank[:, 128:256], stationary=ones, moving=ones, accumulate=False)
+    nisa.nc_matmul(dst=bank[:, 0:128], stationary=ones, moving=ones, accumulate=True)
+    y = nl.ndarray(bank.shape, dtype=nl.float32, buffer=nl.sbuf)
+    nisa.tensor_copy(dst=y, src=bank, engine=nisa.engine.vector)
+    return stored(y)
+
+
+def test_matmul_spares_its_bank():
+    assert run(two_sums_in_a_bank, np.ones((128, 128), np.float32))[5].tolist() == [256] * 128 + [128] * 128
+
+
+@nki.jit
 def searched_twice(x_hbm):
     x = loaded(x_hbm)
     values = nl.ndarray((128, 8), dtype=nl.float32, buffer=nl.sbuf)
@@ -172,6 +201,8 @@ def searched_twice(x_hbm):
     nisa.max8(dst=values, src=x)
     nisa.nc_find_index8(dst=places, data=x, vals=values)
     nisa.nc_match_replace8(dst=x, data=x, vals=values, imm=float("inf"))
+    unwanted = nl.ndarray((128, 8), dtype=nl.uint32, buffer=nl.sbuf)
+    nisa.nc_find_index8(dst=unwanted, data=x, vals=values)  # most are gone by now
     return stored(places), stored(x)
 
 
@@ -217,6 +248,20 @@ def described(x_hbm):
 
 def test_views_describe_themselves():
     assert (run(described, np.zeros((128, 7), np.int32)) == 64).all()
+
+
+@nki.jit
+def parsed(x_hbm, width):
+    x = loaded(x_hbm)
+    lanes = [6 ^ 3, 6 & 3, 6 >> 1]
+    kinds = isinstance(lanes, list) and isinstance(0.5, float) and not isinstance(1, bool)
+    operators = nl.add in (nl.multiply, nl.add) and nl.add != nl.maximum
+    nisa.memset(dst=x, value=int(kinds and operators and width is None and lanes == [5, 2, 3]))
+    return stored(x)
+
+
+def test_parser_accepts():
+    assert run(parsed, np.zeros((128, 1), np.int32), None).all()
 
 
 @nki.jit

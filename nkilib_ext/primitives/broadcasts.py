@@ -20,7 +20,7 @@ from .groups import Groups, make_groups
 from .router import route, route_apart
 from .scratch import reserve, words_for
 from .tensor_engine import band, matrix_scratch, multiply, transpose_into, transposed_dtype
-from .tiles import columns, pieces
+from .tiles import columns, pieces, starts_on_lane_zero
 from .types import Alloc, Tile
 
 _LOAD_BYTES = 16 * 1024
@@ -160,7 +160,7 @@ def broadcast_column(
     dtype = transposed_dtype(src.dtype)
     scratch = reserve(alloc, 1, dtype)
     column = src
-    if src.dtype != dtype or nl.is_psum(src.buffer):
+    if src.dtype != dtype or not starts_on_lane_zero(src):
         column = scratch.take(1, dtype)[0 : src.shape[0]]
         copy(column, src)
     transpose_into(dst, column.broadcast(1, dst.shape[0]), scratch.bank(0))

@@ -16,16 +16,16 @@ from .types import LANES, Tile, legal_starts
 def is_whole(value: Any) -> bool:
     if isinstance(value, int):
         return not isinstance(value, bool)
-    return _is_numpy(value, "np.int") or _is_numpy(value, "np.uint")
+    return _is_numpy(value, "numpy.int") or _is_numpy(value, "numpy.uint")
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, float) or is_whole(value) or _is_numpy(value, "np.float")
+    return isinstance(value, float) or is_whole(value) or _is_numpy(value, "numpy.float")
 
 
 def _is_numpy(value: Any, prefix: str) -> bool:
     """Device code cannot import NumPy, yet its scalars are what a host program often has at hand."""
-    return not is_sequence(value) and prefix in f"{value!r}"
+    return not is_sequence(value) and prefix in f"{value.__class__}"
 
 
 def is_sequence(value: Any) -> bool:

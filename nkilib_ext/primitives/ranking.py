@@ -8,7 +8,7 @@ import nki.language as nl
 from .copies import copy, fill, transpose
 from .scratch import Scratch, reserve
 from .tensor_engine import transpose_into
-from .tiles import columns, pieces
+from .tiles import columns, pieces, starts_on_lane_zero
 from .types import LANES, Alloc, Op, Tile, round_up
 
 _FOUND = 8  # by each search
@@ -51,7 +51,8 @@ def _rows(src: Tile, negate: bool, block: int, scratch: Scratch) -> Tile:
     lanes = src.shape[0]
     count = columns(src)
     values = src
-    if src.dtype != nl.float32 or len(src.shape) > 2 or nl.is_psum(src.buffer) or negate:
+    in_reach = len(src.shape) == 2 if scratch.psum is None else starts_on_lane_zero(src)
+    if src.dtype != nl.float32 or not in_reach or negate:
         values = scratch.take(count, nl.float32)[0:lanes]
         nisa.tensor_scalar(
             dst=values, data=src, op0=nl.multiply, operand0=-1.0 if negate else 1.0, engine=nisa.engine.vector

@@ -41,7 +41,10 @@ def lands_in(dst: Tile, dtype: str) -> bool:
 
 
 def transpose_into(dst: Tile, src: Tile, psum: Tile) -> None:
-    """Transpose up to 128 x 128 from SBUF into dst, through ``psum`` unless dst can take it directly."""
+    """Transpose up to 128 x 128 into dst, through ``psum`` unless dst can take it directly.
+
+    It is a matmul with an identity, so src must start on lane 0, as that does.
+    """
     if lands_in(dst, psum.dtype):
         nisa.nc_transpose(dst=dst, data=src, engine=nisa.engine.tensor)
     else:
@@ -145,7 +148,7 @@ def extreme(dst: Tile, src: Tile, groups: Groups, operator: Operator, everywhere
     results = scratch.take(words, operator.dtype)
     target = dst if len(dst.shape) == 2 else scratch.take(count, dst.dtype)[0 : dst.shape[0]]
     values = src
-    if groups.is_masked() or src.dtype != operator.dtype or len(src.shape) > 2 or nl.is_psum(src.buffer):
+    if groups.is_masked() or src.dtype != operator.dtype or not starts_on_lane_zero(src):
         values = load(loaded, spare, src, groups.active, groups.lanes, _transposable(operator))[0 : groups.lanes]
 
     # Each stage runs over all blocks of 128 columns before the next, so that the engines overlap.
@@ -190,12 +193,12 @@ def _reduce_groups(dst: Tile, rows: Tile, groups: Groups, operator: Operator) ->
 
 
 def _repeated(results: Tile, groups: Groups, spare: Tile) -> Tile:
-    """Each group's result once for each of its lanes: a view, unless the last group is short."""
+    """Each group's result once for each of its lanes, on the one free axis that AWS's kernels give a transpose."""
+    if groups.count == 1:
+        return results.broadcast(1, groups.lanes)
     whole = groups.lanes // groups.width
-    view = results[:, 0:whole].expand_dim(2).broadcast(2, groups.width)
-    if whole == groups.count:
-        return view
     split = whole * groups.width
-    copy(spare[:, 0:split], view)
-    copy(spare[:, split : groups.lanes], results[:, whole:].broadcast(1, groups.lanes - split))
+    copy(spare[:, 0:split], results[:, 0:whole].expand_dim(2).broadcast(2, groups.width))
+    if whole < groups.count:
+        copy(spare[:, split : groups.lanes], results[:, whole:].broadcast(1, groups.lanes - split))
     return spare[:, 0 : groups.lanes]

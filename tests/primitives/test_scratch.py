@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from nkilib_ext import nl, profile
-from nkilib_ext.cli.calls import Call, issue
+from nkilib_ext.cli.calls import Call, call_primitive, issue
 from nkilib_ext.cli.pricing import blank_dst
 from nkilib_ext.sim.dtypes import SIZE, STORAGE
+from nkilib_ext.sim.launch import launch
 
 pytestmark = pytest.mark.embedded
 KIB = 1024
@@ -63,6 +64,14 @@ def test_scratch_is_bounded_and_asked_for_equally_often_at_any_width(call, bound
         assert ("tensor" in engines) == (call.engine == "tensor")
         assert "dma" not in engines
     assert len(counts) == 1
+
+
+@pytest.mark.parametrize("name", ["all_reduce", "topk", "broadcast_column"])
+def test_the_tensor_engine_reads_only_rows_that_start_on_lane_zero(name):
+    call, src = Call(name, "tensor", "maximum", width=4), np.zeros((20, 1), np.float32)
+    trace = launch(call_primitive, (src, blank_dst(call, src), call), {}, hostile=True, record=True)[1]
+    operands = [each.inputs[0] for each in trace.instructions if each.engine == "tensor"]
+    assert {(operand.start_lane, len(operand.shape)) for operand in operands} == {(0, 1)}
 
 
 def test_top_k_of_words_is_bounded_too():
