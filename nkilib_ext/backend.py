@@ -68,6 +68,7 @@ def _choose() -> str:
     sys.modules["nki"] = embedded
     for name in ("isa", "language", "typing", "collectives"):
         sys.modules[f"nki.{name}"] = getattr(embedded, name)
+    sys.modules["nki.isa.constants"] = embedded.isa  # where AWS's library imports the enums from
     return "embedded"
 
 

@@ -3,7 +3,6 @@
 import math
 
 from ..sim.dtypes import SIZE
-from ..sim.layout import merged_axes
 from ..sim.targets import LANES, Target
 from ..sim.trace import Instruction, MemoryRegion, Region
 
@@ -15,11 +14,16 @@ def _in_psum(*regions: Region) -> int:
     return sum(region.allocation.buffer is MemoryRegion.psum for region in regions)
 
 
+def _innermost_stride(region: Region) -> int:
+    """In bytes."""
+    for size, stride in zip(reversed(region.shape), reversed(region.strides), strict=True):
+        if size > 1:
+            return stride
+    return SIZE[region.dtype]
+
+
 def _contiguous(*regions: Region) -> bool:
-    return all(
-        [stride for _, stride in merged_axes(region.shape, region.strides)] in ([], [SIZE[region.dtype]])
-        for region in regions
-    )
+    return all(_innermost_stride(region) == SIZE[region.dtype] for region in regions)
 
 
 def _all_of(dtypes: tuple[str, ...], *regions: Region) -> bool:
@@ -91,6 +95,8 @@ def cycles(instruction: Instruction, generation: int) -> float | None:
     rate = _rate(instruction, generation)
     if rate is None:
         return None
+    if generation == 2 and any(abs(_innermost_stride(each)) > 16 for each in instruction.inputs + instruction.outputs):
+        rate *= 2  # Trn1's memories stream at half their rate
     streamed = (instruction.inputs or instruction.outputs)[0].elements
     reads_out_sums = instruction.name == "activation" and len(instruction.outputs) > 1
     return max(MIN_CYCLES, rate * streamed) + MIN_CYCLES * reads_out_sums

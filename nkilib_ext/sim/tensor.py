@@ -1,5 +1,6 @@
 """``NkiTensor``: a strided view of a tensor's bytes, with the view methods of NKI 0.5."""
 
+import inspect
 import math
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -15,13 +16,21 @@ AxisNames = tuple[str | tuple[str, ...], ...]
 
 
 class NKIObject:
-    """Base class of the objects that kernels may build and pass around."""
+    """Base class of the objects that kernels may build and pass around. Each is a dataclass, decorated or not."""
 
     __slots__ = ()
 
-    def __init__(self, **kwargs: Any) -> None:
-        for name, value in kwargs.items():
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        fields = list({name: None for kind in reversed(type(self).__mro__) for name in inspect.get_annotations(kind)})
+        if len(args) > len(fields):
+            raise TypeError(f"{type(self).__name__} has {len(fields)} field(s), but was given {len(args)}")
+        defaults = {name: getattr(type(self), name, None) for name in fields}
+        for name, value in (defaults | dict(zip(fields, args, strict=False)) | kwargs).items():
             setattr(self, name, value)
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        """For subclasses to finish themselves in."""
 
 
 def _no_operator(symbol: str) -> Callable[..., Any]:

@@ -13,7 +13,7 @@ from tests.device_code import KERNELS, LIBRARY, OTHERS, definitions
 pytestmark = pytest.mark.embedded
 MODULES = {"nki": (nki, ""), "nisa": (nisa, "isa/"), "nl": (nl, "language/")}
 RELEASES = {"0.5": "v2.31.1", "0.6": "v2.32.0"}
-NOT_IN_STUBS = {"collectives", "isa", "language", "typing", "simulate_kernel"}  # submodules, and the old spelling
+NOT_IN_STUBS = {"collectives", "isa", "language", "typing", "simulate_kernel", "dtype"}  # submodules and older names
 
 
 def members(body):

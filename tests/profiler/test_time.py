@@ -27,6 +27,8 @@ def report_of(kernel, *args, target="trn2"):
         (lambda: nisa.tensor_copy(t(BF16), t(F16)), 512, 128),
         (lambda: nisa.tensor_copy(t(nl.int16), t(nl.int16)), 512, 512),
         (lambda: nisa.tensor_copy(t(BF16)[:, ::2], t(BF16)[:, :256]), 256, 128),
+        (lambda: nisa.tensor_copy(t(BF16), t(BF16, shape=(128, 2, 300))[:, :, :256]), 512, 128),
+        (lambda: nisa.tensor_copy(t(), t(shape=(128, 4096))[:, ::8]), 1024, 512),
         (lambda: nisa.tensor_scalar(t(BF16), t(BF16, PSUM), nl.add, 1.0), 512, 256),
         (lambda: nisa.tensor_tensor(t(), t(), t(), nl.add), 1024, 1024),
         (lambda: nisa.tensor_tensor(t(), t(), t(F32, PSUM), nl.add), 512, 512),

@@ -77,6 +77,7 @@ def test_bitwise_operators_work_on_raw_bits():
     x = ints("i4", -16, 16777217)
     assert apply(nisa.tensor_scalar, x, x, nl.right_shift, 4) == [[0x0FFFFFFF, 0x100000]]
     assert apply(nisa.tensor_scalar, x, x, nl.bitwise_and, 0xFF, op1=nl.left_shift, operand1=1) == [[0x1E0, 2]]
+    assert apply(nisa.tensor_scalar, x, x, nl.invert, None) == [[15, -16777218]]
     assert apply(nisa.tensor_tensor, x, x, ints("i4", -1, 1), nl.bitwise_xor) == [[15, 16777216]]
 
 
@@ -157,9 +158,20 @@ def test_activation_functions_and_their_slopes(name):
     assert apply(nisa.activation, f(0), getattr(nl, name), f(0.25), f(0.25), 2.0)[0] == [pytest.approx(wanted, 1e-5)]
 
 
-def test_hostile_mode_holds_an_activation_to_its_valid_range():
-    assert apply(nisa.activation, f(0), nl.sin, f(4)) == [[pytest.approx(math.sin(4))]]
-    assert math.isnan(apply(nisa.activation, f(0), nl.sin, f(4), hostile=True)[0][0])
+def test_an_activation_outside_its_valid_range():
+    assert math.isnan(apply(nisa.activation, f(0), nl.sin, f(4))[0][0])
+    assert apply(nisa.activation, f(0), nl.reciprocal, f(2**50)) == [[2**-50]]
+    assert math.isnan(apply(nisa.activation, f(0), nl.reciprocal, f(2**50), hostile=True)[0][0])
+
+
+def test_overlapping_matmuls_overwrite_only_what_is_new():
+    def convolve(dst, a, b):
+        sums = nl.ndarray(dst.shape, nl.float32, nl.psum)
+        nisa.nc_matmul(sums[:, 0:2], a, b)
+        nisa.nc_matmul(sums[:, 1:3], a, b)
+        nisa.tensor_copy(dst, sums)
+
+    assert apply(convolve, f(9, 9, 9), f(2), f(1, 10)) == [[2, 22, 20]]
 
 
 def test_a_matmul_contracts_the_lanes_and_spreads_an_infinity():

@@ -53,8 +53,9 @@ B = A[::-1] + np.float32(4)
 FUNCTIONS = [
     (lambda a, b: nl.subtract(1.0, a), 1 - A),
     (lambda a, b: nl.subtract(b[:, :1], a), B[:, :1] - A),
-    (lambda a, b: nl.divide(a, b), A / B),
-    (lambda a, b: nl.divide(a, 4), A / 4),
+    (lambda a, b: nl.rsqrt(b), B**-0.5),
+    (lambda a, b: nl.sin(nl.add(a, 9.0)), np.sin(A + 9)),
+    (lambda a, b: nl.load(nl.full((2, 4), 3, nl.int8, nl.hbm)), np.full((2, 4), 3)),
     (lambda a, b: nl.where(nl.greater(a, 0.0), a, b), np.where(A > 0, A, B)),
     (lambda a, b: nl.logical_not(a), A == 0),
     (lambda a, b: nl.invert(nl.copy(b, nl.int16)), ~np.rint(B).astype(np.int16)),
@@ -90,9 +91,13 @@ def test_results_take_the_wider_dtype_unless_told():
 
 def test_trace_time_helpers():
     class Options(nl.NKIObject):
-        pass
+        size: int
+        wide: bool = False
 
-    assert Options(size=3).size == 3
+        def __post_init__(self):
+            self.doubled = 2 * self.size
+
+    assert vars(Options(3)) == vars(Options(size=3)) == {"size": 3, "wide": False, "doubled": 6}
     assert [list(each(1, 7, 2)) for each in (nl.affine_range, nl.sequential_range, nl.static_range)] == [[1, 3, 5]] * 3
     assert (nl.tile_size.pmax, nl.tile_size.gemm_moving_fmax, nl.tile_size.sbuf_fmax_bytes) == (128, 512, 212_984)
     assert simulate(lambda: (nl.program_ndim(), nl.num_programs(), nl.program_id()))() == (0, 1, 0)

@@ -38,12 +38,15 @@ def activation(
     if bias is not None:
         if run.target.generation == 2 and not isinstance(bias, NkiTensor):
             refuse(Rule.ENGINE, "a constant bias exists from Trn2 on", f"pass a ({source.lanes}, 1) tile")
+        if run.target.generation == 2 and function == "reciprocal":
+            refuse(Rule.ENGINE, "a reciprocal takes a bias from Trn2 on", "add it with nisa.tensor_scalar")
         offset, mark = rules.per_lane("bias", bias, source, inputs, _BIAS_DTYPES)
         argument += offset
         marks.append(mark)
     rules.same_start(inputs)
     result = to_float32(ACTIVATIONS[function](argument))
-    if run.hostile and function in VALID_INPUTS:
+    # Outside its range a sine is far off, on AWS's simulator too. Of the others AWS says only that they may be.
+    if function == "sin" or (run.hostile and function in VALID_INPUTS):
         result = np.where(_is_valid(function, argument), result, np.float32("nan"))
     out.write_cast(result, first_marks(marks))
     accumulate("scalar", reduce_cmd, result, first_marks(marks), source, total)

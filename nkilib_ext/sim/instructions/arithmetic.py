@@ -13,7 +13,7 @@ from ..tensor import NkiTensor
 
 _WORDS = ("int32", "uint32")
 _BINARY = (*ARITHMETIC, *BITVEC)
-_WITH_SCALAR = (*_BINARY, *UNARY)
+_WITH_SCALAR = (*_BINARY, *UNARY, "invert")
 
 
 def _apply(op: str, left: Any, right: Any, reverse: bool) -> Array:
@@ -87,6 +87,15 @@ def _scalar_engines(operators: list[str], generation: int) -> tuple[str, ...]:
     return ("vector", "scalar") if on_scalar else ("vector",)
 
 
+def _step(index: int, op: Function, operand: object, reverse: bool, generation: int) -> tuple[str, object, bool]:
+    name = operator_name(f"op{index}", op, _WITH_SCALAR, generation)
+    if (name in UNARY or name == "invert") and operand not in (None, 0):
+        refuse(Rule.ARGUMENT, f"nl.{name} takes no operand, but operand{index} is {operand!r}", "pass None")
+    if name in ("square", "relu") and generation < 4:
+        refuse(Rule.ENGINE, f"nl.{name} exists here from Trn3 on", "use nisa.activation")
+    return ("bitwise_xor", -1, False) if name == "invert" else (name, operand, reverse)
+
+
 def tensor_scalar(
     dst: NkiTensor,
     data: NkiTensor,
@@ -103,9 +112,9 @@ def tensor_scalar(
     out, source = rules.tile("dst", dst, 4), rules.tile("data", data, 4)
     rules.elementwise(out, source)
     generation = out.core.run.target.generation
-    steps = [(operator_name("op0", op0, _WITH_SCALAR, generation), operand0, reverse0)]
+    steps = [_step(0, op0, operand0, reverse0, generation)]
     if op1 is not None:
-        steps.append((operator_name("op1", op1, _WITH_SCALAR, generation), operand1, reverse1))
+        steps.append(_step(1, op1, operand1, reverse1, generation))
     elif operand1 is not None:
         refuse(Rule.ARGUMENT, "operand1 is given without op1", "pass both or neither")
     operators = [operator for operator, _, _ in steps]
@@ -152,7 +161,7 @@ def scalar_tensor_tensor(
     rules.not_both_psum(source, other)
     first, second = _vector_operators(op0, op1, out)
     inputs = [source, other]
-    value, mark = rules.per_lane("operand0", operand0, source, inputs, ("float32",))
+    value, mark = rules.per_lane("operand0", operand0, source, inputs, STORAGE)
     rules.same_start(inputs)
     result = _apply(second, _apply(first, source.floats(), value, reverse0), other.floats(), reverse1)
     out.write_cast(result, first_marks([_marks(source, other), mark]))

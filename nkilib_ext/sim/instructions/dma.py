@@ -56,6 +56,10 @@ def _check_options(out: Operand, source: Operand, priority: int | None, mode: en
     rules.pick_engine(engine, ("sync", "scalar"), [out])
     if priority is not None and generation < 4:
         refuse(Rule.ENGINE, "DMA priorities exist from Trn3 on", "leave priority out")
+    if priority not in (None, 0, 1, 2, 3):
+        refuse(Rule.ARGUMENT, f"priority is {priority!r}", "pass 0 to 3")
+    if engine is not enums.engine.unknown and mode is not enums.dge_mode.hwdge:
+        refuse(Rule.ENGINE, "an engine is chosen only for hardware descriptors", "pass dge_mode=nisa.dge_mode.hwdge")
     if mode is enums.dge_mode.hwdge:
         if generation < 3:
             refuse(Rule.ENGINE, "hardware descriptor generation exists from Trn2 on", "leave dge_mode out")

@@ -5,7 +5,7 @@ import numpy as np
 from .. import enums, rules
 from ..dtypes import FLOATS, SIZE, Array
 from ..errors import Rule, not_modelled, refuse
-from ..operand import BY_MATMUL, BY_NOTHING, BY_OTHER, Marks, Operand, first_marks, record
+from ..operand import BY_MATMUL, BY_NOTHING, BY_OTHER, Marks, Operand, chosen_marks, first_marks, record
 from ..targets import LANES, PSUM_BANK_BYTES, QUADRANT
 from ..tensor import NkiTensor
 
@@ -46,11 +46,12 @@ def nc_matmul(
     # The sum inside the array is wider than float32.
     result = (weights.T.astype(np.float64) @ data.astype(np.float64)).astype(np.float32)
     marks = first_marks([_column_marks(left, (-1, 1, 1)), _column_marks(right, (1, -1, 1))])
-    if adding:
-        result, marks = result + out.floats(), first_marks([marks, out.element_marks()])
+    if adding.any():
+        result = np.where(adding, result + out.floats(), result)
+        marks = first_marks([marks, chosen_marks(adding, out.element_marks(), None)])
     out.write_cast(result, marks)
     out.writers()[...] = BY_MATMUL
-    inputs = [left, right, Operand("dst", dst)] if adding else [left, right]
+    inputs = [left, right, Operand("dst", dst)] if adding.any() else [left, right]
     onezero = is_stationary_onezero or is_moving_onezero
     record("nc_matmul", "tensor", [out], inputs, onezero=onezero, feeds=weights != 0 if is_stationary_onezero else None)
 
@@ -63,8 +64,10 @@ def _column_marks(operand: Operand, shape: tuple[int, ...]) -> Marks:
 
 def _check_matmul(out: Operand, left: Operand, right: Operand, is_transpose: bool) -> None:
     generation = out.core.run.target.generation
-    rules.dtype_in(left, FLOATS)
-    rules.dtype_in(right, FLOATS)
+    for operand in (left, right):
+        rules.dtype_in(operand, FLOATS if generation >= 4 else FLOATS - {"float8_e4m3fn"})
+    if {left.dtype, right.dtype} == {"float8_e4m3", "float8_e4m3fn"}:
+        rules.same_dtype(left, right)
     if (left.dtype in _FULL_PRECISION) != (right.dtype in _FULL_PRECISION):
         rules.same_dtype(left, right)
     if not is_transpose:
@@ -76,29 +79,32 @@ def _check_matmul(out: Operand, left: Operand, right: Operand, is_transpose: boo
         refuse(Rule.SIZE, f"{left} may have {LANES} columns and {right} {widest}", "split the matmul")
     if (out.lanes, out.count) != (left.count, right.count):
         refuse(Rule.SIZE, f"{left} and {right} do not give {out}", f"make dst ({left.count}, {right.count})")
-    if out.core.run.hostile and generation < 4:
-        _check_one_bank(out)
+    _check_one_bank(out)
 
 
 def _check_one_bank(out: Operand) -> None:
-    region = out.region
+    region, run = out.region, out.core.run
+    if not run.hostile or run.target.generation >= 4:
+        return
+    if region.start_byte % 4:
+        refuse(Rule.ALIGNMENT, f"{out} starts inside a word of PSUM", "start 16-bit results on an even column")
     last = region.start_byte + sum((n - 1) * stride for n, stride in zip(region.shape, region.strides, strict=True))
     if region.start_byte // PSUM_BANK_BYTES != last // PSUM_BANK_BYTES:
         refuse(Rule.SIZE, f"{out} crosses a PSUM bank", "keep each matmul inside 512 aligned float32 columns")
 
 
-def _accumulates(out: Operand, accumulate: bool | None) -> bool:
-    if accumulate is not None and not accumulate:
-        return False
-    writers = out.writers()
-    if (writers == BY_MATMUL).all():
-        return True
+def _accumulates(out: Operand, accumulate: bool | None) -> Array:
+    """For each element of dst, whether the product is added to it."""
+    writers = out.writers().reshape(out.lanes, out.count)
+    by_matmul: Array = writers == BY_MATMUL
     if accumulate is None:
-        # The compiler makes the first matmul overwrite. After a memset of zero both readings agree.
-        if not (writers == BY_MATMUL).any() and not out.array[writers == BY_OTHER].any():
-            return False
-    elif out.core.run.target.generation >= 4 and (writers != BY_NOTHING).all():
-        return True
+        # The compiler makes the first matmul to each place overwrite. After a memset of zero both readings agree.
+        if not out.values()[writers == BY_OTHER].any():
+            return by_matmul
+    elif not accumulate:
+        return np.zeros_like(by_matmul)
+    elif by_matmul.all() or (out.core.run.target.generation >= 4 and (writers != BY_NOTHING).all()):
+        return np.ones_like(by_matmul)
     refuse(Rule.ACCUMULATE, f"{out} was not last written by a matmul", "pass accumulate=False on the first one")
 
 
@@ -123,8 +129,12 @@ def _transpose(out: Operand, source: Operand, engine: str) -> None:
     if (out.lanes, out.count) != (source.count, source.lanes):
         refuse(Rule.SIZE, f"{out} is not the transpose of {source}", f"make dst ({source.count}, {source.lanes})")
     by_matmul = engine == "tensor" and out.core.run.target.generation == 2
-    if not (by_matmul and out.dtype == "float32"):
+    if by_matmul:
+        rules.dtype_in(out, ("float32",))
+    else:
         rules.same_dtype(out, source)
+    if engine == "tensor":
+        _check_one_bank(out)
     if engine == "tensor" and SIZE[source.dtype] == 1 and not by_matmul:
         not_modelled("a Tensor Engine transpose of 8-bit elements")
     if by_matmul:  # with an identity, so a NaN or an infinity spoils its whole column

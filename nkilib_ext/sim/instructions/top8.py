@@ -20,8 +20,8 @@ def _searched(role: str, tensor: NkiTensor, rank: int) -> Operand:
     return data
 
 
-def _eight(role: str, tensor: NkiTensor, data: Operand) -> Operand:
-    operand = rules.tile(role, tensor, 3)
+def _eight(role: str, tensor: NkiTensor, data: Operand, rank: int = 3) -> Operand:
+    operand = rules.tile(role, tensor, rank)
     if (operand.lanes, operand.count) != (data.lanes, 8):
         refuse(Rule.SIZE, f"{operand} must hold 8 elements for each lane of {data}", f"pass a ({data.lanes}, 8) tile")
     return operand
@@ -51,7 +51,7 @@ def _match(data: Operand, wanted: Operand, slots: Iterable[int]) -> tuple[Array,
 def max8(dst: NkiTensor, src: NkiTensor, name: str | None = None) -> None:
     """The eight largest elements of each lane, descending."""
     data = _searched("src", src, 3)
-    out = _eight("dst", dst, data)
+    out = _eight("dst", dst, data, rank=2)
     out.write_cast(np.sort(data.floats(), axis=1)[:, :-9:-1], data.lane_marks())
     record("max8", "vector", [out], [data])
 

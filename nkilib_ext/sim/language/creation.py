@@ -9,7 +9,7 @@ from .. import host
 from ..allocator import ndarray
 from ..dtypes import INTEGERS, STORAGE, Array, checked_dtype
 from ..errors import Rule, refuse
-from ..instructions.copies import memset
+from ..instructions.copies import constant, memset
 from ..instructions.dma import dma_copy
 from ..layout import whole
 from ..operand import Operand
@@ -25,7 +25,11 @@ def full(
 ) -> NkiTensor:
     tile = ndarray(shape, dtype, buffer, name)
     is_whole = dtype in INTEGERS and isinstance(fill_value, float) and fill_value.is_integer()
-    memset(tile, int(fill_value) if is_whole else fill_value)
+    value = int(fill_value) if is_whole else fill_value
+    if tile._layout.on_chip:
+        memset(tile, value)
+    else:
+        dma_copy(tile, shared_constant(np.broadcast_to(constant("fill_value", value, dtype), tile.shape)))
     return tile
 
 
@@ -38,7 +42,7 @@ def ones(shape: Sequence[int], dtype: str, buffer: MemoryRegion = _SBUF, name: s
 
 
 def empty_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:
-    return ndarray(Operand("x", x).shape, dtype or x.dtype, buffer or _SBUF, name)
+    return ndarray(Operand("x", x).shape, dtype or x.dtype, buffer or x.buffer, name)
 
 
 def zeros_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:

@@ -16,6 +16,10 @@ from .creation import empty_like
 Value = NkiTensor | float
 
 
+def _tile_like(x: NkiTensor, dtype: str | None) -> NkiTensor:
+    return empty_like(x, dtype, rules.SBUF)
+
+
 def _common_dtype(x: NkiTensor, y: Value) -> str:
     """AWS's promotion: a float wins over an integer, and then the wider type."""
     if not isinstance(y, NkiTensor):
@@ -35,10 +39,12 @@ def binary(op: Function, x: Value, y: Value, dtype: str | None) -> NkiTensor:
     data, other = (y, x) if reverse else (x, y)
     if not isinstance(data, NkiTensor):
         refuse(Rule.ARGUMENT, f"neither {x!r} nor {y!r} is a tile", "use Python's own operators on numbers")
-    result = empty_like(data, dtype or _common_dtype(data, other))
+    result = _tile_like(data, dtype or _common_dtype(data, other))
     if isinstance(other, NkiTensor) and not _is_column_of(other, data):
         arithmetic.tensor_tensor(result, data, other, op)
         return result
+    if op is symbols.power:
+        refuse(Rule.ARGUMENT, "AWS supports it only between two tiles of one shape", "use nl.full for the exponent")
     if isinstance(other, NkiTensor) and other.dtype != "float32" and OPERATOR_NAMES[op] not in BITVEC:
         other = activate(symbols.copy, other, "float32")
     arithmetic.tensor_scalar(result, data, op, other, reverse)
@@ -46,22 +52,29 @@ def binary(op: Function, x: Value, y: Value, dtype: str | None) -> NkiTensor:
 
 
 def activate(op: Function, x: NkiTensor, dtype: str | None) -> NkiTensor:
-    result = empty_like(x, dtype)
+    result = _tile_like(x, dtype)
     if op is symbols.copy:
         tensor_copy(result, x)
     elif op is symbols.reciprocal:
         arithmetic.reciprocal(result, x)
+    elif op is symbols.rsqrt:
+        arithmetic.tensor_scalar(result, x, op, None)
     else:
-        activation(result, op, x)
+        activation(result, op, _within_a_turn(x) if op is symbols.sin else x)
     return result
 
 
+def _within_a_turn(x: NkiTensor) -> NkiTensor:
+    """The Scalar Engine's sine is valid only from -pi to pi."""
+    turns = symbols.copy(symbols.multiply(x, 1 / math.tau, "int32"), "float32")
+    arithmetic.scalar_tensor_tensor(turns, turns, symbols.multiply, -math.tau, symbols.add, x)
+    arithmetic.tensor_scalar(turns, turns, symbols.maximum, -math.pi, op1=symbols.minimum, operand1=math.pi)
+    return turns
+
+
 def divide(x: Value, y: Value, dtype: str | None = None) -> NkiTensor:
-    """The hardware cannot divide, so this multiplies by a reciprocal, and is no ``op=``."""
-    if isinstance(y, NkiTensor):
-        dtype = dtype or _common_dtype(y, x)
-        return symbols.multiply(x, symbols.reciprocal(y, "float32"), dtype)
-    return symbols.multiply(x, 1 / y if y else math.copysign(math.inf, y), dtype)
+    """In AWS's API reference, but its release notes list it as unsupported."""
+    refuse(Rule.ARGUMENT, "the hardware cannot divide", "write nl.multiply(x, nl.reciprocal(y))")
 
 
 def negative(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
@@ -76,12 +89,15 @@ def invert(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
     return symbols.bitwise_xor(x, -1, dtype)
 
 
+OPERATOR_NAMES[invert] = "invert"
+
+
 def cos(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
-    return symbols.sin(symbols.subtract(math.pi / 2, symbols.abs(x, "float32")), dtype or x.dtype)
+    return symbols.sin(symbols.add(x, math.pi / 2, "float32"), dtype or x.dtype)
 
 
 def tan(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
-    return divide(symbols.sin(x, "float32"), cos(x, "float32"), dtype or x.dtype)
+    return symbols.multiply(symbols.sin(x, "float32"), symbols.reciprocal(cos(x, "float32")), dtype or x.dtype)
 
 
 def _rounded(x: NkiTensor, overshoots: Function, correct: Function, dtype: str | None) -> NkiTensor:
@@ -106,7 +122,7 @@ def trunc(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
 
 def where(condition: NkiTensor, x: Value, y: Value, dtype: str | None = None) -> NkiTensor:
     tiles = [each for each in (x, y) if isinstance(each, NkiTensor)]
-    result = empty_like(condition, dtype or (_common_dtype(tiles[0], tiles[-1]) if tiles else "float32"))
+    result = _tile_like(condition, dtype or (_common_dtype(tiles[0], tiles[-1]) if tiles else "float32"))
     flags = symbols.not_equal(condition, 0.0, "uint8")
     result[...] = y
     if isinstance(x, NkiTensor):

@@ -6,7 +6,9 @@ from ..errors import missing_attribute
 from ..launch import jit, simulate, simulate_kernel
 from . import collectives, isa, language, typing
 
-__all__ = ["collectives", "isa", "jit", "language", "simulate", "simulate_kernel", "typing"]
+dtype = language.DType  # AWS's library annotates with it
+
+__all__ = ["collectives", "dtype", "isa", "jit", "language", "simulate", "simulate_kernel", "typing"]
 
 
 if not TYPE_CHECKING:
