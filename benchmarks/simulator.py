@@ -58,8 +58,16 @@ def _chain(x: nl.NkiTensor, instructions: int) -> nl.NkiTensor:
     return y
 
 
-def _printed_profile(x: Any, instructions: int) -> str:
-    return str(profile(_chain)(x, instructions)[1])
+def _columns(x: nl.NkiTensor, instructions: int) -> None:
+    """Many strided views of one tile: the profiler's hardest case."""
+    tile = nl.zeros((128, 32, instructions // 40), x.dtype)
+    for i in range(instructions):
+        column = tile[:, :, i % tile.shape[2]]
+        nisa.tensor_scalar(column, column, nl.add, 1.0)
+
+
+def _printed_profile(kernel: Callable[..., Any], x: Any, instructions: int) -> str:
+    return str(profile(kernel)(x, instructions)[1])
 
 
 def simulator_table() -> Table:
@@ -72,18 +80,18 @@ def simulator_table() -> Table:
         )
         rows.append([f"`{name}`, 128 x 8", "50 us", f"{microseconds:.0f} us", verdict(microseconds <= 50)])
         rows.append([f"`{name}`, 128 x 4096, over NumPy", "3x", f"{ratio:.1f}x", verdict(ratio <= 3)])
-    short, long = (functools.partial(_printed_profile, small, count) for count in (2_000, 20_000))
-    profiled = _seconds(long, repeat=3)
-    for label, limit, ratio in (
-        (
-            "Profiling 20,000 instructions, over simulating them",
-            4,
-            profiled / _seconds(lambda: simulate(_chain)(small, 20_000), repeat=3),
-        ),
-        ("Profiling time, 20,000 over 2,000", 12, profiled / _seconds(short, repeat=3)),
-        ("Profiling memory, 20,000 over 2,000", 12, _peak_bytes(long) / _peak_bytes(short)),
-    ):
-        rows.append([label, f"{limit}x", f"{ratio:.1f}x", verdict(ratio <= limit)])
+    for name, kernel in (("a chain", _chain), ("strided columns", _columns)):
+        short, long = (functools.partial(_printed_profile, kernel, small, count) for count in (2_000, 20_000))
+        profiled, plain = (
+            _seconds(long, repeat=3),
+            _seconds(functools.partial(simulate(kernel), small, 20_000), repeat=3),
+        )
+        for label, limit, ratio in (
+            ("20,000 instructions, over simulating them", 4, profiled / plain),
+            ("time, 20,000 over 2,000", 12, profiled / _seconds(short, repeat=3)),
+            ("memory, 20,000 over 2,000", 12, _peak_bytes(long) / _peak_bytes(short)),
+        ):
+            rows.append([f"Profiling {name}: {label}", f"{limit}x", f"{ratio:.1f}x", verdict(ratio <= limit)])
     return Table("simulator", ["What", "Goal", "Measured", ""], rows)
 
 

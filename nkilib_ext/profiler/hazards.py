@@ -46,8 +46,18 @@ class _History:
         spans = []
         for start, end in _runs(region):
             first = self._split(start)
-            spans += self.spans[first : self._split(end)]
+            last = self._split(end)
+            if last - first > 1:
+                last = self._rejoin(first, last)
+            spans += self.spans[first:last]
         return spans
+
+    def _rejoin(self, first: int, last: int) -> int:
+        """Merge neighbours whose histories have become the same, or a tile would splinter for good."""
+        kept = [at for at in range(first, last) if at == first or self.spans[at] != self.spans[at - 1]]
+        self.starts[first:last] = [self.starts[at] for at in kept]
+        self.spans[first:last] = [self.spans[at] for at in kept]
+        return first + len(kept)
 
 
 def extent(region: Region) -> tuple[int, int]:

@@ -55,7 +55,7 @@ class Uses:
         if view.ndim > 2:
             flags = flags.reshape(len(flags), *(view.shape[1:] if flags.shape[1] > 1 else [1] * (view.ndim - 1)))
         if 0 in region.strides:  # a repeated element is used if any of its repeats is
-            repeats = tuple(axis + 1 for axis, stride in enumerate(region.strides) if stride == 0)
+            repeats = tuple(axis for axis in range(1, view.ndim) if view.strides[axis] == 0)
             flags = np.bitwise_or.reduce(flags, axis=repeats, keepdims=True)
             view = view[tuple(slice(1 if axis in repeats else None) for axis in range(view.ndim))]
         view |= flags

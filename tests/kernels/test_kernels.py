@@ -164,6 +164,14 @@ def test_sbuf_use_does_not_grow_with_the_rows(label):
 
 
 @pytest.mark.embedded
+@pytest.mark.parametrize("label", KERNELS)
+@pytest.mark.parametrize("columns", [1, 3])
+def test_narrow_inputs_can_be_profiled(label, columns):
+    kernel, arguments, (rows, _) = KERNELS[label]
+    assert profile(kernel[2])(*arguments(min(rows, 4099), columns))[1].to_dict()["lane_slots"]["useful"] > 0
+
+
+@pytest.mark.embedded
 @pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 @pytest.mark.parametrize("name", NAMES)
 def test_each_runs_as_a_module(name, capsys):
