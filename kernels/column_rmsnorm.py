@@ -26,9 +26,8 @@ def column_rmsnorm(x: Tile, gamma: Tile, eps: float = 1e-6, engine: nisa.engine 
     """``x * gamma / sqrt(mean(x ** 2) + eps)``. x is ``(hidden, tokens)`` and gamma ``(hidden, 1)``."""
     check_matrix("column_rmsnorm", "x", x)
     check_shape("column_rmsnorm", "gamma", gamma, (x.shape[0], 1))
-    assert not isinstance(eps, nl.NkiTensor) and eps >= 0, (
-        f"column_rmsnorm: eps must be a number from 0 up, got {eps!r}"
-    )
+    is_number = not (eps is None or isinstance(eps, nl.NkiTensor) or isinstance(eps, str))
+    assert is_number and eps >= 0, f"column_rmsnorm: eps must be a number from 0 up, got {eps!r}"
     check_engine("column_rmsnorm", engine)
     y = output(x.shape, x.dtype)
     for strip in strips([x, y]):

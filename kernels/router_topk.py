@@ -18,7 +18,8 @@ def router_topk(logits: Tile, k: int, engine: nisa.engine = nisa.engine.unknown)
     check_matrix("router_topk", "logits", logits)
     experts, tokens = logits.shape
     assert experts <= LANES, f"router_topk: logits may have at most {LANES} experts on axis 0, got {experts}"
-    assert isinstance(k, int) and 1 <= k <= experts, f"router_topk: k must be an int from 1 to {experts}, got {k!r}"
+    is_whole = not (k is None or isinstance(k, bool) or isinstance(k, float) or isinstance(k, str))
+    assert is_whole and 1 <= k <= experts, f"router_topk: k must be an int from 1 to {experts}, got {k!r}"
     check_engine("router_topk", engine)
     values = output((k, tokens), logits.dtype)
     indices = output((k, tokens), nl.int32)

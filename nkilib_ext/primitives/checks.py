@@ -8,7 +8,7 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from .dtypes import FLOATS, INTEGERS, SIGNED, signed_maximum
+from .dtypes import FLOATS, SIGNED, signed_maximum
 from .tiles import columns, first_row
 from .types import LANES, Tile, legal_starts
 
@@ -20,16 +20,24 @@ def is_whole(value: Any) -> bool:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, float) or is_whole(value) or _is_numpy(value, "numpy.float")
+    return isinstance(value, float) or is_whole(value) or _is_numpy(value, "float")
 
 
-def _is_numpy(value: Any, prefix: str) -> bool:
+def _is_numpy(value: Any, kind: str) -> bool:
     """Device code cannot import NumPy, yet its scalars are what a host program often has at hand."""
-    return not is_sequence(value) and prefix in f"{value.__class__}"
+    return not is_sequence(value) and kind in f"{value.__class__}"
 
 
 def is_sequence(value: Any) -> bool:
     return isinstance(value, tuple) or isinstance(value, list)
+
+
+def is_function(value: Any) -> bool:
+    """NKI has no ``callable``, so this rules out the values that it does have."""
+    for kind in (int, float, str, tuple, list, nl.NkiTensor):
+        if isinstance(value, kind):
+            return False
+    return value is not None
 
 
 def check_whole(name: str, role: str, value: Any) -> int:
@@ -56,6 +64,11 @@ def check_tile(name: str, role: str, tile: Any) -> None:
         f"{name}: a view of {lanes} lane(s) must start on one of lanes {legal_starts(lanes)}, got {role} on lane "
         f"{first_row(tile)}. Pass the whole tile; copy_lanes and broadcast reach any lane of it"
     )
+    if role in ("dst", "dst_lane"):
+        for axis in range(1, len(tile.shape)):
+            assert tile.strides[axis] != 0 or tile.shape[axis] == 1, (
+                f"{name}: {role} must not repeat its elements, got strides {tile.strides} for shape {tile.shape}"
+            )
 
 
 def check_columns(name: str, role: str, tile: Tile, like_role: str, like: Tile) -> None:
@@ -104,10 +117,12 @@ def serves_all_columns(predicate: Tile, dst: Tile) -> bool:
 
 def check_constant(name: str, role: str, value: Any, dtype: str) -> None:
     """A number that a tile of this dtype can be filled with."""
+    if dtype == nl.bool_:
+        assert value in (0, 1), f"{name}: {role} must be 0 or 1 for a bool tile, got {value!r}"
+        return
     assert is_number(value), f"{name}: {role} must be a number known at trace time, got {value!r}"
     if dtype in FLOATS:
         return
-    assert dtype in INTEGERS, f"{name}: a number as {role} needs an integer or float tile, got {dtype}"
     fits = is_whole(value)
     if fits and dtype in SIGNED:
         fits = -signed_maximum(dtype) - 1 <= value <= signed_maximum(dtype)

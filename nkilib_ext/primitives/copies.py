@@ -5,7 +5,7 @@ from typing import Optional
 import nki.isa as nisa
 import nki.language as nl
 
-from .dtypes import INTEGERS, size_of
+from .dtypes import FLOATS, size_of
 from .tiles import MAX_COUNT, can_view, columns, flattened, pieces
 from .types import QUADRANT, Tile
 
@@ -66,7 +66,7 @@ def shuffle_cycles(dst: Tile, src: Tile) -> int:
 
 def fill(dst: Tile, value: float) -> None:
     for piece in pieces([dst], MAX_COUNT):
-        nisa.memset(dst=piece[0], value=int(value) if dst.dtype in INTEGERS else float(value))
+        nisa.memset(dst=piece[0], value=float(value) if dst.dtype in FLOATS else int(value))
 
 
 def repeat(tile: Tile, filled: int) -> None:

@@ -10,6 +10,7 @@ from .checks import (
     check_predicate,
     check_same_dtype,
     check_tile,
+    is_function,
     is_number,
     is_sequence,
     serves_all_columns,
@@ -59,7 +60,7 @@ def _check_side(role: str, side: Any, dst: Tile) -> None:
         )
         check_same_dtype("where", role, side, "dst", dst)
     else:
-        assert is_number(side), f"where: {role} must be a tile or a number, got {side!r}"
+        assert is_number(side) or dst.dtype == nl.bool_, f"where: {role} must be a tile or a number, got {side!r}"
         check_constant("where", role, side, dst.dtype)
 
 
@@ -158,8 +159,7 @@ def branch(
 
 
 def _checked_path(role: str, path: Optional[Path]) -> Path:
-    is_value = isinstance(path, nl.NkiTensor) or isinstance(path, int) or isinstance(path, float)
-    assert path is not None and not is_value, (
+    assert path is not None and is_function(path), (
         f"branch: {role} must be a function (dst, src), since some lane may take it, got {path!r}. "
         f"To choose between tiles or numbers, use where"
     )

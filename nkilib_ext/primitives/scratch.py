@@ -5,6 +5,7 @@ from typing import Any, Optional
 
 import nki.language as nl
 
+from .checks import is_function
 from .dtypes import size_of
 from .types import LANES, Alloc, Tile, ceil_div
 
@@ -53,6 +54,7 @@ def _request(alloc: Optional[Alloc], count: int, dtype: str, buffer: Any) -> Til
     shape = (LANES, count)
     if alloc is None:
         return nl.ndarray(shape, dtype=dtype, buffer=buffer)
+    assert is_function(alloc), f"alloc must be a function (shape, dtype, buffer), got {alloc!r}"
     tile = alloc(shape, dtype, buffer)
     fits = isinstance(tile, nl.NkiTensor) and tuple(tile.shape) == shape and tile.dtype == dtype
     assert fits and tile.buffer == buffer, f"alloc must return a {shape} {dtype} tile in {buffer}, got {tile!r}"

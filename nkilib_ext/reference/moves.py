@@ -68,7 +68,7 @@ def copy_lanes(src: Array, dst_start: int, src_start: int, count: int, dst: Arra
     """The old ``dst`` with one range replaced. Without one, zeros of src's shape, or longer if the range needs it."""
     lanes = max(len(src), dst_start + count)
     result = np.zeros((lanes, *src.shape[1:]), src.dtype) if dst is None else dst.copy()
-    result[dst_start : dst_start + count] = src[src_start : src_start + count]
+    result[range(dst_start, dst_start + count)] = src[range(src_start, src_start + count)]
     return result
 
 

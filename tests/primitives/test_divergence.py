@@ -7,7 +7,7 @@ from nkilib_ext import lane_mask, reference
 from nkilib_ext.cli.calls import Call
 from tests import strategies as some
 from tests.harness import reciprocal_or_scaled, select
-from tests.running import DTYPES, LANE_COUNTS, OWN, Place, assert_same_bits, random_bits, random_values, run
+from tests.running import DTYPES, LANE_COUNTS, OWN, Place, assert_same_bits, bfloat16, random_bits, random_values, run
 
 
 def flags(shape, dtype=np.uint8):
@@ -23,6 +23,12 @@ def test_where_keeps_every_bit_and_leaks_none(dtype, lanes):
         for sides in ((a, b), (a, 3), (5, b)):
             got = run(select, a.copy(), predicate, *sides, OWN.window(shape), None)
             assert_same_bits(got, reference.where(predicate, *sides))
+
+
+def test_where_takes_numbers_of_the_tiles_own_kind():
+    predicate, window = np.array([[1, 0]], np.int32), OWN.window((1, 2))
+    assert run(select, np.zeros((1, 2), bool), predicate, True, 0, window, None).tolist() == [[True, False]]
+    assert run(select, np.zeros((1, 2), bfloat16), predicate, bfloat16(3), 0, window, None).tolist() == [[3, 0]]
 
 
 def test_where_between_integers_that_float32_cannot_hold():

@@ -82,6 +82,8 @@ MISUSES = [
     ("where", lambda: (t(), t(), None, 0), "a tile or a number, got None"),
     ("branch", lambda: (t(), t(), t(), path, None), "if_false must be a function.*got None"),
     ("branch", lambda: (t(), t(), (1,), None, path), "if_true must be a function"),
+    ("branch", lambda: (t(), t(), (1,), path, (1, 2)), r"if_false must be a function.*got \(1, 2\)"),
+    ("flip", lambda: (t(128, 1).broadcast(1, 4), t()), "dst must not repeat its elements"),
     ("branch", lambda: (t(), t(), 0xFF, path, path), "lane_mask"),
     ("branch", lambda: (t(), (t(), "x"), t(), path, path), "tiles and numbers, got 'x'"),
 ]
