@@ -1,11 +1,13 @@
 """What a kernel author writes by hand for 128 lanes, written plainly. The primitives are priced beside these."""
 
+from typing import Any
+
 import nki
 import nki.isa as nisa
 import nki.language as nl
 
 from ..primitives.types import KEEP, Op, Tile
-from .calls import OPS, loaded, stored
+from .calls import OPS, WITH_LANES, Call, doubled, incremented, loaded, stored
 
 
 def _like(tile: Tile, dtype: str) -> Tile:
@@ -22,18 +24,22 @@ def four_shuffles(dst: Tile, src: Tile) -> None:
         nisa.nc_stream_shuffle(dst=dst[first : first + 32], src=src[0:1], shuffle_mask=[0] * 32)
 
 
-def plain_butterfly(dst: Tile, src: Tile, op: Op) -> None:
-    """Five rounds of xor shuffle and combine, two folds across quadrants, and two copies to spread the result."""
-    total = _like(src, _partial_dtype(src, op))
-    values = src
+def _five_rounds(total: Tile, values: Tile, op: Op) -> None:
     for offset in (1, 2, 4, 8, 16):
         mask = []
         for lane in range(32):
             mask.append(lane ^ offset)
-        partner = _like(src, values.dtype)
+        partner = _like(values, values.dtype)
         nisa.nc_stream_shuffle(dst=partner, src=values, shuffle_mask=mask)
         nisa.tensor_tensor(dst=total, data1=values, data2=partner, op=op)
         values = total
+
+
+def plain_butterfly(dst: Tile, src: Tile, op: Op) -> None:
+    """Five rounds of xor shuffle and combine, two folds across quadrants, and two copies to spread the result."""
+    total = _like(src, _partial_dtype(src, op))
+    _five_rounds(total, src, op)
+    partner = _like(src, total.dtype)
     for half in (64, 32):
         nisa.tensor_copy(dst=partner[0:half], src=total[half : 2 * half], engine=nisa.engine.vector)
         nisa.tensor_tensor(
@@ -87,18 +93,96 @@ def shuffle_per_pair(dst: Tile, src: Tile, lanes: tuple[int, ...]) -> None:
                 nisa.nc_stream_shuffle(dst=dst[to : to + 32], src=src[start : start + 32], shuffle_mask=mask)
 
 
+def transposed_row(dst: Tile, src: Tile) -> None:
+    """Four small transposes make the column a row, and four shuffles spread it."""
+    for first in range(0, 128, 32):
+        nisa.nc_transpose(dst=dst[0:1, first : first + 32], data=src[first : first + 32], engine=nisa.engine.vector)
+    four_shuffles(dst, dst)
+
+
+def _lane_numbers(dst: Tile) -> Tile:
+    nisa.iota(dst=dst, pattern=[[0, dst.shape[1]]], channel_multiplier=1)
+    return dst
+
+
+def _nonzero(src: Tile, dtype: str) -> Tile:
+    flags = _like(src, dtype)
+    nisa.tensor_scalar(dst=flags, data=src, op0=nl.not_equal, operand0=0.0)
+    return flags
+
+
+def two_butterflies(dst: Tile, dst_lane: Tile, src: Tile, op: Op) -> None:
+    """For each lane of dst: one butterfly finds the best value, another its lowest lane, and that is struck out."""
+    numbers = _lane_numbers(_like(src, nl.float32))
+    best = _like(src, src.dtype)
+    keys = _like(src, nl.float32)
+    winner = _like(src, nl.int32)
+    for place in range(dst.shape[0]):
+        if place > 0:
+            taken = _like(src, nl.uint8)
+            nisa.tensor_tensor(dst=taken, data1=numbers, data2=winner, op=nl.equal)
+            nisa.tensor_copy_predicated(dst=src, src=float("-inf"), predicate=taken)
+        plain_butterfly(best, src, op)
+        nisa.tensor_tensor(dst=keys, data1=src, data2=best, op=nl.not_equal)
+        nisa.scalar_tensor_tensor(dst=keys, data=keys, op0=nl.multiply, operand0=128.0, op1=nl.add, operand1=numbers)
+        plain_butterfly(winner, keys, nl.minimum)
+        first = place - place % 32
+        end = min(first + 32, dst.shape[0])
+        mask = [KEEP] * 32
+        mask[place % 32] = 0
+        nisa.nc_stream_shuffle(dst=dst[first:end], src=best[0:1], shuffle_mask=mask)
+        nisa.nc_stream_shuffle(dst=dst_lane[first:end], src=winner[0:1], shuffle_mask=mask)
+
+
+def shifted_bits(dst: Tile, src: Tile) -> None:
+    """Shift each lane's flag to its place, and gather the bits in five rounds."""
+    places = _lane_numbers(_like(src, nl.uint32))
+    nisa.tensor_scalar(dst=places, data=places, op0=nl.bitwise_and, operand0=31)
+    nisa.tensor_tensor(dst=dst, data1=_nonzero(src, nl.uint32), data2=places, op=nl.left_shift)
+    _five_rounds(dst, dst, nl.bitwise_or)
+
+
+def plain_select(dst: Tile, src: Tile, is_branch: bool) -> None:
+    """Write the false side, and the true side over it. It does not work in place."""
+    flags = _nonzero(src, nl.uint8)
+    on_true = src
+    if is_branch:
+        on_true = _like(src, src.dtype)
+        doubled(on_true, src)
+        incremented(dst, src)
+    else:
+        nisa.memset(dst=dst, value=1.0)
+    nisa.tensor_copy_predicated(dst=dst, src=on_true, predicate=flags)
+
+
 @nki.jit
-def call_baseline(src_hbm: Tile, name: str, op: str, lanes: tuple[int, ...]) -> Tile:
+def call_baseline(src_hbm: Tile, old_dst_hbm: Tile, name: str, call: Call, lanes: tuple[int, ...]) -> Any:
+    """As ``call_primitive``, by the baseline of that name."""
     src = loaded(src_hbm)
-    dst = loaded(src_hbm)
+    dst = loaded(old_dst_hbm)
+    op = nl.minimum if call.name in ("argmin", "vote_all") else nl.maximum
+    if call.name in WITH_LANES:
+        dst_lane = _like(dst, nl.int32)
+        two_butterflies(dst, dst_lane, src, op)
+        return stored(dst), stored(dst_lane)
     if name == "four shuffles":
         four_shuffles(dst, src)
+    elif call.name in ("vote_any", "vote_all"):
+        plain_butterfly(dst, _nonzero(src, nl.bfloat16), op)
     elif name == "plain butterfly":
-        plain_butterfly(dst, src, OPS[op])
+        plain_butterfly(dst, src, OPS[call.op])
     elif name == "ones matmul":
         ones_matmul(dst, src)
     elif name == "plain ladder":
         plain_ladder(dst, src)
+    elif name == "transposed row":
+        transposed_row(dst, src)
+    elif name == "shifted bits":
+        shifted_bits(dst, src)
+    elif name == "plain select":
+        plain_select(dst, src, call.name == "branch")
+    elif name == "iota":
+        _lane_numbers(dst)
     else:
         shuffle_per_pair(dst, src, lanes)
     return stored(dst)

@@ -64,7 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--engine", choices=("vector", "tensor"), help="the route to list; both are priced")
     group.add_argument("--mask", type=mask, help="lanes, as in 0,2,5; or 32 bits, as in 0xAAAAAAAA")
     group.add_argument("--lanes", type=lane_list, help="for permute, as in 3,KEEP,0 (default: reversed)")
-    group.add_argument("--fill", type=number)
+    group.add_argument("--fill", type=number, help="write a negative float with =, as in --fill=-inf")
     group.add_argument("--initial", type=number)
     group.add_argument("--reverse", action="store_true", default=None)
     for name in _COUNTS:
@@ -98,6 +98,8 @@ def _prices(call: Call, sizes: tuple[int, ...], dtype: str, target: str) -> dict
             prices[f"{other.engine} engine"] = price(other, sizes, dtype, target)
         except AssertionError as refusal:
             prices[f"{other.engine} engine"] = str(refusal).splitlines()[0]
+    if not baselines_for(call, dtype):
+        prices["baseline"] = "none is written for these arguments; try a whole tile of floats, with no mask"
     for name in baselines_for(call, dtype):
         try:
             prices[f"baseline: {name}"] = price_baseline(name, call, sizes, dtype, target)

@@ -6,15 +6,26 @@ from typing import Any
 import numpy as np
 
 from ..profiler.schedule import Schedule, schedule
-from ..sim.dtypes import FLOATS, STORAGE, Array
+from ..sim.dtypes import STORAGE, Array
 from ..sim.launch import launch
 from ..sim.targets import LANES
 from ..sim.trace import KEEP, Instruction
 from .baselines import call_baseline
-from .calls import Call, call_primitive
+from .calls import WITH_LANES, Call, call_primitive
 from .expectations import expected
 
 _FIXED_MOVES = ("permute", "shuffle_xor", "shuffle_up", "shuffle_down", "rotate", "flip", "copy_lanes")
+# For the others on a whole tile: the baseline, and whether it is written for floats alone
+_BASELINES = {
+    **dict.fromkeys(("stream_shuffle_broadcast", "broadcast"), ("four shuffles", False)),
+    **dict.fromkeys(("reduce", "all_reduce", "vote_any", "vote_all"), ("plain butterfly", False)),
+    **dict.fromkeys(("inclusive_scan", "exclusive_scan"), ("plain ladder", True)),
+    **dict.fromkeys(("argmax", "argmin", "topk"), ("two butterflies", True)),
+    **dict.fromkeys(("where", "branch"), ("plain select", True)),
+    "broadcast_column": ("transposed row", False),
+    "ballot": ("shifted bits", False),
+    "lane_id": ("iota", False),
+}
 
 
 @dataclass
@@ -69,14 +80,13 @@ def price(call: Call, shape: tuple[int, ...], dtype: str, target: str | None = N
 def baselines_for(call: Call, dtype: str) -> list[str]:
     """The hand-written forms that do this call's work on 128 lanes."""
     whole = call.width in (None, LANES) and call.mask is None
-    sums_floats = call.op == "add" and dtype in ("float32", "bfloat16", "float16")
     if call.name in _FIXED_MOVES or (call.name == "broadcast" and not whole):
         return ["shuffle per pair"]
-    if call.name in ("stream_shuffle_broadcast", "broadcast"):
-        return ["four shuffles"]
-    if call.name in ("reduce", "all_reduce") and whole:
-        return ["plain butterfly", "ones matmul"] if sums_floats else ["plain butterfly"]
-    return ["plain ladder"] if call.name.endswith("scan") and whole and call.op == "add" and dtype in FLOATS else []
+    name, needs_floats = _BASELINES[call.name]
+    floats = dtype in ("float32", "bfloat16", "float16")
+    if not whole or (needs_floats and not floats) or (name == "plain ladder" and call.op != "add"):
+        return []
+    return [name, "ones matmul"] if call.name.endswith("reduce") and call.op == "add" and floats else [name]
 
 
 def moved_lanes(call: Call, lanes: int) -> tuple[int, ...]:
@@ -90,4 +100,7 @@ def moved_lanes(call: Call, lanes: int) -> tuple[int, ...]:
 def price_baseline(name: str, call: Call, shape: tuple[int, ...], dtype: str, target: str | None = None) -> Price:
     lanes = moved_lanes(call, shape[0]) if name == "shuffle per pair" else ()
     src = np.zeros((LANES, int(np.prod(shape[1:]))), STORAGE[dtype])
-    return price_kernel(call_baseline, (src, name, call.op, lanes), target)
+    dst = np.zeros_like(src)
+    if call.name in ("broadcast_column", "ballot", *WITH_LANES):
+        dst = blank_dst(replace(call, partitions=None), src)
+    return price_kernel(call_baseline, (src, dst, name, call, lanes), target)

@@ -50,7 +50,7 @@ def test_help_and_version(command):
 def test_every_primitive_can_be_explained(command, name, tmp_path):
     status, out, _ = command(f"explain {name} --svg {tmp_path}/picture.svg")
     steps = json.loads(command(f"explain {name} --json")[1])["steps"]
-    assert (status, "Modelled" in out, len(steps) > 0) == (0, True, True)
+    assert (status, "baseline: " in out and "No baseline" not in out, len(steps) > 0) == (0, True, True)
     assert f"{len(steps)}. {steps[-1]['name']}" in list(
         ElementTree.parse(tmp_path / "picture.svg").getroot().itertext()
     )

@@ -6,8 +6,8 @@ from benchmarks.goals import count_goals, speed_goals, sweep_goals
 from benchmarks.primitives import baseline, cost
 from nkilib_ext.cli.baselines import call_baseline
 from nkilib_ext.cli.calls import Call
-from nkilib_ext.cli.expectations import mismatch
-from nkilib_ext.cli.pricing import baselines_for, moved_lanes
+from nkilib_ext.cli.expectations import PRIMITIVES, mismatch
+from nkilib_ext.cli.pricing import baselines_for, blank_dst, moved_lanes
 from tests.running import FLOATS, random_values, run
 
 pytestmark = pytest.mark.embedded
@@ -44,17 +44,14 @@ def test_topk_cost_follows_k():
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize(
-    "call",
-    [Call("broadcast"), Call("all_reduce"), Call("all_reduce", op="maximum"), Call("inclusive_scan")]
-    + [Call("rotate", shift=45)],
-    ids=lambda call: call.name,
-)
-def test_the_baselines_do_the_same_work(call, dtype):
-    src = random_values((128, 600), dtype)
-    names = baselines_for(call, src.dtype.name)
-    lanes = moved_lanes(call, 128) if call.name == "rotate" else ()
-    assert [mismatch(call, src, (run(call_baseline, src, name, call.op, lanes),)) for name in names] in (
-        [None],
-        [None] * 2,
-    )
+@pytest.mark.parametrize("name", sorted(set(PRIMITIVES) - {"reduce", "exclusive_scan"}))  # these borrow their twins'
+def test_the_baselines_do_the_same_work(name, dtype):
+    call = Call(name, lanes=tuple(range(127, -1, -1)), shift=45, k=34, count=128)
+    src = random_values((128, 1 if name == "broadcast_column" else 600), dtype)
+    if name in ("vote_any", "vote_all", "ballot", "where", "branch"):
+        src[::5, ::2], src[:, 1] = 0, 0
+    assert baselines_for(call, src.dtype.name)
+    for each in baselines_for(call, src.dtype.name):
+        lanes = moved_lanes(call, 128) if each == "shuffle per pair" else ()
+        results = run(call_baseline, src, blank_dst(call, src), each, call, lanes)
+        assert mismatch(call, src, results if isinstance(results, tuple) else (results,)) is None
