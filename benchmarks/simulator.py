@@ -104,7 +104,7 @@ def growth_table() -> Table:
             args = arguments(*shape)
             action = functools.partial(simulate(kernel, "trn2"), *args)
             modelled = profile(kernel, "trn2")(*args)[1].to_dict()["modelled_ns"]
-            figures.append((modelled, _seconds(action, repeat=2), _peak_bytes(action)))
+            figures.append((modelled, _seconds(action), _peak_bytes(action)))
         growth = (f"{after / before:.1f}x" for before, after in zip(*figures, strict=True))
         rows.append([label, f"{shapes[0][0]} x {shapes[0][1]} to {shapes[1][0]} x {shapes[1][1]}", *growth])
     return Table("growth", ["Kernel", "Shapes", "Modelled time", "Simulator's time", "Simulator's memory"], rows)

@@ -19,7 +19,7 @@ from .dtypes import HALF_FLOATS, INTEGERS
 from .groups import active_lanes, make_groups
 from .router import fill_lanes, route, route_apart
 from .scratch import Scratch, reserve
-from .tiles import columns, pieces
+from .tiles import MAX_COUNT, columns, pieces, starts_on_lane_zero
 from .types import KEEP, LANES, Alloc, Lanes, Tile
 
 
@@ -241,15 +241,19 @@ def lane_id(dst: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = Non
         width: Lanes in a group. By default the whole tile.
         alloc: Source of scratch: 8 bytes a lane.
 
-    Cost: an ``iota``, a move of one column if there are groups, and a copy.
+    Cost: one ``iota`` on a whole tile; otherwise also a copy, and for groups a move of one column.
     """
     check_tile("lane_id", "dst", dst)
     assert dst.dtype in INTEGERS + HALF_FLOATS + (nl.float32, nl.tfloat32), (
         f"lane_id: dst must have a dtype that holds every lane number, got {dst.dtype}"
     )
     groups = make_groups("lane_id", dst.shape[0], width)
+    if groups.count == 1 and starts_on_lane_zero(dst):  # elsewhere, AWS does not say from which lane iota counts
+        for piece in pieces([dst], MAX_COUNT):
+            nisa.iota(dst=piece[0], pattern=[[0, columns(piece[0])]], channel_multiplier=1)
+        return
     numbers = lane_numbers(groups.width, groups.lanes, nl.int32, reserve(alloc, 2))
-    for piece in pieces([dst], 32768):
+    for piece in pieces([dst], MAX_COUNT):
         copy(piece[0], numbers.broadcast(1, columns(piece[0])))
 
 

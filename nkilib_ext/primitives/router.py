@@ -9,7 +9,7 @@ from .copies import copy, copy_cycles, fill, repeat, shuffle, shuffle_cycles
 from .dtypes import size_of
 from .planner import Step, cost, in_place_order, plan
 from .scratch import Scratch, reserve, words_for
-from .tiles import columns, flattened, pieces
+from .tiles import MAX_COUNT, columns, flattened, pieces
 from .types import KEEP, LANES, QUADRANT, Alloc, Tile, round_up
 
 _STAGE_BYTES = 16 * 1024
@@ -61,7 +61,7 @@ def fill_lanes(dst: Tile, flags: list[bool], value: float, scratch: Scratch) -> 
     """Write a constant into the flagged lanes. It takes one word of scratch."""
     constant = scratch.take(1, dst.dtype)
     fill(constant, value)
-    for piece in pieces([dst], 32768):
+    for piece in pieces([dst], MAX_COUNT):
         route_apart(piece[0], constant.broadcast(1, columns(piece[0])), in_place(flags))
 
 

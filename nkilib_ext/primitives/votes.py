@@ -12,7 +12,7 @@ from .copies import copy, fill
 from .groups import Groups, make_groups
 from .moves import lane_numbers
 from .scratch import reserve
-from .tiles import columns, pieces
+from .tiles import MAX_COUNT, columns, pieces
 from .types import QUADRANT, Alloc, Lanes, Tile
 
 _PIECE = 1024  # columns
@@ -101,5 +101,5 @@ def _vote(dst: Tile, predicate: Tile, groups: Groups, operator: Operator, alloc:
         if weights is not None:
             nisa.tensor_scalar(dst=votes, data=votes, op0=nl.multiply, operand0=weights, engine=nisa.engine.vector)
         butterfly(votes, votes, groups, operator, True, scratch)
-        for part in pieces([piece[0]], 32768):
+        for part in pieces([piece[0]], MAX_COUNT):
             copy(part[0], votes.broadcast(1, columns(part[0])) if shared else votes)

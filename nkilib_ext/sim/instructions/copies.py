@@ -62,7 +62,10 @@ def nc_stream_shuffle(dst: NkiTensor, src: NkiTensor, shuffle_mask: Sequence[int
         refuse(Rule.SHUFFLE_MASK, f"shuffle_mask is {shuffle_mask!r}", "pass a list of 32 Python ints")
     mask = tuple(shuffle_mask)
     written, read, stray = _shuffled_lanes(mask, out.lanes, source.lanes, active)
-    if len(written):
+    if len(written) == out.lanes and out.memory is not source.memory and out.shape[1:] == source.shape[1:]:
+        np.take(source.array, read, axis=0, out=out.array, mode="clip")  # the usual case, with no temporary
+        out.mark(source.marks(read))
+    elif len(written):
         out.write(source.array[read], source.marks(read), ... if len(written) == out.lanes else written)
     if len(stray) and out.core.run.hostile:
         _spoil(out, stray)
