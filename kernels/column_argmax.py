@@ -4,8 +4,9 @@ import numpy as np
 
 from nkilib_ext import all_reduce, nisa, nki, nl, reduce, where
 
+from .arguments import check_engine, check_matrix
 from .checking import Array, check, normal
-from .tiling import Tile, along_rows, blocks, check_engine, check_matrix, depth_for, output, prefetch, strips, tile
+from .tiling import Tile, along_rows, blocks, depth_for, output, prefetch, strips, tile
 
 _MAX_ROWS = 16777216  # row numbers travel as float32, which holds them exactly up to here
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from nkilib_ext import copy_lanes, exclusive_scan, nisa, nki, nl
 
+from .arguments import FLOATS, check_engine, check_matrix
 from .checking import Array, check, normal
-from .tiling import FLOATS, Tile, blocks, check_engine, check_matrix, output, prefetch, strips, tile
+from .tiling import Tile, blocks, output, prefetch, strips, tile
 
 _RUN = 32  # rows a lane: at most 128 KiB
 

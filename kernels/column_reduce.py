@@ -6,8 +6,9 @@ import numpy as np
 
 from nkilib_ext import nisa, nki, nl
 
+from .arguments import check_engine, check_matrix
 from .checking import Array, check, normal
-from .tiling import Tile, blocks, check_engine, check_matrix, depth_for, output, prefetch, strips, tile
+from .tiling import Tile, blocks, depth_for, output, prefetch, strips, tile
 from .totals import Total
 
 

@@ -4,20 +4,9 @@ import numpy as np
 
 from nkilib_ext import nisa, nki, nl
 
+from .arguments import check_engine, check_matrix, check_shape
 from .checking import Array, check, normal
-from .tiling import (
-    Tile,
-    along_rows,
-    blocks,
-    check_engine,
-    check_matrix,
-    check_shape,
-    depth_for,
-    output,
-    prefetch,
-    strips,
-    tile,
-)
+from .tiling import Tile, along_rows, blocks, depth_for, output, prefetch, strips, tile
 from .totals import Total
 
 

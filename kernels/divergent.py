@@ -8,8 +8,9 @@ import numpy as np
 
 from nkilib_ext import branch, nisa, nki, nl
 
+from .arguments import check_matrix
 from .checking import Array, check, normal
-from .tiling import Tile, blocks, check_matrix, depth_for, output, prefetch, strips, tile
+from .tiling import Tile, blocks, depth_for, output, prefetch, strips, tile
 
 
 @nki.jit

@@ -4,8 +4,9 @@ import numpy as np
 
 from nkilib_ext import lane_id, nisa, nki, nl, permute, shuffle_xor
 
+from .arguments import check_matrix, check_shape
 from .checking import Array, check, normal
-from .tiling import Tile, check_matrix, check_shape, output, prefetch, strips, tile
+from .tiling import Tile, output, prefetch, strips, tile
 
 
 @nki.jit

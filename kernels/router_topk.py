@@ -4,9 +4,10 @@ import numpy as np
 
 from nkilib_ext import all_reduce, broadcast, nisa, nki, nl, topk
 
+from .arguments import check_engine, check_matrix
 from .checking import Array, check, normal
 from .column_softmax import LOWEST
-from .tiling import LANES, Tile, check_engine, check_matrix, load, output, strips, tile
+from .tiling import LANES, Tile, load, output, strips, tile
 
 
 @nki.jit

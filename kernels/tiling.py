@@ -6,26 +6,9 @@ from typing import Any, Optional
 from nkilib_ext import nisa, nl
 
 Tile = nl.NkiTensor
-FLOATS = (nl.float32, nl.bfloat16, nl.float16)
 LANES = 128
 STRIP = 1024  # columns
 _AHEAD = 3  # loads in flight: the DMA queue runs in order, so a load must not wait behind the store before it
-
-
-def check_matrix(kernel: str, role: str, tensor: Any, dtypes: tuple[str, ...] = FLOATS) -> None:
-    assert isinstance(tensor, nl.NkiTensor), f"{kernel}: {role} must be an array, got {tensor!r}"
-    assert len(tensor.shape) == 2, f"{kernel}: {role} must have two axes, got shape {tensor.shape}"
-    assert tensor.dtype in dtypes, f"{kernel}: {role} must be one of {dtypes}, got {tensor.dtype}"
-
-
-def check_shape(kernel: str, role: str, tensor: Any, shape: tuple[int, int]) -> None:
-    check_matrix(kernel, role, tensor)
-    assert tuple(tensor.shape) == shape, f"{kernel}: {role} must have shape {shape}, got {tensor.shape}"
-
-
-def check_engine(kernel: str, engine: Any) -> None:
-    offered = (nisa.engine.unknown, nisa.engine.vector, nisa.engine.tensor)
-    assert engine in offered, f"{kernel}: engine must be nisa.engine.unknown, vector or tensor, got {engine!r}"
 
 
 def output(shape: tuple[int, ...], dtype: str) -> Tile:

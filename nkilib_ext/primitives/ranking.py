@@ -13,7 +13,7 @@ from .types import LANES, Alloc, Op, Tile, round_up
 
 _FOUND = 8  # by each search
 _BLOCKS = 4  # of 128 columns at a time: a bank of PSUM
-_BLOCK_WORDS = 8 * LANES + 2 * _FOUND
+_BLOCK_WORDS = 8 * LANES + 2 * _FOUND  # the most that the three stages take for one block
 
 
 def rank_by_transposing(
