@@ -15,15 +15,13 @@ from .checks import (
     uses_tensor_engine,
 )
 from .copies import column_to_rows, copy, fill
-from .dtypes import HALF_FLOATS, size_of
+from .dtypes import size_of
 from .groups import Groups, make_groups
-from .router import route, route_apart
+from .router import STAGE_BYTES, route, route_apart
 from .scratch import reserve, words_for
-from .tensor_engine import band, matrix_scratch, multiply, transpose_into, transposed_dtype
+from .tensor_engine import band, matrix_scratch, multiplied_dtype, multiply, transpose_into, transposed_dtype
 from .tiles import columns, pieces, starts_on_lane_zero
 from .types import Alloc, Tile
-
-_LOAD_BYTES = 16 * 1024
 
 
 def stream_shuffle_broadcast(src: Tile, dst: Tile) -> None:
@@ -102,7 +100,7 @@ def broadcast(
                 dst, src, band(groups, groups.width, [0, lane], [0, lane], src.dtype, scratch), None, None, scratch
             )
         else:
-            ones = scratch.take(groups.lanes, src.dtype if src.dtype in HALF_FLOATS else nl.float32)[0:1]
+            ones = scratch.take(groups.lanes, multiplied_dtype(src.dtype))[0:1]
             fill(ones, 1)
             multiply(dst, src, ones, None, lane, scratch)
 
@@ -122,7 +120,7 @@ def _load_rows(dst: Tile, src: Tile, lane: int, groups: Groups, alloc: Optional[
         if nl.is_sbuf(dst.buffer):
             nisa.dma_copy(dst=dst, src=src)
             return
-    cuts = pieces([dst, src], _LOAD_BYTES // size_of(src.dtype))
+    cuts = pieces([dst, src], STAGE_BYTES // size_of(src.dtype))
     scratch = reserve(alloc, words_for(columns(cuts[0][0]), src.dtype))
     for piece in cuts:
         scratch.used = 0

@@ -8,7 +8,7 @@ import nki.language as nl
 
 from .copies import copy, fill, shuffle
 from .dtypes import FLOATS, HALF_FLOATS, INTEGERS, SIGNED, WORD_INTEGERS, signed_maximum, size_of
-from .router import in_place, route_apart
+from .router import route_apart, straight_across
 from .scratch import typed
 from .tiles import columns
 from .types import KEEP, QUADRANT, Op, Tile, ceil_div, round_up
@@ -107,7 +107,7 @@ def load(words: Tile, spare: Tile, src: Tile, active: list[bool], needed: int, o
             converted = typed(spare, columns(src), operator.dtype)[0:lanes]
             convert(converted, src)
             src = converted
-        route_apart(values[0:lanes], src, in_place(active))
+        route_apart(values[0:lanes], src, straight_across(active))
     else:
         if lanes < needed:
             operator.fill_identity(values)

@@ -17,7 +17,7 @@ from .checks import (
 )
 from .copies import copy, fill
 from .groups import active_lanes
-from .router import in_place, route_apart
+from .router import route_apart, straight_across
 from .scratch import Scratch, reserve, words_for
 from .tiles import columns, pieces, starts_on_lane_zero
 from .types import Alloc, Lanes, Tile
@@ -154,7 +154,7 @@ def branch(
         _select(dst, predicate, results[0], results[1], scratch)
         return
     if len(results) == 2:
-        route_apart(results[1], results[0], in_place(active))
+        route_apart(results[1], results[0], straight_across(active))
     copy(dst, results[len(results) - 1])
 
 

@@ -12,7 +12,7 @@ from .scratch import Scratch, reserve, words_for
 from .tiles import MAX_COUNT, columns, flattened, pieces
 from .types import KEEP, LANES, QUADRANT, Alloc, Tile, round_up
 
-_STAGE_BYTES = 16 * 1024
+STAGE_BYTES = 16 * 1024
 _LATENCY = 100  # cycles before an instruction can read what the one before it wrote
 # Whether to stage is decided at these rough prices, so that it does not depend on the width of the tile.
 _SHUFFLE_PRICE = 3
@@ -32,7 +32,7 @@ def route(dst: Tile, src: Tile, lanes: list[int], alloc: Optional[Alloc]) -> Non
     if len(chosen.stage) == 0:
         _issue(dst, src, chosen.steps)
     else:
-        cuts = pieces([dst, src], _STAGE_BYTES // size_of(src.dtype))
+        cuts = pieces([dst, src], STAGE_BYTES // size_of(src.dtype))
         scratch = reserve(alloc, words_for(columns(cuts[0][1]), src.dtype))
         for piece in cuts:
             scratch.used = 0
@@ -49,7 +49,7 @@ def route_apart(dst: Tile, src: Tile, lanes: list[int]) -> None:
     repeat(flattened(dst), chosen.filled)
 
 
-def in_place(flags: list[bool]) -> list[int]:
+def straight_across(flags: list[bool]) -> list[int]:
     """The lane list that moves the flagged lanes straight across."""
     lanes = []
     for lane in range(len(flags)):
@@ -62,7 +62,7 @@ def fill_lanes(dst: Tile, flags: list[bool], value: float, scratch: Scratch) -> 
     constant = scratch.take(1, dst.dtype)
     fill(constant, value)
     for piece in pieces([dst], MAX_COUNT):
-        route_apart(piece[0], constant.broadcast(1, columns(piece[0])), in_place(flags))
+        route_apart(piece[0], constant.broadcast(1, columns(piece[0])), straight_across(flags))
 
 
 def _issue(dst: Tile, src: Tile, steps: list[Step]) -> None:
@@ -112,7 +112,7 @@ def _plan(lanes: list[int], dst_lanes: int, src_lanes: int, may_overlap: bool) -
     separate = in_place_order(plan(lanes, src_lanes, False, False), dst_lanes, src_lanes)
     if separate is not None:
         candidates.append(Route([], separate, len(lanes)))
-    candidates.append(_staged(in_place([True] * src_lanes), lanes, src_lanes))
+    candidates.append(_staged(straight_across([True] * src_lanes), lanes, src_lanes))
     shared = _shared_mask(lanes)
     if shared is not None:
         candidates.append(_staged_by_shuffle(shared, lanes, src_lanes))

@@ -19,6 +19,11 @@ _LARGEST_FLOAT = 3.4028234663852886e38
 _MATRIX_WORDS = 2 * LANES + 1  # a short last group is built at full width; and a word for fill_lanes
 
 
+def multiplied_dtype(dtype: str) -> str:
+    """What to multiply these floats as."""
+    return dtype if dtype in HALF_FLOATS else nl.float32
+
+
 def transposed_dtype(dtype: str) -> str:
     """What to transpose these floats as. PSUM takes 16-bit results from Trn2 on."""
     return dtype if dtype in HALF_FLOATS and not is_trn1() else nl.float32
@@ -62,8 +67,7 @@ def band(groups: Groups, outputs: int, first: list[int], last: list[int], dtype:
 
     ``first`` and ``last`` bound the run as ``[step, offset]``: result j takes lane ``step * j + offset`` of its group.
     """
-    dtype = dtype if dtype in HALF_FLOATS else nl.float32
-    matrix = scratch.take(groups.count * outputs, dtype)[0 : groups.lanes]
+    matrix = scratch.take(groups.count * outputs, multiplied_dtype(dtype))[0 : groups.lanes]
     fill(matrix, 1)
     if groups.count > 1 or first != [0, 0]:
         _keep(matrix, groups, outputs, first, 1)

@@ -14,7 +14,7 @@ from .dtypes import WORD_INTEGERS
 from .groups import Groups
 from .moves import lane_numbers
 from .reductions import reduce_piece, reserve_for_reduction
-from .router import in_place, route_apart
+from .router import route_apart, straight_across
 from .scratch import Scratch, typed
 from .tensor_engine import PIECE
 from .tiles import columns, pieces, starts_on_lane_zero
@@ -103,8 +103,8 @@ def _strike_out(piece: list[Tile], numbers: Tile, groups: Groups, operator: Oper
         copy(index, winner)
         row = [False] * piece[0].shape[0]
         row[place] = True
-        route_apart(piece[0], best, in_place(row))
-        route_apart(piece[1], index, in_place(row))
+        route_apart(piece[0], best, straight_across(row))
+        route_apart(piece[1], index, straight_across(row))
         nisa.tensor_tensor(dst=won, data1=keys, data2=winner, op=nl.equal)
         nisa.tensor_copy_predicated(dst=values, src=floor, predicate=won)
         _handicap(handicaps, won, handicaps)

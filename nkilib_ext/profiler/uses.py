@@ -7,7 +7,7 @@ one for each element, or as wide as the element, one for each of its bytes.
 import numpy as np
 
 from ..sim.dtypes import SIZE, UNSIGNED_OF_SIZE, Array
-from ..sim.layout import merged_axes
+from ..sim.layout import is_dense
 from ..sim.targets import LANES, TRN3
 from ..sim.trace import Region
 
@@ -42,7 +42,7 @@ class Uses:
         if flags is None:
             flags = self._flags[key] = np.zeros((lanes, 1), np.uint8)
         if flags.shape[1] < pitch:
-            if not in_detail and region.elements * size == pitch and _is_dense(region, size):
+            if not in_detail and region.elements * size == pitch and is_dense(region.shape, region.strides, size):
                 return flags[lane : lane + region.lanes]
             flags = self._flags[key] = np.repeat(flags, pitch, axis=1)
         shape, start = (region.lanes, *region.shape), lane * pitch + region.start_byte
@@ -59,7 +59,3 @@ class Uses:
             flags = np.bitwise_or.reduce(flags, axis=repeats, keepdims=True)
             view = view[tuple(slice(1 if axis in repeats else None) for axis in range(view.ndim))]
         view |= flags
-
-
-def _is_dense(region: Region, size: int) -> bool:
-    return region.strides == (size,) or merged_axes(region.shape, region.strides) == [(region.elements, size)]

@@ -55,6 +55,11 @@ def merged_axes(shape: Shape, strides: Shape) -> list[tuple[int, int]]:
     return merged
 
 
+def is_dense(shape: Shape, strides: Shape, step: int = 1) -> bool:
+    """Whether a pattern visits one unbroken run, in order. ``step`` is the stride of one element."""
+    return strides == (step,) or [stride for _, stride in merged_axes(shape, strides)] in ([], [step])
+
+
 def restrided(shape: Shape, strides: Shape, new_shape: Shape) -> Shape:
     """Strides that show the same elements in another shape."""
     if math.prod(shape) != math.prod(new_shape):

@@ -8,7 +8,7 @@ import numpy as np
 
 from .dtypes import SIZE, STORAGE, UNSIGNED_OF_SIZE, Array, cast, to_float32
 from .errors import Rule, find_caller, refuse
-from .layout import merged_axes
+from .layout import is_dense
 from .memory import CLEAN, UNWRITTEN
 from .run import current
 from .tensor import NkiTensor
@@ -54,7 +54,7 @@ class Operand:
         size = SIZE[self.dtype]
         if self.lanes * self.count * size != self.memory.data.size:
             return False
-        return merged_axes(self.region.shape, self.region.strides) in ([], [(self.count, size)])
+        return is_dense(self.region.shape, self.region.strides, size)
 
     def values(self) -> Array:
         """The elements as (lanes, count). Not to be written: it may be a copy."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from .dtypes import SIZE, checked_dtype
 from .errors import Rule, missing_attribute, not_modelled, refuse
-from .layout import Layout, Shape, checked_shape, merged_axes, reach, whole
+from .layout import Layout, Shape, checked_shape, is_dense, reach, whole
 from .memory import Memory
 from .run import Core, Run
 from .trace import Allocation, MemoryRegion
@@ -85,7 +85,7 @@ class NkiTensor(NKIObject):
 
     def is_contiguous(self) -> bool:
         first = self._layout.on_chip
-        return [stride for _, stride in merged_axes(self.shape[first:], self.strides[first:])] in ([], [1])
+        return is_dense(self.shape[first:], self.strides[first:])
 
     def is_indirect(self) -> bool:
         return False  # indirect views are refused where they would be made
