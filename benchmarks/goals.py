@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from nkilib_ext.cli.calls import Call
 from nkilib_ext.cli.pricing import price, price_baseline
 
@@ -10,7 +12,7 @@ from .primitives import SHUFFLED, TARGETS, baseline, cost, ratios
 from .tables import Table, verdict
 
 # AWS's cross_partition_copy for 60 lanes from 3 to 37. Its code is not here; tests/outside prices it.
-CROSS_PARTITION_COPY_NS = 18_700
+CROSS_PARTITION_COPY_NS, CROSS_PARTITION_COPY_CAUTIOUS_NS = 18_700, 23_900
 Row = tuple[str, str, str, bool]
 
 _RATIOS = (
@@ -39,8 +41,7 @@ def speed_goals() -> Iterator[Row]:
             reached = f"{ours.plain / 1000:.2f} / {ours.cautious / 1000:.2f} us"
             yield f"{label}, F = {columns}", f"{limit} us", reached, ours.plain <= 1000 * limit
     ours = cost(Call("copy_lanes", dst_start=37, src_start=3, count=60), 512)
-    cautious = CROSS_PARTITION_COPY_NS + 33 * 150 / 0.96
-    reached = f"{CROSS_PARTITION_COPY_NS / ours.plain:.2f}x / {cautious / ours.cautious:.2f}x"
+    reached = f"{CROSS_PARTITION_COPY_NS / ours.plain:.2f}x / {CROSS_PARTITION_COPY_CAUTIOUS_NS / ours.cautious:.2f}x"
     yield "`copy_lanes` against `cross_partition_copy`", "5x", reached, 5 * ours.plain <= CROSS_PARTITION_COPY_NS
 
 
@@ -62,7 +63,8 @@ def count_goals(step: int) -> Iterator[Row]:
     yield _most(
         "`copy_lanes`", 9, (Call("copy_lanes", dst_start=a, src_start=b, count=count) for a, b, count in ranges)
     )
-    yield _most("`permute` at random", 17, [Call("permute", lanes=SHUFFLED)])
+    lane_lists = [SHUFFLED, *map(tuple, np.random.default_rng(0).integers(0, 128, (200 // step, 128)).tolist())]
+    yield _most("`permute` at random", 17, (Call("permute", lanes=lanes) for lanes in lane_lists))
     times = [cost(Call("broadcast", lane=lane), 512).plain for lane in range(0, 128, step)]
     shuffles = (max(times) - min(times)) / cost(Call("shuffle_xor"), 512).plain
     yield "`broadcast`: dearest lane less cheapest", "1 shuffle", f"{shuffles:.0f}", shuffles <= 1

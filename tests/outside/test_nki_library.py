@@ -1,9 +1,9 @@
-"""AWS's library kernels, unchanged, on our simulator. They do not survive hostile mode, so it is off."""
+"""AWS's library kernels, unchanged, on our simulator. Not all survive hostile mode, so it is off."""
 
 import numpy as np
 import pytest
 
-from benchmarks.goals import CROSS_PARTITION_COPY_NS
+from benchmarks.goals import CROSS_PARTITION_COPY_CAUTIOUS_NS, CROSS_PARTITION_COPY_NS
 from nkilib_ext import nki, nl, profile, reference, simulate, stream_shuffle_broadcast
 from nkilib_ext.cli.calls import Call, issue, loaded, stored
 from nkilib_ext.cli.expectations import mismatch
@@ -51,6 +51,7 @@ def test_cross_partition_copy_costs_what_the_benchmark_says(library):
     tile = np.zeros((128, 512), np.float32)
     price = price_kernel(nki.jit(kernel), (tile, tile.copy()), "trn2")
     assert (len(price.instructions), price.plain) == (33, pytest.approx(CROSS_PARTITION_COPY_NS, abs=50))
+    assert price.cautious == pytest.approx(CROSS_PARTITION_COPY_CAUTIOUS_NS, abs=50)
 
 
 @pytest.mark.parametrize("target", TARGETS)
