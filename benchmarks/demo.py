@@ -3,7 +3,7 @@
 import numpy as np
 
 from nkilib_ext import all_reduce, nisa, nki, nl, profile, stream_shuffle_broadcast
-from nkilib_ext.cli.baselines import four_shuffles, plain_butterfly
+from nkilib_ext.catalog.baselines import four_shuffles, plain_butterfly
 
 
 @nki.jit

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from nkilib_ext.cli.calls import Call
-from nkilib_ext.cli.pricing import price, price_baseline
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.pricing import price, price_baseline
 
 from .primitives import SHUFFLED, TARGETS, baseline, cost, ratios
 from .tables import Table, verdict

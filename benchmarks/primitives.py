@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from nkilib_ext.cli.calls import Call
-from nkilib_ext.cli.pricing import Price, baselines_for, price, price_baseline
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.pricing import Price, baselines_for, price, price_baseline
 
 from .tables import Table
 

@@ -18,7 +18,7 @@ from kernels.router_topk import router_topk
 from kernels.scale_bias import scale_bias
 from nkilib_ext import nisa, nl, profile
 from nkilib_ext.profiler.costs import dma_ns
-from nkilib_ext.sim.targets import TRN2
+from nkilib_ext.sim.machine.targets import TRN2
 
 from .tables import Table
 

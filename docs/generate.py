@@ -8,8 +8,8 @@ from typing import Any
 
 import nkilib_ext
 from nkilib_ext import reference
-from nkilib_ext.cli.calls import Call
-from nkilib_ext.cli.pricing import price
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.pricing import price
 from nkilib_ext.profiler.pictures import svg
 from nkilib_ext.profiler.report import Report
 

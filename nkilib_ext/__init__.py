@@ -10,13 +10,13 @@ import nki.language as nl
 
 from . import reference
 from .primitives.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
+from .primitives.core.groups import lane_mask
+from .primitives.core.types import KEEP
 from .primitives.divergence import branch, where
-from .primitives.groups import lane_mask
 from .primitives.moves import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
 from .primitives.reductions import all_reduce, reduce
 from .primitives.scans import exclusive_scan, inclusive_scan
 from .primitives.selection import argmax, argmin, topk
-from .primitives.types import KEEP
 from .primitives.votes import ballot, vote_all, vote_any
 from .profiler import profile
 

@@ -11,8 +11,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from .sim import nki as embedded
-from .sim.launch import as_kernel, launch
-from .sim.targets import TARGET_VARIABLE, find_target
+from .sim.machine.launch import as_kernel, launch
+from .sim.machine.options import Options
+from .sim.machine.targets import TARGET_VARIABLE, find_target
 
 BACKEND_VARIABLE = "NKILIB_EXT_BACKEND"
 _OLDEST_SDK = (0, 5)
@@ -103,7 +104,7 @@ def simulate(kernel: Callable[..., Any], target: str | None = None, hostile: boo
         require_embedded("hostile=True")
     if _BACKEND == "embedded":
         prepared = as_kernel(kernel)
-        return lambda *args, **kwargs: launch(prepared, args, kwargs, target, hostile)[0]
+        return lambda *args, **kwargs: launch(prepared, args, kwargs, Options(target, hostile))[0]
 
     def run(*args: Any, **kwargs: Any) -> Any:
         with _targeting(target):

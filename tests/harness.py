@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from nkilib_ext import branch, broadcast, exclusive_scan, inclusive_scan, nisa, nki, nl, vote_any, where
-from nkilib_ext.cli.calls import OPS, WITH_LANES, issue, loaded, stored
+from nkilib_ext.catalog.calls import OPS, WITH_LANES, issue, loaded, stored
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ import pytest
 
 import nkilib_ext
 from nkilib_ext.backend import require_device
-from nkilib_ext.cli.calls import WITH_LANES, Call, call_primitive
-from nkilib_ext.cli.expectations import mismatch
-from nkilib_ext.cli.pricing import blank_dst
+from nkilib_ext.catalog.calls import WITH_LANES, Call, call_primitive
+from nkilib_ext.catalog.expectations import mismatch
+from nkilib_ext.catalog.pricing import blank_dst
 from tests.harness import Window, call_in_windows
 
 LANE_COUNTS = (1, 2, 5, 31, 32, 33, 64, 65, 96, 100, 127, 128)

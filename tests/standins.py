@@ -10,13 +10,13 @@ from tests.device_code import ROOT
 # A second copy of the embedded simulator, cut down to AWS's entry points.
 _SDK = """
 import os, sys
-from standin.sim import launch
+from standin.sim.machine import launch, options
 from standin.sim.nki import isa, jit, language, simulate, typing
 
 for module in (isa, language, typing):
     sys.modules["nki." + module.__name__.rpartition(".")[2]] = module
 if os.environ.get("STANDIN_DEVICE"):
-    launch.Kernel.__call__ = lambda self, *args, **kwargs: launch.launch(self, args, kwargs)[0]
+    launch.Kernel.__call__ = lambda self, *args, **kwargs: launch.launch(self, args, kwargs, options.Options())[0]
 """
 
 

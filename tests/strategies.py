@@ -3,7 +3,7 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from nkilib_ext.cli.pricing import blank_dst
+from nkilib_ext.catalog.pricing import blank_dst
 from tests.running import LANE_COUNTS, TARGETS, Place, check, legal_starts
 
 lane_counts = st.sampled_from(LANE_COUNTS) | st.integers(1, 128)

@@ -14,8 +14,8 @@ from benchmarks.tables import PAGES, with_tables
 from benchmarks.whole_kernels import kernel_table
 from docs.generate import SECTIONS, generated
 from nkilib_ext import KEEP, nisa, nl
-from nkilib_ext.cli.calls import Call
-from nkilib_ext.cli.expectations import PRIMITIVES
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.expectations import PRIMITIVES
 from tests.device_code import ROOT, definitions, faults
 from tests.running import check
 from tests.standins import python

@@ -8,8 +8,8 @@ import pytest
 import nkilib_ext
 from nkilib_ext import KEEP, nl
 from nkilib_ext import reference as ref
-from nkilib_ext.cli.calls import Call
-from nkilib_ext.cli.expectations import PRIMITIVES, expected, mismatch
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.expectations import PRIMITIVES, expected, mismatch
 
 X = np.array([[3], [1], [4], [1], [5], [9]], np.int16)
 BY_HAND = [

@@ -10,7 +10,7 @@ from typing import NoReturn
 from .. import __version__
 from ..backend import BACKEND_VARIABLE, backend_name
 from ..profiler.tables import printable
-from ..sim.targets import TARGETS
+from ..sim.machine.targets import TARGETS
 from . import explain, run, selftest
 
 

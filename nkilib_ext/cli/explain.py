@@ -13,14 +13,14 @@ from rich.text import Text
 
 import nkilib_ext
 
+from ..catalog.calls import OPS, Call
+from ..catalog.expectations import PRIMITIVES
+from ..catalog.pricing import Price, baselines_for, price, price_baseline
 from ..profiler import pictures
 from ..profiler.tables import microseconds, table
-from ..sim.dtypes import SIZE, STORAGE
-from ..sim.targets import LANES, find_target
-from ..sim.trace import KEEP, Instruction
-from .calls import OPS, Call
-from .expectations import PRIMITIVES
-from .pricing import Price, baselines_for, price, price_baseline
+from ..sim.machine.dtypes import SIZE, STORAGE
+from ..sim.machine.events import KEEP, Event
+from ..sim.machine.targets import LANES, find_target
 
 _COUNTS = ("width", "lane", "offset", "delta", "shift", "dst_start", "src_start", "count", "k", "partitions")
 _OPTIONS = ("op", "engine", "mask", "lanes", "fill", "initial", "reverse", *_COUNTS)
@@ -129,9 +129,9 @@ def main(args: argparse.Namespace) -> int:
     return 0
 
 
-def _step(instruction: Instruction) -> dict[str, Any]:
+def _step(instruction: Event) -> dict[str, Any]:
     out = instruction.outputs[0]
-    facts = {"name": instruction.name, "engine": instruction.engine, "op": instruction.details.get("op")}
+    facts = {"name": instruction.name, "engine": instruction.engine, "op": instruction.op}
     return {**facts, "columns": out.elements, "dtype": out.dtype, "feeds": pictures.feeds(instruction)}
 
 

@@ -10,8 +10,8 @@ import traceback
 from pathlib import Path
 
 from ..profiler.report import Report
-from ..sim.launch import observing
-from ..sim.targets import TARGET_VARIABLE
+from ..sim.machine.launch import observing
+from ..sim.machine.targets import TARGET_VARIABLE
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -16,12 +16,12 @@ from rich.progress import track
 
 from .. import __version__
 from ..backend import backend_name, require_device, simulate
+from ..catalog.calls import Call, call_primitive
+from ..catalog.expectations import mismatch
+from ..catalog.pricing import blank_dst
 from ..profiler.tables import printable
-from ..sim.dtypes import FLOATS, STORAGE, Array
-from ..sim.targets import TARGET_VARIABLE, find_target
-from .calls import Call, call_primitive
-from .expectations import mismatch
-from .pricing import blank_dst
+from ..sim.machine.dtypes import FLOATS, STORAGE, Array
+from ..sim.machine.targets import TARGET_VARIABLE, find_target
 
 # Between them these reach every route: narrow and wide, whole and ragged, packed and exact.
 _TILES = ((128, 512, "float32"), (128, 8, "float32"), (100, 301, "bfloat16"), (45, 130, "int32"), (7, 3, "uint8"))

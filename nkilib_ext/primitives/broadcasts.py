@@ -14,14 +14,14 @@ from .checks import (
     check_tile,
     uses_tensor_engine,
 )
-from .copies import column_to_rows, copy, fill
-from .dtypes import size_of
-from .groups import Groups, make_groups
+from .core.copies import column_to_rows, copy, fill
+from .core.dtypes import size_of
+from .core.groups import Groups, make_groups
+from .core.scratch import reserve, words_for
+from .core.tiles import columns, pieces, starts_on_lane_zero
+from .core.types import Alloc, Tile
 from .router import STAGE_BYTES, route, route_apart
-from .scratch import reserve, words_for
-from .tensor_engine import band, matrix_scratch, multiplied_dtype, multiply, transpose_into, transposed_dtype
-from .tiles import columns, pieces, starts_on_lane_zero
-from .types import Alloc, Tile
+from .routes.tensor_engine import band, matrix_scratch, multiplied_dtype, multiply, transpose_into, transposed_dtype
 
 
 def stream_shuffle_broadcast(src: Tile, dst: Tile) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from .dtypes import FLOATS, SIGNED, signed_maximum
-from .tiles import columns, first_row
-from .types import LANES, Tile, legal_starts
+from .core.dtypes import FLOATS, SIGNED, signed_maximum
+from .core.tiles import columns, first_row
+from .core.types import LANES, Tile, legal_starts
 
 
 def is_whole(value: Any) -> bool:

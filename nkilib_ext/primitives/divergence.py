@@ -15,12 +15,12 @@ from .checks import (
     is_sequence,
     serves_all_columns,
 )
-from .copies import copy, fill
-from .groups import active_lanes
+from .core.copies import copy, fill
+from .core.groups import active_lanes
+from .core.scratch import Scratch, reserve, words_for
+from .core.tiles import columns, pieces, starts_on_lane_zero
+from .core.types import Alloc, Lanes, Tile
 from .router import route_apart, straight_across
-from .scratch import Scratch, reserve, words_for
-from .tiles import columns, pieces, starts_on_lane_zero
-from .types import Alloc, Lanes, Tile
 
 Path = Callable[[Tile, Any], None]
 _PIECE = 2048  # columns

@@ -14,13 +14,13 @@ from .checks import (
     check_whole,
     is_sequence,
 )
-from .copies import copy
-from .dtypes import HALF_FLOATS, INTEGERS
-from .groups import active_lanes, make_groups
+from .core.copies import copy
+from .core.dtypes import HALF_FLOATS, INTEGERS
+from .core.groups import active_lanes, make_groups
+from .core.scratch import Scratch, reserve
+from .core.tiles import MAX_COUNT, columns, pieces, starts_on_lane_zero
+from .core.types import KEEP, LANES, Alloc, Lanes, Tile
 from .router import fill_lanes, route, route_apart
-from .scratch import Scratch, reserve
-from .tiles import MAX_COUNT, columns, pieces, starts_on_lane_zero
-from .types import KEEP, LANES, Alloc, Lanes, Tile
 
 
 def permute(dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None) -> None:

@@ -5,14 +5,14 @@ from typing import Optional
 import nki.isa as nisa
 import nki.language as nl
 
-from .butterfly import butterfly, butterfly_words
 from .checks import check_lanes, check_pair, uses_tensor_engine
-from .combine import EXTREMES, Operator, make_operator, operator_in
-from .groups import Groups, make_groups
-from .scratch import Scratch, reserve
-from .tensor_engine import PIECE, band, extreme, extreme_words, matrix_scratch, multiply, transposed_dtype
-from .tiles import columns, pieces
-from .types import Alloc, Lanes, Op, Tile
+from .core.combine import EXTREMES, Operator, make_operator, operator_in
+from .core.groups import Groups, make_groups
+from .core.scratch import Scratch, reserve
+from .core.tiles import columns, pieces
+from .core.types import Alloc, Lanes, Op, Tile
+from .routes.butterfly import butterfly, butterfly_words
+from .routes.tensor_engine import PIECE, band, extreme, extreme_words, matrix_scratch, multiply, transposed_dtype
 
 _PIECE = 2048  # columns; four float32 tiles of them are 32 KiB
 

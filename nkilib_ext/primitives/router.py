@@ -5,12 +5,12 @@ from typing import Optional
 
 import nki.language as nl
 
-from .copies import copy, copy_cycles, fill, repeat, shuffle, shuffle_cycles
-from .dtypes import size_of
-from .planner import Step, cost, in_place_order, plan
-from .scratch import Scratch, reserve, words_for
-from .tiles import MAX_COUNT, columns, flattened, pieces
-from .types import KEEP, LANES, QUADRANT, Alloc, Tile, round_up
+from .core.copies import copy, copy_cycles, fill, repeat, shuffle, shuffle_cycles
+from .core.dtypes import size_of
+from .core.planner import Step, cost, in_place_order, plan
+from .core.scratch import Scratch, reserve, words_for
+from .core.tiles import MAX_COUNT, columns, flattened, pieces
+from .core.types import KEEP, LANES, QUADRANT, Alloc, Tile, round_up
 
 STAGE_BYTES = 16 * 1024
 _LATENCY = 100  # cycles before an instruction can read what the one before it wrote

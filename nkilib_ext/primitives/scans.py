@@ -6,17 +6,17 @@ import nki.isa as nisa
 import nki.language as nl
 
 from .checks import check_columns, check_constant, check_lanes, check_pair, check_tile, uses_tensor_engine
-from .combine import convert, make_operator
-from .copies import fill
-from .dtypes import FLOATS, WORD_INTEGERS
-from .groups import make_groups
-from .narrow_prefix import narrow_prefix, narrow_prefix_words, pays_to_transpose
-from .prefix import Scan, prefix, prefix_words
+from .core.combine import convert, make_operator
+from .core.copies import fill
+from .core.dtypes import FLOATS, WORD_INTEGERS
+from .core.groups import make_groups
+from .core.scratch import reserve
+from .core.tiles import columns, pieces
+from .core.types import Alloc, Op, Tile
 from .router import route_apart
-from .scratch import reserve
-from .tensor_engine import band, matrix_scratch, multiply
-from .tiles import columns, pieces
-from .types import Alloc, Op, Tile
+from .routes.narrow_prefix import narrow_prefix, narrow_prefix_words, pays_to_transpose
+from .routes.prefix import Scan, prefix, prefix_words
+from .routes.tensor_engine import band, matrix_scratch, multiply
 
 _PIECE = 1024  # columns
 

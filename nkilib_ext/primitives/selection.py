@@ -6,14 +6,14 @@ import nki.isa as nisa
 import nki.language as nl
 
 from .checks import check_lanes, check_pair, check_tile, uses_tensor_engine
-from .combine import make_operator, operator_in
-from .dtypes import WORD_INTEGERS
-from .groups import make_groups
-from .ranking import rank_by_transposing
-from .tensor_engine import transposed_dtype
-from .tiles import columns
-from .types import LANES, Alloc, Lanes, Op, Tile
-from .winners import find_winners, take_one_by_one
+from .core.combine import make_operator, operator_in
+from .core.dtypes import WORD_INTEGERS
+from .core.groups import make_groups
+from .core.tiles import columns
+from .core.types import LANES, Alloc, Lanes, Op, Tile
+from .routes.ranking import rank_by_transposing
+from .routes.tensor_engine import transposed_dtype
+from .routes.winners import find_winners, take_one_by_one
 
 
 def argmax(

@@ -5,15 +5,15 @@ from typing import Optional
 import nki.isa as nisa
 import nki.language as nl
 
-from .butterfly import butterfly, butterfly_words
 from .checks import check_predicate, serves_all_columns
-from .combine import Operator, operator_in
-from .copies import copy, fill
-from .groups import Groups, make_groups
+from .core.combine import Operator, operator_in
+from .core.copies import copy, fill
+from .core.groups import Groups, make_groups
+from .core.scratch import reserve
+from .core.tiles import MAX_COUNT, columns, pieces
+from .core.types import QUADRANT, Alloc, Lanes, Tile
 from .moves import lane_numbers
-from .scratch import reserve
-from .tiles import MAX_COUNT, columns, pieces
-from .types import QUADRANT, Alloc, Lanes, Tile
+from .routes.butterfly import butterfly, butterfly_words
 
 _PIECE = 1024  # columns
 

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..backend import require_embedded
-from ..sim.launch import as_kernel, launch
-from ..sim.targets import find_target
+from ..sim.machine.launch import as_kernel, launch
+from ..sim.machine.options import Options
+from ..sim.machine.targets import find_target
 from .report import Report
 
 
@@ -27,7 +28,7 @@ def profile(kernel: Callable[..., Any], target: str | None = None) -> Callable[.
 
     def run(*args: Any, **kwargs: Any) -> tuple[Any, Report]:
         with _collector_paused():
-            result, trace = launch(prepared, args, kwargs, target, record=True)
+            result, trace = launch(prepared, args, kwargs, Options(target, record=True))
             return result, Report(trace)
 
     return run

@@ -2,9 +2,9 @@
 
 import math
 
-from ..sim.dtypes import SIZE
-from ..sim.targets import LANES, Target
-from ..sim.trace import Instruction, MemoryRegion, Region
+from ..sim.machine.dtypes import SIZE
+from ..sim.machine.events import Event, MemoryRegion, Region
+from ..sim.machine.targets import LANES, Target
 
 MIN_CYCLES = 64
 _HALF_FLOATS = ("bfloat16", "float16")
@@ -30,7 +30,7 @@ def _all_of(dtypes: tuple[str, ...], *regions: Region) -> bool:
     return all(region.dtype in dtypes for region in regions)
 
 
-def _copy_rate(instruction: Instruction, generation: int) -> float:
+def _copy_rate(instruction: Event, generation: int) -> float:
     operands = instruction.outputs[0], instruction.inputs[0]
     if generation < 3 or not _all_of(_HALF_FLOATS, *operands):
         return 1
@@ -42,7 +42,7 @@ def _copy_rate(instruction: Instruction, generation: int) -> float:
     return 1 if in_psum else 1 / 2
 
 
-def _tensor_tensor_rate(instruction: Instruction, generation: int) -> float:
+def _tensor_tensor_rate(instruction: Event, generation: int) -> float:
     operands = *instruction.outputs, *instruction.inputs
     if _in_psum(*instruction.inputs) or (generation >= 3 and _all_of(_HALF_FLOATS, *operands)):
         return 1
@@ -50,7 +50,7 @@ def _tensor_tensor_rate(instruction: Instruction, generation: int) -> float:
     return 1 if packed and _contiguous(*operands) else 2
 
 
-def _rate(instruction: Instruction, generation: int) -> float | None:
+def _rate(instruction: Event, generation: int) -> float | None:
     """Cycles for each element of a lane, on the Vector and Scalar engines."""
     out, details = instruction.outputs[0], instruction.details
     match instruction.name:
@@ -77,7 +77,7 @@ def _rate(instruction: Instruction, generation: int) -> float | None:
     return None
 
 
-def _tensor_engine_cycles(instruction: Instruction, generation: int) -> float:
+def _tensor_engine_cycles(instruction: Event, generation: int) -> float:
     out, data = instruction.outputs[0], instruction.inputs[0]
     streamed = max(min(MIN_CYCLES, out.lanes), out.elements)
     if data.dtype != "float32":
@@ -86,7 +86,7 @@ def _tensor_engine_cycles(instruction: Instruction, generation: int) -> float:
     return streamed * (2 if halved else 4)
 
 
-def cycles(instruction: Instruction, generation: int) -> float | None:
+def cycles(instruction: Event, generation: int) -> float | None:
     """Cycles of the instruction's own engine; None where AWS has published no cost."""
     if instruction.engine == "tensor":
         return max(MIN_CYCLES, _tensor_engine_cycles(instruction, generation))

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..sim.dtypes import SIZE
-from ..sim.layout import merged_axes, reach
-from ..sim.trace import Instruction, Region
+from ..sim.machine.dtypes import SIZE
+from ..sim.machine.events import Event, Region
+from ..sim.machine.layout import merged_axes, reach
 
 _MAX_RUNS = 16  # a view of more runs than this counts as everything from its first byte to its last
 
@@ -84,16 +84,16 @@ def _bits(lanes: bytes) -> int:
     return sum(1 << lane for lane in set(np.frombuffer(lanes, np.intp).tolist()))
 
 
-def _lanes(instruction: Instruction, region: Region, side: str) -> int:
+def _lanes(instruction: Event, region: Region, side: str) -> int:
     shuffled = instruction.details.get(side)
     return ((1 << region.lanes) - 1 if shuffled is None else _bits(shuffled.tobytes())) << region.start_lane
 
 
-def find_hazards(instructions: Sequence[Instruction]) -> list[Hazards]:
+def find_hazards(instructions: Sequence[Event]) -> list[Hazards]:
     """On-chip hazards. Only DMAs touch HBM, and those are ordered by their queue."""
     histories: dict[object, _History] = defaultdict(_History)
 
-    def spans(instruction: Instruction, region: Region) -> list[_Span]:
+    def spans(instruction: Event, region: Region) -> list[_Span]:
         tile = region.allocation
         if not tile.on_chip:
             return []

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..sim.dtypes import Array
-from ..sim.targets import LANES, QUADRANT
-from ..sim.trace import Instruction, Region, Trace
+from ..sim.machine.dtypes import Array
+from ..sim.machine.events import Event, Region, Trace
+from ..sim.machine.targets import LANES, QUADRANT
 from .memory import Lifetimes
 from .uses import AS_PREDICATE, AS_VALUE, Uses, by_element
 
@@ -44,7 +44,7 @@ def lane_slots(trace: Trace, lives: Lifetimes) -> list[Slots | None]:
     return slots[::-1]
 
 
-def _wanted(instruction: Instruction, uses: Uses) -> Array:
+def _wanted(instruction: Event, uses: Uses) -> Array:
     """How the instruction's results are used."""
     out = instruction.outputs[0]
     wanted = _take(instruction, out, uses)
@@ -58,7 +58,7 @@ def _wanted(instruction: Instruction, uses: Uses) -> Array:
     return wanted
 
 
-def _take(instruction: Instruction, out: Region, uses: Uses) -> Array:
+def _take(instruction: Event, out: Region, uses: Uses) -> Array:
     """The flags of what the instruction writes, which no earlier write can then claim."""
     predicated = instruction.name == "tensor_copy_predicated"
     view = uses.view(out, instruction.program, predicated)
@@ -72,7 +72,7 @@ def _take(instruction: Instruction, out: Region, uses: Uses) -> Array:
     return flags
 
 
-def _slots(instruction: Instruction, wanted: Array) -> Slots | None:
+def _slots(instruction: Event, wanted: Array) -> Slots | None:
     if instruction.name in _NOT_ARITHMETIC or instruction.details.get("only_copies"):
         return None
     lanes, elements = instruction.outputs[0].lanes, instruction.outputs[0].elements
@@ -87,7 +87,7 @@ def _by_lane(flags: Array) -> Array:
     return flags if flags.shape[1] == 1 else np.asarray(np.bitwise_or.reduce(flags, axis=1, keepdims=True))
 
 
-def _needed(instruction: Instruction, source: Region, wanted: Array) -> Array:
+def _needed(instruction: Event, source: Region, wanted: Array) -> Array:
     """The flags that an input inherits from the output."""
     name, details, out = instruction.name, instruction.details, instruction.outputs[0]
     if source.role == "predicate":

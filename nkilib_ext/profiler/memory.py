@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..sim.trace import Allocation, Instruction, MemoryRegion
+from ..sim.machine.events import Allocation, Event, MemoryRegion
 
 Lifetimes = dict[Allocation, tuple[int, int]]
 
 
-def lifetimes(instructions: Sequence[Instruction]) -> Lifetimes:
+def lifetimes(instructions: Sequence[Event]) -> Lifetimes:
     first: dict[Allocation, int] = {}
     last: dict[Allocation, int] = {}
     for index, instruction in enumerate(instructions):

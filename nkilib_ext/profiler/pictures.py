@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from ..sim.targets import LANES, QUADRANT
-from ..sim.trace import Instruction, Region
+from ..sim.machine.events import Event, Region
+from ..sim.machine.targets import LANES, QUADRANT
 from .tables import printable
 
 PLACES = "0123456789abcdefghijklmnopqrstuv"  # a lane's place in its quadrant, as one character
@@ -13,7 +13,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7")  # by quadrant; safe for
 _LABEL, _PITCH, _ROW, _TOP = 230, 6, 46, 58  # pixels
 
 
-def feeds(instruction: Instruction) -> list[tuple[int, int]] | None:
+def feeds(instruction: Event) -> list[tuple[int, int]] | None:
     """(source lane, destination lane) pairs; None where every lane read can reach every lane written."""
     if not instruction.inputs:
         return []
@@ -31,7 +31,7 @@ def lane_range(region: Region) -> str:
     return f"{region.start_lane}-{last}" if region.lanes > 1 else str(last)
 
 
-def strip(instruction: Instruction) -> str:
+def strip(instruction: Event) -> str:
     """For each place in a quadrant of dst, the place that feeds it, or a dot. Words where that says more."""
     pairs = feeds(instruction)
     if pairs is None:
@@ -56,7 +56,7 @@ def _x(lane: float) -> float:
     return _LABEL + (lane + 0.5) * _PITCH
 
 
-def svg(title: str, instructions: Sequence[Instruction]) -> str:
+def svg(title: str, instructions: Sequence[Event]) -> str:
     """A row for each instruction, with wires from the lanes read down to the lanes written."""
     width, height = _LABEL + LANES * _PITCH + 12, _TOP + _ROW * len(instructions) + 8
     frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width} {height}", "width": str(width)}
@@ -74,7 +74,7 @@ def svg(title: str, instructions: Sequence[Instruction]) -> str:
     return ElementTree.tostring(canvas.root, encoding="unicode") + "\n"
 
 
-def _draw_step(canvas: _Canvas, index: int, instruction: Instruction) -> None:
+def _draw_step(canvas: _Canvas, index: int, instruction: Event) -> None:
     top, out = _TOP + index * _ROW, instruction.outputs[0]
     bottom = top + _ROW - 10
     canvas.add("text", f"{index + 1}. {instruction.name}", x=10, y=top + 15)

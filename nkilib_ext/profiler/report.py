@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from rich.console import Console, RenderableType
 
-from ..sim.dtypes import Array
-from ..sim.targets import PSUM_BYTES
-from ..sim.trace import MemoryRegion, Trace
+from ..sim.machine.dtypes import Array
+from ..sim.machine.events import MemoryRegion, Trace
+from ..sim.machine.targets import PSUM_BYTES
 from .lane_slots import Slots, lane_slots
 from .memory import lifetimes, peak_bytes
 from .schedule import schedule

@@ -4,8 +4,8 @@ from collections import defaultdict, deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..sim.targets import Target
-from ..sim.trace import Instruction, Region
+from ..sim.machine.events import Event, Region
+from ..sim.machine.targets import Target
 from .costs import cycles, dma_ns
 from .hazards import Hazards, extent, find_hazards
 
@@ -35,14 +35,14 @@ class Schedule:
         return not all(self.priced)
 
 
-def schedule(instructions: Sequence[Instruction], target: Target) -> Schedule:
+def schedule(instructions: Sequence[Event], target: Target) -> Schedule:
     hazards = find_hazards(instructions)
     durations = [_duration(instruction, target) for instruction in instructions]
     plain, cautious = (_run(instructions, hazards, durations, target, extra) for extra in (0, CAUTIOUS_CYCLES))
     return Schedule(plain, cautious, [duration is not None for duration in durations])
 
 
-def _duration(instruction: Instruction, target: Target) -> float | None:
+def _duration(instruction: Event, target: Target) -> float | None:
     if instruction.engine == "dma":
         return dma_ns(instruction.details["bytes"], instruction.details["lanes"], target)
     count = cycles(instruction, target.generation)
@@ -50,7 +50,7 @@ def _duration(instruction: Instruction, target: Target) -> float | None:
 
 
 def _run(
-    instructions: Sequence[Instruction],
+    instructions: Sequence[Event],
     hazards: list[Hazards],
     durations: list[float | None],
     target: Target,
@@ -84,7 +84,7 @@ def _run(
     return Timeline(starts, ends, max(landed, default=0.0))
 
 
-def _after_stores(dma: Instruction, start: float, stores: deque[tuple[Region, float]]) -> float:
+def _after_stores(dma: Event, start: float, stores: deque[tuple[Region, float]]) -> float:
     """A load from HBM waits for the stores to its bytes. Those that have arrived are dropped."""
     while stores and stores[0][1] <= start:
         stores.popleft()

@@ -6,10 +6,10 @@ one for each element, or as wide as the element, one for each of its bytes.
 
 import numpy as np
 
-from ..sim.dtypes import SIZE, UNSIGNED_OF_SIZE, Array
-from ..sim.layout import is_dense
-from ..sim.targets import LANES, TRN3
-from ..sim.trace import Region
+from ..sim.machine.dtypes import SIZE, UNSIGNED_OF_SIZE, Array
+from ..sim.machine.events import Region
+from ..sim.machine.layout import is_dense
+from ..sim.machine.targets import LANES, TRN3
 
 AS_VALUE, AS_PREDICATE = 1, 2
 _EVERY_BYTE = {size: dtype.type(int.from_bytes(b"\1" * size)) for size, dtype in UNSIGNED_OF_SIZE.items()}

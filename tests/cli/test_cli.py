@@ -4,8 +4,9 @@ from xml.etree import ElementTree
 import pytest
 
 from nkilib_ext import __version__
-from nkilib_ext.cli import calls, main
-from nkilib_ext.cli.expectations import PRIMITIVES
+from nkilib_ext.catalog import calls
+from nkilib_ext.catalog.expectations import PRIMITIVES
+from nkilib_ext.cli import main
 from tests.standins import install, python
 
 pytestmark = pytest.mark.embedded

@@ -5,9 +5,9 @@ import pytest
 
 from benchmarks.goals import CROSS_PARTITION_COPY_CAUTIOUS_NS, CROSS_PARTITION_COPY_NS
 from nkilib_ext import nki, nl, profile, reference, simulate, stream_shuffle_broadcast
-from nkilib_ext.cli.calls import Call, issue, loaded, stored
-from nkilib_ext.cli.expectations import mismatch
-from nkilib_ext.cli.pricing import blank_dst, price_kernel
+from nkilib_ext.catalog.calls import Call, issue, loaded, stored
+from nkilib_ext.catalog.expectations import mismatch
+from nkilib_ext.catalog.pricing import blank_dst, price_kernel
 from tests.running import LANE_COUNTS, TARGETS, assert_same_bits, bfloat16, random_bits, random_values
 
 pytestmark = pytest.mark.embedded

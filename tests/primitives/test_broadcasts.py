@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nkilib_ext import nisa, nki, nl, reference, stream_shuffle_broadcast
-from nkilib_ext.cli.calls import Call, loaded, stored
+from nkilib_ext.catalog.calls import Call, loaded, stored
 from tests import strategies as some
 from tests.harness import broadcast_from_hbm, call_on_loaded_lanes
 from tests.running import (

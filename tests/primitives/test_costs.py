@@ -4,10 +4,10 @@ import pytest
 
 from benchmarks.goals import count_goals, speed_goals, sweep_goals
 from benchmarks.primitives import baseline, cost
-from nkilib_ext.cli.baselines import call_baseline
-from nkilib_ext.cli.calls import Call
-from nkilib_ext.cli.expectations import PRIMITIVES, mismatch
-from nkilib_ext.cli.pricing import baselines_for, blank_dst, moved_lanes
+from nkilib_ext.catalog.baselines import call_baseline
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.expectations import PRIMITIVES, mismatch
+from nkilib_ext.catalog.pricing import baselines_for, blank_dst, moved_lanes
 from tests.running import FLOATS, random_values, run
 
 pytestmark = pytest.mark.embedded

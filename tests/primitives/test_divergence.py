@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nkilib_ext import lane_mask, reference
-from nkilib_ext.cli.calls import Call
+from nkilib_ext.catalog.calls import Call
 from tests import strategies as some
 from tests.harness import reciprocal_or_scaled, select
 from tests.running import DTYPES, LANE_COUNTS, OWN, Place, assert_same_bits, bfloat16, random_bits, random_values, run

@@ -5,7 +5,7 @@ import pytest
 
 import nkilib_ext as nx
 from nkilib_ext import nisa, nl
-from nkilib_ext.cli.expectations import PRIMITIVES
+from nkilib_ext.catalog.expectations import PRIMITIVES
 
 pytestmark = pytest.mark.embedded
 TENSOR = nisa.engine.tensor

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nkilib_ext import KEEP, lane_mask
-from nkilib_ext.cli.calls import Call
+from nkilib_ext.catalog.calls import Call
 from tests import strategies as some
 from tests.running import (
     DTYPES,

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nkilib_ext import lane_mask, reference
-from nkilib_ext.cli.calls import OPS, Call
+from nkilib_ext.catalog.calls import OPS, Call
 from tests import strategies as some
 from tests.harness import call_on_loaded_lanes
 from tests.running import (

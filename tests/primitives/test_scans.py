@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nkilib_ext import reference
-from nkilib_ext.cli.calls import OPS, Call
+from nkilib_ext.catalog.calls import OPS, Call
 from tests import strategies as some
 from tests.harness import scan_with_tile
 from tests.running import (

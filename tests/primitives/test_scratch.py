@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from nkilib_ext import nl, profile
-from nkilib_ext.cli.calls import Call, call_primitive, issue
-from nkilib_ext.cli.pricing import blank_dst
-from nkilib_ext.sim.dtypes import SIZE, STORAGE
-from nkilib_ext.sim.launch import launch
+from nkilib_ext.catalog.calls import Call, call_primitive, issue
+from nkilib_ext.catalog.pricing import blank_dst
+from nkilib_ext.sim.machine.dtypes import SIZE, STORAGE
+from nkilib_ext.sim.machine.launch import launch
+from nkilib_ext.sim.machine.options import Options
 
 pytestmark = pytest.mark.embedded
 KIB = 1024
@@ -69,7 +70,7 @@ def test_scratch_is_bounded_and_asked_for_equally_often_at_any_width(call, bound
 @pytest.mark.parametrize("name", ["all_reduce", "topk", "broadcast_column"])
 def test_the_tensor_engine_reads_only_rows_that_start_on_lane_zero(name):
     call, src = Call(name, "tensor", "maximum", width=4), np.zeros((20, 1), np.float32)
-    trace = launch(call_primitive, (src, blank_dst(call, src), call), {}, hostile=True, record=True)[1]
+    trace = launch(call_primitive, (src, blank_dst(call, src), call), {}, Options(hostile=True, record=True))[1]
     operands = [each.inputs[0] for each in trace.instructions if each.engine == "tensor"]
     assert {(operand.start_lane, len(operand.shape)) for operand in operands} == {(0, 1)}
 

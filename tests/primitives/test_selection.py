@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nkilib_ext.cli.calls import Call
+from nkilib_ext.catalog.calls import Call
 from tests import strategies as some
 from tests.running import (
     DTYPES,

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import nisa, nl, simulate
-from nkilib_ext.sim.errors import Rule
+from nkilib_ext.sim.machine.errors import Rule
 
 pytestmark = pytest.mark.embedded
 SBUF, PSUM, HBM, F32 = nl.sbuf, nl.psum, nl.shared_hbm, nl.float32

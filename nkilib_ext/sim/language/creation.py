@@ -5,17 +5,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .. import host
-from ..allocator import ndarray
-from ..dtypes import INTEGERS, STORAGE, Array, checked_dtype
-from ..errors import Rule, refuse
-from ..instructions.copies import constant, memset
-from ..instructions.dma import dma_copy
-from ..layout import whole
-from ..operand import Operand
-from ..run import current
-from ..tensor import NkiTensor
-from ..trace import MemoryRegion
+from ..isa.copies import constant, memset
+from ..isa.dma import dma_copy
+from ..machine import host
+from ..machine.allocator import ndarray
+from ..machine.dtypes import INTEGERS, STORAGE, Array, checked_dtype
+from ..machine.errors import Rule, refuse
+from ..machine.events import MemoryRegion
+from ..machine.layout import whole
+from ..machine.operand import Operand
+from ..machine.run import current
+from ..machine.tensor import NkiTensor
 
 _SBUF = MemoryRegion.sbuf
 

@@ -2,15 +2,14 @@
 
 import math
 
-from .. import rules, symbols
-from ..dtypes import FLOATS, INTEGERS, SIZE
-from ..errors import Rule, refuse
-from ..instructions import arithmetic
-from ..instructions.activations import activation
-from ..instructions.copies import tensor_copy
-from ..instructions.selects import tensor_copy_predicated
-from ..operators import BITVEC, OPERATOR_NAMES, Function
-from ..tensor import NkiTensor
+from ..isa import arithmetic, rules, symbols
+from ..isa.activations import activation
+from ..isa.copies import tensor_copy
+from ..isa.operators import BITVEC, OPERATOR_NAMES, Function
+from ..isa.selects import tensor_copy_predicated
+from ..machine.dtypes import FLOATS, INTEGERS, SIZE
+from ..machine.errors import Rule, refuse
+from ..machine.tensor import NkiTensor
 from .creation import empty_like
 
 Value = NkiTensor | float

@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
-from ..enums import nc_version
-from ..errors import Rule, missing_attribute, refuse
-from ..layout import whole
-from ..run import ACTIVE, current
-from ..targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES, Target, find_target
-from ..trace import MemoryRegion
+from ..isa.enums import nc_version
+from ..machine.errors import Rule, missing_attribute, refuse
+from ..machine.events import MemoryRegion
+from ..machine.layout import whole
+from ..machine.run import ACTIVE, current
+from ..machine.targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES, Target, find_target
 
 
 def ds(start: int, size: int) -> slice:

@@ -3,12 +3,12 @@
 import math
 from typing import Protocol
 
-from .. import symbols
-from ..allocator import ndarray
-from ..instructions.reductions import Axis, tensor_reduce, trailing_axes
-from ..operand import Operand
-from ..operators import OPERATOR_NAMES, Function
-from ..tensor import NkiTensor
+from ..isa import symbols
+from ..isa.operators import OPERATOR_NAMES, Function
+from ..isa.reductions import Axis, tensor_reduce, trailing_axes
+from ..machine.allocator import ndarray
+from ..machine.operand import Operand
+from ..machine.tensor import NkiTensor
 
 
 class Reduction(Protocol):

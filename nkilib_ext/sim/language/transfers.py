@@ -1,11 +1,11 @@
 """Loads, stores and assignment to a slice."""
 
-from ..allocator import ndarray
-from ..errors import Rule, refuse
-from ..instructions.copies import memset, tensor_copy
-from ..instructions.dma import dma_copy
-from ..operand import Operand
-from ..tensor import NkiTensor
+from ..isa.copies import memset, tensor_copy
+from ..isa.dma import dma_copy
+from ..machine.allocator import ndarray
+from ..machine.errors import Rule, refuse
+from ..machine.operand import Operand
+from ..machine.tensor import NkiTensor
 
 
 def _check_side(role: str, tensor: NkiTensor, on_chip: bool) -> None:

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
-from ..errors import missing_attribute
-from ..launch import jit, simulate, simulate_kernel
+from ..machine.errors import missing_attribute
+from ..machine.launch import jit, simulate, simulate_kernel
 from . import collectives, isa, language, typing
 
 dtype = language.DType  # AWS's library annotates with it

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
-from ..errors import missing_attribute
+from ..machine.errors import missing_attribute
 
 if not TYPE_CHECKING:
 

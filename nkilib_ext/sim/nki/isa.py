@@ -2,17 +2,17 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
-from ..enums import dge_mode, engine, matmul_perf_mode, nc_version, oob_mode, reduce_cmd
-from ..errors import missing_attribute
-from ..instructions.activations import activation, activation_reduce
-from ..instructions.arithmetic import reciprocal, scalar_tensor_tensor, tensor_scalar, tensor_tensor, tensor_tensor_scan
-from ..instructions.copies import memset, nc_stream_shuffle, tensor_copy
-from ..instructions.dma import dma_copy
-from ..instructions.matmul import nc_matmul, nc_transpose
-from ..instructions.reductions import tensor_partition_reduce, tensor_reduce
-from ..instructions.selects import affine_select, iota, select_reduce, tensor_copy_predicated
-from ..instructions.top8 import max8, nc_find_index8, nc_match_replace8
+from ..isa.activations import activation, activation_reduce
+from ..isa.arithmetic import reciprocal, scalar_tensor_tensor, tensor_scalar, tensor_tensor, tensor_tensor_scan
+from ..isa.copies import memset, nc_stream_shuffle, tensor_copy
+from ..isa.dma import dma_copy
+from ..isa.enums import dge_mode, engine, matmul_perf_mode, nc_version, oob_mode, reduce_cmd
+from ..isa.matmul import nc_matmul, nc_transpose
+from ..isa.reductions import tensor_partition_reduce, tensor_reduce
+from ..isa.selects import affine_select, iota, select_reduce, tensor_copy_predicated
+from ..isa.top8 import max8, nc_find_index8, nc_match_replace8
 from ..language.program import get_nc_version
+from ..machine.errors import missing_attribute
 
 tensor_engine, vector_engine, scalar_engine = engine.tensor, engine.vector, engine.scalar
 gpsimd_engine, unknown_engine = engine.gpsimd, engine.unknown

@@ -2,27 +2,7 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
-from ..allocator import ndarray
-from ..errors import missing_attribute
-from ..language.creation import empty_like, full, ones, shared_constant, shared_identity_matrix, zeros, zeros_like
-from ..language.elementwise import ceil, cos, divide, floor, invert, logical_not, negative, tan, trunc, where
-from ..language.program import (
-    affine_range,
-    ds,
-    is_hbm,
-    is_on_chip,
-    is_psum,
-    is_sbuf,
-    num_programs,
-    program_id,
-    program_ndim,
-    sequential_range,
-    static_range,
-    tile_size,
-)
-from ..language.reductions import max, mean, min, prod, sum
-from ..language.transfers import load, store
-from ..symbols import (
+from ..isa.symbols import (
     abs,
     abs_max,
     abs_min,
@@ -74,8 +54,28 @@ from ..symbols import (
     subtract,
     tanh,
 )
-from ..tensor import NKIObject, NkiTensor
-from ..trace import MemoryRegion
+from ..language.creation import empty_like, full, ones, shared_constant, shared_identity_matrix, zeros, zeros_like
+from ..language.elementwise import ceil, cos, divide, floor, invert, logical_not, negative, tan, trunc, where
+from ..language.program import (
+    affine_range,
+    ds,
+    is_hbm,
+    is_on_chip,
+    is_psum,
+    is_sbuf,
+    num_programs,
+    program_id,
+    program_ndim,
+    sequential_range,
+    static_range,
+    tile_size,
+)
+from ..language.reductions import max, mean, min, prod, sum
+from ..language.transfers import load, store
+from ..machine.allocator import ndarray
+from ..machine.errors import missing_attribute
+from ..machine.events import MemoryRegion
+from ..machine.tensor import NKIObject, NkiTensor
 
 sbuf, psum, shared_hbm = MemoryRegion.sbuf, MemoryRegion.psum, MemoryRegion.shared_hbm
 hbm = private_hbm = MemoryRegion.private_hbm

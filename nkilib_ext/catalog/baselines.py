@@ -1,0 +1,188 @@
+"""What a kernel author writes by hand for 128 lanes, written plainly. The primitives are priced beside these."""
+
+from typing import Any
+
+import nki
+import nki.isa as nisa
+import nki.language as nl
+
+from ..primitives.core.types import KEEP, Op, Tile
+from .calls import OPS, WITH_LANES, Call, doubled, incremented, loaded, stored
+
+
+def _like(tile: Tile, dtype: str) -> Tile:
+    return nl.ndarray(tile.shape, dtype=dtype, buffer=nl.sbuf)
+
+
+def _partial_dtype(src: Tile, op: Op) -> str:
+    return nl.float32 if op in (nl.add, nl.multiply) and src.dtype in (nl.bfloat16, nl.float16) else src.dtype
+
+
+def four_shuffles(dst: Tile, src: Tile) -> None:
+    """One zero-mask shuffle for each quadrant, as in AWS's library."""
+    for first in range(0, 128, 32):
+        nisa.nc_stream_shuffle(dst=dst[first : first + 32], src=src[0:1], shuffle_mask=[0] * 32)
+
+
+def _five_rounds(total: Tile, values: Tile, op: Op) -> None:
+    for offset in (1, 2, 4, 8, 16):
+        mask = []
+        for lane in range(32):
+            mask.append(lane ^ offset)
+        partner = _like(values, values.dtype)
+        nisa.nc_stream_shuffle(dst=partner, src=values, shuffle_mask=mask)
+        nisa.tensor_tensor(dst=total, data1=values, data2=partner, op=op)
+        values = total
+
+
+def plain_butterfly(dst: Tile, src: Tile, op: Op) -> None:
+    """Five rounds of xor shuffle and combine, two folds across quadrants, and two copies to spread the result."""
+    total = _like(src, _partial_dtype(src, op))
+    _five_rounds(total, src, op)
+    partner = _like(src, total.dtype)
+    for half in (64, 32):
+        nisa.tensor_copy(dst=partner[0:half], src=total[half : 2 * half], engine=nisa.engine.vector)
+        nisa.tensor_tensor(
+            dst=total[0:half] if half == 64 else dst[0:half], data1=total[0:half], data2=partner[0:half], op=op
+        )
+    for half in (32, 64):
+        nisa.tensor_copy(dst=dst[half : 2 * half], src=dst[0:half], engine=nisa.engine.vector)
+
+
+def ones_matmul(dst: Tile, src: Tile) -> None:
+    """A sum by the Tensor Engine, 512 columns at a time."""
+    ones = nl.ndarray((128, 128), dtype=src.dtype, buffer=nl.sbuf)
+    nisa.memset(dst=ones, value=1.0)
+    for first in range(0, src.shape[1], 512):
+        end = min(first + 512, src.shape[1])
+        sums = nl.ndarray((128, end - first), dtype=nl.float32, buffer=nl.psum)
+        nisa.nc_matmul(
+            dst=sums, stationary=ones, moving=src[:, first:end], is_stationary_onezero=True, accumulate=False
+        )
+        nisa.tensor_copy(dst=dst[:, first:end], src=sums, engine=nisa.engine.vector)
+
+
+def plain_ladder(dst: Tile, src: Tile) -> None:
+    """A running sum: five rounds of shift and add within quadrants, then two that carry across them."""
+    total = _like(src, nl.float32)
+    partner = _like(src, nl.float32)
+    nisa.tensor_copy(dst=total, src=src, engine=nisa.engine.vector)
+    for distance in (1, 2, 4, 8, 16):
+        mask = [KEEP] * distance
+        for lane in range(32 - distance):
+            mask.append(lane)
+        nisa.memset(dst=partner, value=0.0)
+        nisa.nc_stream_shuffle(dst=partner, src=total, shuffle_mask=mask)
+        nisa.tensor_tensor(dst=total, data1=total, data2=partner, op=nl.add)
+    for carries in (((32, 0), (96, 64)), ((64, 32), (96, 32))):
+        nisa.memset(dst=partner, value=0.0)
+        for carry in carries:
+            to, start = carry
+            nisa.nc_stream_shuffle(dst=partner[to : to + 32], src=total[start : start + 32], shuffle_mask=[31] * 32)
+        nisa.tensor_tensor(dst=total if carries[0][0] == 32 else dst, data1=total, data2=partner, op=nl.add)
+
+
+def shuffle_per_pair(dst: Tile, src: Tile, lanes: tuple[int, ...]) -> None:
+    """One shuffle for each pair of quadrants between which a lane moves. It does not work in place."""
+    for to in range(0, 128, 32):
+        for start in range(0, 128, 32):
+            mask = []
+            for lane in lanes[to : to + 32]:
+                mask.append(lane - start if start <= lane < start + 32 else KEEP)
+            if min(mask) != KEEP:
+                nisa.nc_stream_shuffle(dst=dst[to : to + 32], src=src[start : start + 32], shuffle_mask=mask)
+
+
+def transposed_row(dst: Tile, src: Tile) -> None:
+    """Four small transposes make the column a row, and four shuffles spread it."""
+    for first in range(0, 128, 32):
+        nisa.nc_transpose(dst=dst[0:1, first : first + 32], data=src[first : first + 32], engine=nisa.engine.vector)
+    four_shuffles(dst, dst)
+
+
+def _lane_numbers(dst: Tile) -> Tile:
+    nisa.iota(dst=dst, pattern=[[0, dst.shape[1]]], channel_multiplier=1)
+    return dst
+
+
+def _nonzero(src: Tile, dtype: str) -> Tile:
+    flags = _like(src, dtype)
+    nisa.tensor_scalar(dst=flags, data=src, op0=nl.not_equal, operand0=0.0)
+    return flags
+
+
+def two_butterflies(dst: Tile, dst_lane: Tile, src: Tile, op: Op) -> None:
+    """For each lane of dst: one butterfly finds the best value, another its lowest lane, and that is struck out."""
+    numbers = _lane_numbers(_like(src, nl.float32))
+    best = _like(src, src.dtype)
+    keys = _like(src, nl.float32)
+    winner = _like(src, nl.int32)
+    for place in range(dst.shape[0]):
+        if place > 0:
+            taken = _like(src, nl.uint8)
+            nisa.tensor_tensor(dst=taken, data1=numbers, data2=winner, op=nl.equal)
+            nisa.tensor_copy_predicated(dst=src, src=float("-inf"), predicate=taken)
+        plain_butterfly(best, src, op)
+        nisa.tensor_tensor(dst=keys, data1=src, data2=best, op=nl.not_equal)
+        nisa.scalar_tensor_tensor(dst=keys, data=keys, op0=nl.multiply, operand0=128.0, op1=nl.add, operand1=numbers)
+        plain_butterfly(winner, keys, nl.minimum)
+        first = place - place % 32
+        end = min(first + 32, dst.shape[0])
+        mask = [KEEP] * 32
+        mask[place % 32] = 0
+        nisa.nc_stream_shuffle(dst=dst[first:end], src=best[0:1], shuffle_mask=mask)
+        nisa.nc_stream_shuffle(dst=dst_lane[first:end], src=winner[0:1], shuffle_mask=mask)
+
+
+def shifted_bits(dst: Tile, src: Tile) -> None:
+    """Shift each lane's flag to its place, and gather the bits in five rounds."""
+    places = _lane_numbers(_like(src, nl.uint32))
+    nisa.tensor_scalar(dst=places, data=places, op0=nl.bitwise_and, operand0=31)
+    nisa.tensor_tensor(dst=dst, data1=_nonzero(src, nl.uint32), data2=places, op=nl.left_shift)
+    _five_rounds(dst, dst, nl.bitwise_or)
+
+
+def plain_select(dst: Tile, src: Tile, is_branch: bool) -> None:
+    """Write the false side, and the true side over it. It does not work in place."""
+    flags = _nonzero(src, nl.uint8)
+    on_true = src
+    if is_branch:
+        on_true = _like(src, src.dtype)
+        doubled(on_true, src)
+        incremented(dst, src)
+    else:
+        nisa.memset(dst=dst, value=1.0)
+    nisa.tensor_copy_predicated(dst=dst, src=on_true, predicate=flags)
+
+
+@nki.jit
+def call_baseline(src_hbm: Tile, old_dst_hbm: Tile, name: str, call: Call, lanes: tuple[int, ...]) -> Any:
+    """As ``call_primitive``, by the baseline of that name."""
+    src = loaded(src_hbm)
+    dst = loaded(old_dst_hbm)
+    op = nl.minimum if call.name in ("argmin", "vote_all") else nl.maximum
+    if call.name in WITH_LANES:
+        dst_lane = _like(dst, nl.int32)
+        two_butterflies(dst, dst_lane, src, op)
+        return stored(dst), stored(dst_lane)
+    if name == "four shuffles":
+        four_shuffles(dst, src)
+    elif call.name in ("vote_any", "vote_all"):
+        plain_butterfly(dst, _nonzero(src, nl.bfloat16), op)
+    elif name == "plain butterfly":
+        plain_butterfly(dst, src, OPS[call.op])
+    elif name == "ones matmul":
+        ones_matmul(dst, src)
+    elif name == "plain ladder":
+        plain_ladder(dst, src)
+    elif name == "transposed row":
+        transposed_row(dst, src)
+    elif name == "shifted bits":
+        shifted_bits(dst, src)
+    elif name == "plain select":
+        plain_select(dst, src, call.name == "branch")
+    elif name == "iota":
+        _lane_numbers(dst)
+    else:
+        shuffle_per_pair(dst, src, lanes)
+    return stored(dst)

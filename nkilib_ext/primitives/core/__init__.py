@@ -1,0 +1,1 @@
+"""What every route is built from: the planner, staging, scratch, copies and prices."""

@@ -1,0 +1,106 @@
+"""What each ``op=`` means. An operator is known by the name of the ``nl`` function that stands for it."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from ..machine.dtypes import Array
+from ..machine.errors import Rule, refuse
+
+Function = Callable[..., Any]
+OPERATOR_NAMES: dict[object, str] = {}  # filled as the nl functions are defined
+
+
+def _shift(function: np.ufunc) -> Function:
+    return lambda bits, by: np.where(by < 8 * bits.itemsize, function(bits, by), 0).astype(bits.dtype)
+
+
+def _sigmoid(x: Array) -> Any:
+    return 1 / (1 + np.exp(-x))
+
+
+def _swish_slope(x: Array) -> Any:
+    return _sigmoid(x) * (1 + x * (1 - _sigmoid(x)))
+
+
+_erf = np.vectorize(math.erf, otypes=[np.float64])
+
+BITVEC: dict[str, Function] = {
+    "bitwise_and": np.bitwise_and,
+    "bitwise_or": np.bitwise_or,
+    "bitwise_xor": np.bitwise_xor,
+    "left_shift": _shift(np.left_shift),
+    "right_shift": _shift(np.right_shift),  # of unsigned bits, so logical
+}
+ARITHMETIC: dict[str, Function] = {
+    "add": np.add,
+    "subtract": np.subtract,
+    "multiply": np.multiply,
+    "maximum": np.maximum,
+    "minimum": np.minimum,
+    "equal": np.equal,
+    "not_equal": np.not_equal,
+    "greater": np.greater,
+    "greater_equal": np.greater_equal,
+    "less": np.less,
+    "less_equal": np.less_equal,
+    "logical_and": np.logical_and,
+    "logical_or": np.logical_or,
+    "logical_xor": np.logical_xor,
+    "power": np.power,
+    "abs_max": lambda x, y: np.where(np.abs(x) > np.abs(y), x, y),
+    "abs_min": lambda x, y: np.where(np.abs(x) < np.abs(y), x, y),
+}
+ACTIVATIONS: dict[str, Function] = {
+    "copy": lambda x: x,
+    "square": np.square,
+    "sigmoid": _sigmoid,
+    "relu": lambda x: np.maximum(x, 0),
+    "gelu": lambda x: x * (1 + _erf(x / math.sqrt(2))) / 2,
+    "gelu_dx": lambda x: (1 + _erf(x / math.sqrt(2))) / 2 + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi),
+    "gelu_apprx_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
+    "gelu_apprx_sigmoid": lambda x: x * _sigmoid(1.702 * x),
+    "gelu_apprx_sigmoid_dx": lambda x: _swish_slope(1.702 * x),
+    "silu": lambda x: x * _sigmoid(x),
+    "silu_dx": _swish_slope,
+    "tanh": np.tanh,
+    "softplus": lambda x: np.logaddexp(x, 0),
+    "mish": lambda x: x * np.tanh(np.logaddexp(x, 0)),
+    "erf": _erf,
+    "erf_dx": lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x),
+    "exp": np.exp,
+    "log": np.log,
+    "sin": np.sin,
+    "arctan": np.arctan,
+    "sqrt": np.sqrt,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "reciprocal": np.reciprocal,
+    "sign": np.sign,
+    "abs": np.abs,
+}
+# Outside these ranges the Scalar Engine's result is invalid. Reciprocal's is of the magnitude.
+VALID_INPUTS = {
+    "log": (2.0**-64, 2.0**64),
+    "sin": (-math.pi, math.pi),
+    "arctan": (-math.pi / 2, math.pi / 2),
+    "sqrt": (2.0**-116, 2.0**118),
+    "rsqrt": (2.0**-87, 2.0**97),
+    "reciprocal": (2.0**-42, 2.0**42),
+}
+UNARY = {name: ACTIVATIONS[name] for name in ("abs", "square", "relu", "rsqrt", "reciprocal")}
+COMPARISONS = ("equal", "not_equal", "greater", "greater_equal", "less", "less_equal")
+VECTOR_ARITHMETIC = tuple(name for name in ARITHMETIC if name != "power")
+REDUCTIONS = ("add", "subtract", "multiply", "maximum", "minimum", "logical_and", "logical_or", "logical_xor")
+BITVEC_REDUCTIONS = ("bitwise_and", "bitwise_or", "bitwise_xor")
+
+
+def operator_name(role: str, op: object, allowed: Collection[str], generation: int) -> str:
+    name = OPERATOR_NAMES.get(op) if callable(op) else None
+    if name is None or name not in allowed:
+        given = f"nl.{name}" if name else repr(op)
+        refuse(Rule.ARGUMENT, f"{role} is {given}", f"use one of nl.{', nl.'.join(allowed)}")
+    if name in ("abs_max", "abs_min") and generation < 4:
+        refuse(Rule.ENGINE, f"nl.{name} exists from Trn3 on", "compare nl.abs of both sides instead")
+    return name

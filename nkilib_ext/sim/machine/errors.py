@@ -1,0 +1,109 @@
+"""The simulator's rules, and the error that names one together with the user's line and the way out."""
+
+import linecache
+import os
+import sys
+from enum import Enum
+from types import FrameType
+from typing import NamedTuple, NoReturn
+
+_SIM = os.path.dirname(os.path.dirname(__file__)) + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(_SIM)) + os.sep
+_PRIMITIVES = os.path.join(_PACKAGE, "primitives", "")
+_LAUNCH = os.path.join(_SIM, "machine", "launch.py")
+
+
+class Rule(Enum):
+    """Everything that the simulator refuses, in the words that its errors use."""
+
+    START_LANE = "an instruction on 1-32 lanes starts on lane 0, 32, 64 or 96; on 33-64, on 0 or 64; on more, on 0"
+    SAME_START = "the SBUF inputs of one instruction start on the same lane"
+    BUFFER = "each operand lies in a memory that the instruction can reach"
+    DTYPE = "each operand has a dtype that the instruction takes"
+    RANK = "each operand has no more axes than the instruction takes"
+    SIZE = "operands agree in lanes and in elements a lane, within the instruction's limits; nothing broadcasts"
+    RANGE = "a view stays inside its tensor"
+    ALIGNMENT = "a tile or view starts, steps and ends on whole elements of its dtype"
+    LANE_STRIDE = "axis 0 of an on-chip view is a run of neighbouring lanes"
+    LAYOUT = "a view is one strided pattern over its storage"
+    SHUFFLE_MASK = "a shuffle mask is 32 integers, each 0-31 or 255, that name only lanes of src"
+    OVERLAP = "dst overlaps an input only at the same columns"
+    CAPACITY = "a tile fits its memory"
+    ACCUMULATE = "a matmul accumulates only onto what a matmul wrote"
+    ENGINE = "an instruction runs on an engine, and a target, that has it"
+    ARGUMENT = "each argument is of a kind that NKI documents"
+    UNINITIALISED = "a kernel's outputs hold only data that was written"
+    LAUNCH = "a kernel runs under nki.simulate, takes arrays, and returns shared_hbm tensors of its own run"
+    NOT_MODELLED = "the embedded simulator refuses what it does not model"
+
+
+class Site(NamedTuple):
+    """A line of the user's source."""
+
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def quoted(self) -> str:
+        text = linecache.getline(self.file, self.line).strip()
+        return f"{self}\n    {text}" if text else str(self)
+
+
+class Caller(NamedTuple):
+    """How the user's code reached the simulator."""
+
+    site: Site
+    library_function: str | None  # what the user called, if that was this package's code but not NKI itself
+    nki_function: str
+
+
+class SimulationError(AssertionError):
+    """A kernel broke a rule of the hardware or of NKI."""
+
+
+class NotModelledError(SimulationError, AttributeError):
+    """A name that the simulator lacks. Also an AttributeError, so that ``hasattr`` keeps working."""
+
+
+def find_caller() -> Caller:
+    """Walk out to the innermost frame that is the user's, or failing that to the kernel's own."""
+    frame: FrameType = sys._getframe(1)
+    nki_function = ""
+    while frame.f_code.co_filename.startswith(_SIM) and frame.f_back is not None:
+        nki_function = frame.f_code.co_name
+        frame = frame.f_back
+    library_function = None
+    while frame.f_code.co_filename.startswith(_PRIMITIVES):
+        outer = frame.f_back
+        if outer is None or outer.f_code.co_filename == _LAUNCH:
+            break
+        library_function = frame.f_code.co_name
+        frame = outer
+    return Caller(Site(frame.f_code.co_filename, frame.f_lineno), library_function, nki_function)
+
+
+def describe(rule: Rule, problem: str, way_out: str, site: Site) -> str:
+    return f"{problem}\n  at {site.quoted()}\n  rule: {rule.value}\n  way out: {way_out}"
+
+
+def refuse(rule: Rule, problem: str, way_out: str) -> NoReturn:
+    """Stop the run at the NKI call that is under way."""
+    caller = find_caller()
+    call = {"__getitem__": "indexing", "__setitem__": "assignment"}.get(caller.nki_function, caller.nki_function)
+    inside = f" (inside {caller.library_function})" if caller.library_function else ""
+    raise SimulationError(describe(rule, f"{call.strip('_')}{inside}: {problem}", way_out, caller.site))
+
+
+def not_modelled(name: str) -> NoReturn:
+    problem = f"{name} is not modelled by the embedded simulator"
+    way_out = "check the spelling; if NKI has it, run this kernel on AWS's simulator (NKILIB_EXT_BACKEND=sdk)"
+    raise NotModelledError(describe(Rule.NOT_MODELLED, problem, way_out, find_caller().site))
+
+
+def missing_attribute(owner: str, name: str) -> NoReturn:
+    """The body of a ``__getattr__``. Python's own probes, such as ``__path__``, get the plain error."""
+    if name.startswith("_"):
+        raise AttributeError(f"{owner} has no attribute {name!r}")
+    not_modelled(f"{owner}.{name}")

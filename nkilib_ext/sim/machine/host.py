@@ -1,0 +1,67 @@
+"""Arrays and torch tensors on their way into and out of a simulation. torch is used only if the caller loaded it."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from .allocator import hbm_tensor
+from .dtypes import STORAGE, UNSIGNED_OF_SIZE, Array
+from .errors import Rule, refuse
+from .events import MemoryRegion
+from .run import Run
+from .tensor import NkiTensor
+
+_NARROWER = {"float64": "float32", "int64": "int32", "uint64": "uint32"}
+
+
+def is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_array(value: object) -> bool:
+    return isinstance(value, np.ndarray) or is_torch(value)
+
+
+def to_hbm(run: Run, value: Any, buffer: MemoryRegion, name: str) -> NkiTensor:
+    """A copy of an array in HBM: the caller's own is written only once the whole run has succeeded."""
+    dtype = str(value.dtype).removeprefix("torch.") if is_torch(value) else value.dtype.name
+    if dtype not in STORAGE:
+        narrower = _NARROWER.get(dtype, "float32")
+        call = f".to(torch.{narrower})" if is_torch(value) else f".astype(np.{narrower})"
+        refuse(Rule.DTYPE, f"{name} is {dtype}, which a NeuronCore lacks", f"cast it with {name}{call}")
+    shape = tuple(value.shape) or (1,)
+    if 0 in shape:
+        refuse(Rule.SIZE, f"{name} has the empty shape {shape}", "give every axis at least one element")
+    tensor = hbm_tensor(run, shape, dtype, buffer, name)
+    stored = tensor._memory.data.view(STORAGE[dtype]).reshape(shape)
+    stored[...] = _from_torch(value, dtype) if is_torch(value) else value
+    tensor._memory.mark_all_clean()
+    return tensor
+
+
+def _from_torch(value: Any, dtype: str) -> Array:
+    import torch
+
+    if value.device.type != "cpu":
+        refuse(Rule.LAUNCH, f"a tensor is on {value.device}", "move it with .cpu()")
+    # NumPy lacks torch's narrow floats, so the elements cross as integers of their size.
+    integers = value.detach().view(getattr(torch, f"int{8 * value.element_size()}"))
+    return np.asarray(integers.numpy()).view(STORAGE[dtype])
+
+
+def to_host(array: Array, dtype: str, as_torch: bool) -> Any:
+    if not as_torch:
+        return array.astype(np.bool_) if dtype == "bool" else array.copy()
+    import torch
+
+    integers = array.view(UNSIGNED_OF_SIZE[array.itemsize]).astype(f"int{8 * array.itemsize}")
+    return torch.from_numpy(integers).view(getattr(torch, "float32" if dtype == "tfloat32" else dtype))
+
+
+def write_back(value: Any, result: Any) -> None:
+    if is_torch(value):
+        value.detach().copy_(result.reshape(value.shape))
+    else:
+        value[...] = result.reshape(value.shape)

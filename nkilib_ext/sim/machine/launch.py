@@ -1,0 +1,189 @@
+"""Running a kernel: arrays in, each program in turn, checked outputs back."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from . import host
+from .errors import Rule, SimulationError, describe, not_modelled, refuse
+from .events import MemoryRegion, Trace
+from .memory import CLEAN, UNWRITTEN
+from .operand import Operand
+from .options import Options
+from .run import ACTIVE, Core, Run
+from .targets import find_target
+from .tensor import NkiTensor
+
+Function = Callable[..., Any]
+_observers: list[Callable[[Trace], None]] = []
+
+
+class Kernel:
+    """What ``@nki.jit`` makes. ``kernel[2]`` is the same kernel on two cores."""
+
+    def __init__(self, function: Function, programs: int | None = None) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self.function = function
+        self.programs = programs
+        self.name: str = getattr(function, "__name__", type(function).__name__)
+
+    def __getitem__(self, programs: int) -> "Kernel":
+        if type(programs) is not int or programs not in (1, 2):
+            refuse(Rule.LAUNCH, f"{self.name} is launched on {programs!r} cores", "use kernel[1] or kernel[2]")
+        return Kernel(self.function, programs)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if ACTIVE.get() is not None:
+            return self.function(*args, **kwargs)  # inside another kernel it is inlined
+        if os.environ.get("NKI_SIMULATOR") != "1":
+            problem = f"{self.name} was called as if on a Trainium, but this is nkilib_ext's embedded CPU simulator"
+            way_out = f"write nkilib_ext.simulate({self.name})(...) or set NKI_SIMULATOR=1; a device needs AWS's SDK"
+            refuse(Rule.LAUNCH, problem, way_out)
+        return launch(self, args, kwargs, Options())[0]
+
+
+def jit(fn: Function | None = None, **kwargs: Any) -> Any:
+    """Mark a function as a kernel."""
+    for option in kwargs:
+        not_modelled(f"nki.jit's option {option}=")
+    return jit if fn is None else as_kernel(fn)
+
+
+def simulate(kernel: Function) -> Function:
+    """A callable that runs the kernel on the CPU."""
+    prepared = as_kernel(kernel)
+    return lambda *args, **kwargs: launch(prepared, args, kwargs, Options())[0]
+
+
+def simulate_kernel(kernel: Function, /, *args: Any, **kwargs: Any) -> Any:
+    """Run the kernel on the CPU at once: the spelling of AWS's older simulator."""
+    return simulate(kernel)(*args, **kwargs)
+
+
+def as_kernel(kernel: Function) -> Kernel:
+    if not callable(kernel):
+        raise TypeError(f"a kernel is a function, got {type(kernel).__name__}")
+    return kernel if isinstance(kernel, Kernel) else Kernel(kernel)
+
+
+@contextmanager
+def observing(observer: Callable[[Trace], None]) -> Iterator[None]:
+    """Hand the trace of every successful launch, in any thread, to the observer."""
+    _observers.append(observer)
+    try:
+        yield
+    finally:
+        _observers.remove(observer)
+
+
+def launch(
+    kernel: Kernel,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    options: Options,
+) -> tuple[Any, Trace]:
+    """Run a kernel. The trace holds its instructions only if ``record`` or an observer asked for them."""
+    trace = Trace(kernel.name, find_target(options.target), kernel.programs or 1)
+    observers = list(_observers)
+    run = Run(
+        trace.target,
+        options.hostile,
+        trace.programs,
+        kernel.programs is not None,
+        trace if options.record or observers else None,
+    )
+    inputs = _Inputs(run)
+    names = _positional_names(kernel.function)
+    args = tuple(inputs.wrap(value, names[i] if i < len(names) else f"args[{i}]") for i, value in enumerate(args))
+    kwargs = {name: inputs.wrap(value, name) for name, value in kwargs.items()}
+    token = ACTIVE.set(None)
+    try:
+        with np.errstate(all="ignore"):  # infinities and NaN are ordinary results on the device
+            for program in range(run.programs):
+                ACTIVE.set(Core(run, program))
+                returned = kernel.function(*args, **kwargs)
+        result = _unwrap(returned, trace, inputs.has_torch())
+        inputs.write_back(trace)
+    finally:
+        ACTIVE.reset(token)
+    for observer in observers:
+        observer(trace)
+    return result, trace
+
+
+def _positional_names(function: Function) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+
+
+class _Inputs:
+    """The caller's arrays and their copies in HBM. An array that is passed twice is one tensor."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.pairs: dict[int, tuple[Any, NkiTensor]] = {}
+
+    def wrap(self, value: Any, name: str) -> Any:
+        if type(value) in (tuple, list) and any(host.is_array(each) for each in value):
+            return type(value)(self.wrap(each, f"{name}[{i}]") for i, each in enumerate(value))
+        if not host.is_array(value):
+            return value
+        if id(value) not in self.pairs:
+            buffer = MemoryRegion.shared_hbm if self.run.programs > 1 else MemoryRegion.private_hbm
+            self.pairs[id(value)] = value, host.to_hbm(self.run, value, buffer, name)
+        return self.pairs[id(value)][1]
+
+    def has_torch(self) -> bool:
+        return any(host.is_torch(value) for value, _ in self.pairs.values())
+
+    def write_back(self, trace: Trace) -> None:
+        results = []
+        for value, tensor in self.pairs.values():
+            if tensor._memory.written:
+                if isinstance(value, np.ndarray) and not value.flags.writeable:
+                    refuse(Rule.LAUNCH, f"the kernel writes to {tensor.name}, which is read-only", "pass a copy")
+                results.append((value, _unwrap(tensor, trace, host.is_torch(value))))
+        for value, result in results:
+            host.write_back(value, result)
+
+
+def _unwrap(value: Any, trace: Trace, as_torch: bool) -> Any:
+    if type(value) in (tuple, list):
+        return type(value)(_unwrap(each, trace, as_torch) for each in value)
+    if isinstance(value, dict):
+        return {key: _unwrap(each, trace, as_torch) for key, each in value.items()}
+    if not isinstance(value, NkiTensor):
+        return value
+    output = Operand("output", value)
+    if value.buffer is not MemoryRegion.shared_hbm and value._owner is not output.core.run:
+        problem = f"{trace.kernel} returns a tensor in {value.buffer.value}"
+        way_out = "allocate outputs with buffer=nl.shared_hbm, and store into them with nisa.dma_copy"
+        raise SimulationError(describe(Rule.LAUNCH, problem, way_out, value._allocation.site))
+    _check_initialised(output, trace.kernel)
+    trace.results.append(output.region)
+    return host.to_host(output.array[0], value.dtype, as_torch)
+
+
+def _check_initialised(output: Operand, kernel: str) -> None:
+    if output.memory.clean or output.byte_marks().min() == CLEAN:
+        return
+    marks = output.byte_marks()[0].min(axis=-1)
+    first = tuple(int(i) for i in np.argwhere(marks != CLEAN)[0])
+    run, allocation, mark = output.core.run, output.region.allocation, int(marks[first])
+    problem = (
+        f"{kernel}: uninitialised data reaches {np.count_nonzero(marks != CLEAN)} of the {marks.size} elements "
+        f"of an output {output.shape}, first at {list(first)}"
+    )
+    if mark == UNWRITTEN:
+        problem += ": no instruction wrote it"
+        raise SimulationError(describe(Rule.UNINITIALISED, problem, "store every element", allocation.site))
+    origin, store = run.origin_of(mark), run.stores[allocation, mark]
+    problem += f". It was stored at {store}"
+    problem += f", and {origin.event}" if origin else "; too many places read unwritten data to tell which this was"
+    way_out = "write those lanes and columns first (nisa.memset), or leave them out of the store"
+    raise SimulationError(describe(Rule.UNINITIALISED, problem, way_out, origin.site if origin else store))

@@ -1,0 +1,250 @@
+"""``NkiTensor``: a strided view of a tensor's bytes, with the view methods of NKI 0.5."""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from .dtypes import SIZE, checked_dtype
+from .errors import Rule, missing_attribute, not_modelled, refuse
+from .events import Allocation, MemoryRegion
+from .layout import Layout, Shape, checked_shape, is_dense, reach, whole
+from .memory import Memory
+from .run import Core, Run
+
+AxisNames = tuple[str | tuple[str, ...], ...]
+
+
+class NKIObject:
+    """Base class of the objects that kernels may build and pass around. Each is a dataclass, decorated or not."""
+
+    __slots__ = ()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        fields = list({name: None for kind in reversed(type(self).__mro__) for name in inspect.get_annotations(kind)})
+        if len(args) > len(fields):
+            raise TypeError(f"{type(self).__name__} has {len(fields)} field(s), but was given {len(args)}")
+        defaults = {name: getattr(type(self), name, None) for name in fields}
+        for name, value in (defaults | dict(zip(fields, args, strict=False)) | kwargs).items():
+            setattr(self, name, value)
+        self.__post_init__()
+
+    def __post_init__(self) -> None:
+        """For subclasses to finish themselves in."""
+
+
+def _no_operator(symbol: str) -> Callable[..., Any]:
+    def operate(*_: object, **__: object) -> NoReturn:
+        not_modelled(f"{symbol} on a tile")
+
+    return operate
+
+
+class NkiTensor(NKIObject):
+    """A tensor in SBUF, PSUM or HBM, or a view of one. On chip, axis 0 lies across the lanes."""
+
+    __slots__ = ("_allocation", "_layout", "_memory", "_owner", "dtype", "shape")
+
+    def __init__(self, layout: Layout, dtype: str, allocation: Allocation, memory: Memory, owner: Core | Run) -> None:
+        self._layout = layout
+        self._allocation = allocation
+        self._memory = memory
+        self._owner = owner
+        self.dtype = dtype
+        self.shape = layout.shape
+
+    def _seen_as(self, layout: Layout, dtype: str | None = None) -> "NkiTensor":
+        return NkiTensor(layout, dtype or self.dtype, self._allocation, self._memory, self._owner)
+
+    @property
+    def strides(self) -> Shape:
+        return self._layout.strides
+
+    @property
+    def offset(self) -> int:
+        return self._layout.offset
+
+    @property
+    def buffer(self) -> MemoryRegion:
+        return self._allocation.buffer
+
+    @property
+    def name(self) -> str:
+        return self._allocation.name
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def __repr__(self) -> str:
+        return f"NkiTensor(shape={self.shape}, dtype={self.dtype}, buffer={self.buffer.value})"
+
+    def is_contiguous(self) -> bool:
+        first = self._layout.on_chip
+        return is_dense(self.shape[first:], self.strides[first:])
+
+    def is_indirect(self) -> bool:
+        return False  # indirect views are refused where they would be made
+
+    def get_pattern(self) -> list[list[int]]:
+        return [[stride, size] for stride, size in zip(self.strides, self.shape, strict=True)]
+
+    def __getitem__(self, key: Any) -> "NkiTensor":
+        key = key if isinstance(key, tuple) else (key,)
+        for item in key:
+            if isinstance(item, NkiTensor):
+                not_modelled("run-time addressing (a tile as an index)")
+        return self._seen_as(self._layout.subscript(key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        from ..language.transfers import assign  # which is built on this module
+
+        assign(self[key], value)
+
+    def slice(self, dim: int, start: int, end: int, step: int = 1) -> "NkiTensor":
+        bounds = whole(start, "start"), whole(end, "end"), whole(step, "step")
+        return self._seen_as(self._layout.slice(self._layout.axis(dim), *bounds))
+
+    def select(self, dim: int, index: int) -> "NkiTensor":
+        if isinstance(index, NkiTensor):
+            not_modelled("run-time addressing (NkiTensor.select with a tile)")
+        return self._seen_as(self._layout.select(self._layout.axis(dim), whole(index, "index")))
+
+    def permute(self, dims: Sequence[int]) -> "NkiTensor":
+        if sorted(dims) != list(range(self.ndim)):
+            refuse(Rule.ARGUMENT, f"{dims} is no permutation of the axes of {self.shape}", "name each axis once")
+        if dims[0] != 0:
+            self._layout.axis(0, free=True)
+        shape, strides = tuple(self.shape[dim] for dim in dims), tuple(self.strides[dim] for dim in dims)
+        return self._seen_as(self._layout.replace_axes(0, self.ndim, shape, strides))
+
+    def _unit_axis(self, dim: int) -> int:
+        dim = self._layout.axis(dim, free=True)
+        if self.shape[dim] != 1:
+            refuse(Rule.SIZE, f"axis {dim} of shape {self.shape} is not of size 1", "slice it to one element first")
+        return dim
+
+    def broadcast(self, dim: int, size: int) -> "NkiTensor":
+        dim = self._unit_axis(dim)
+        return self._seen_as(self._layout.replace_axes(dim, dim + 1, checked_shape((size,)), (0,)))
+
+    def squeeze_dim(self, dim: int) -> "NkiTensor":
+        return self._seen_as(self._layout.select(self._unit_axis(dim), 0))
+
+    def expand_dim(self, dim: int) -> "NkiTensor":
+        dim = self._layout.axis(dim, free=True, extra=1)
+        stride = self.strides[dim] * self.shape[dim] if dim < self.ndim else 1
+        return self._seen_as(self._layout.replace_axes(dim, dim, (1,), (stride,)))
+
+    def reshape_dim(self, dim: int, shape: Sequence[int]) -> "NkiTensor":
+        dim = self._layout.axis(dim, free=len(shape) > 1)
+        known = max(1, math.prod(size for size in shape if size != -1))
+        sizes = checked_shape([max(1, self.shape[dim] // known) if size == -1 else size for size in shape])
+        return self if sizes == (self.shape[dim],) else self._seen_as(self._layout.reshape_axes(dim, dim + 1, sizes))
+
+    def flatten_dims(self, start_dim: int, end_dim: int) -> "NkiTensor":
+        start, stop = self._layout.axis(start_dim, free=True), self._layout.axis(end_dim) + 1
+        if stop <= start:
+            refuse(Rule.RANGE, f"end_dim {end_dim} lies before start_dim {start_dim}", "swap them")
+        return self._seen_as(self._layout.reshape_axes(start, stop, (math.prod(self.shape[start:stop]),)))
+
+    def reshape(self, shape: Sequence[int]) -> "NkiTensor":
+        sizes = checked_shape(shape)
+        if sizes[0] != self.shape[0]:
+            self._layout.axis(0, free=True)
+        first = int(self._layout.on_chip)
+        return self._seen_as(self._layout.reshape_axes(first, self.ndim, sizes[first:]))
+
+    def rearrange(
+        self, src_pattern: AxisNames, dst_pattern: AxisNames, fixed_sizes: dict[str, int] | None = None
+    ) -> "NkiTensor":
+        sources, targets = ([(g,) if isinstance(g, str) else g for g in p] for p in (src_pattern, dst_pattern))
+        names, order = ([name for group in groups for name in group] for groups in (sources, targets))
+        if len(sources) != self.ndim or sorted(names) != sorted(order) or len(set(names)) != len(names):
+            problem = f"{src_pattern} -> {dst_pattern} does not describe shape {self.shape}"
+            refuse(Rule.ARGUMENT, problem, "give one entry for each axis, and each name once on each side")
+        result = self
+        for dim in reversed(range(self.ndim)):
+            result = result.reshape_dim(dim, [(fixed_sizes or {}).get(name, -1) for name in sources[dim]])
+        result = result.permute([names.index(name) for name in order])
+        for dim, group in enumerate(targets):
+            if len(group) > 1:
+                result = result.flatten_dims(dim, dim + len(group) - 1)
+        return result
+
+    def view(self, dtype: str) -> "NkiTensor":
+        size = SIZE[checked_dtype(dtype)]
+        self._check_tile_alignment(dtype)
+        return self._seen_as(self._layout.rescale(SIZE[self.dtype], size), dtype)
+
+    def reinterpret_cast(self, dtype: str) -> "NkiTensor":
+        return self.view(dtype)
+
+    def _check_tile_alignment(self, dtype: str) -> None:
+        tile = self._allocation
+        if tile.on_chip and (tile.first_byte % SIZE[dtype] or tile.lane_bytes % SIZE[dtype]):
+            problem = f"a tile of {tile.lane_bytes} bytes a lane at byte {tile.first_byte} is misaligned for {dtype}"
+            refuse(Rule.ALIGNMENT, problem, f"place and pad the tile to multiples of {SIZE[dtype]} bytes")
+
+    def ap(
+        self,
+        pattern: Sequence[Sequence[int]],
+        offset: int | None = None,
+        scalar_offset: "NkiTensor | None" = None,
+        vector_offset: "NkiTensor | None" = None,
+        indirect_dim: int = 0,
+        dtype: str | None = None,
+    ) -> "NkiTensor":
+        if scalar_offset is not None or vector_offset is not None:
+            not_modelled("run-time addressing (scalar_offset or vector_offset)")
+        dtype = self.dtype if dtype is None else checked_dtype(dtype)
+        self._check_tile_alignment(dtype)
+        if offset is None:
+            offset, rest = divmod(self.offset * SIZE[self.dtype], SIZE[dtype])
+            if rest:
+                refuse(Rule.ALIGNMENT, f"offset {self.offset} is misaligned for {dtype}", "start on a whole element")
+        elif self.offset:
+            problem = "AWS's pages disagree on whether an explicit offset adds to a view's own or replaces it"
+            refuse(Rule.LAYOUT, problem, "call .ap() on the whole tensor, or leave offset out")
+        if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pattern):
+            refuse(Rule.ARGUMENT, f"{pattern!r} is no access pattern", "write it as [[stride, count], ...]")
+        shape = checked_shape([count for _, count in pattern])
+        strides = tuple(whole(stride, "a stride") for stride, _ in pattern)
+        layout = Layout(shape, strides, whole(offset, "offset"), self._layout.on_chip).replace_axes(0, 0, (), ())
+        self._check_inside(layout, self._allocation.lane_bytes // SIZE[dtype])
+        return self._seen_as(layout, dtype)
+
+    def _check_inside(self, layout: Layout, lane_size: int) -> None:
+        lane, column = divmod(layout.offset, lane_size)
+        lanes, first = (layout.shape[0], 1) if layout.on_chip else (1, 0)
+        if layout.on_chip and layout.strides[0] != lane_size:
+            problem = f"the pattern steps {layout.strides[0]} elements across lanes, in a tile of {lane_size} a lane"
+            refuse(Rule.LANE_STRIDE, problem, f"make the first stride {lane_size}")
+        low, high = reach(layout.shape[first:], layout.strides[first:])
+        if lane < 0 or lane + lanes > self._allocation.lanes or column + low < 0 or column + high >= lane_size:
+            problem = f"strides {layout.strides} and counts {layout.shape} at offset {layout.offset} leave the tensor"
+            refuse(Rule.RANGE, problem, "lower the counts or the offset")
+
+    def __add__(self, other: "NkiTensor | float") -> "NkiTensor":
+        """AWS's own example adds tiles with +, which its API reference does not list."""
+        from ..isa.symbols import add  # which is built on this module
+
+        return add(self, other)
+
+    __radd__ = __add__
+    __sub__ = __rsub__ = __neg__ = _no_operator("- (use nl.subtract)")
+    __mul__ = __rmul__ = _no_operator("* (use nl.multiply)")
+    __truediv__ = __rtruediv__ = _no_operator("/ (use nl.divide)")
+    __matmul__ = _no_operator("@ (use nisa.nc_matmul)")
+    __lt__ = __le__ = __gt__ = __ge__ = _no_operator("an ordering operator (use nl.less and its kin)")
+    __iter__ = _no_operator("iteration")
+    __array__ = _no_operator("NumPy (a tile's values are not known at trace time)")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            missing_attribute("NkiTensor", name)
