@@ -19,11 +19,14 @@ from .primitives.scans import exclusive_scan, inclusive_scan
 from .primitives.selection import argmax, argmin, topk
 from .primitives.votes import ballot, vote_all, vote_any
 from .profiler import profile
+from .sim.machine.errors import SimulationError, SimulationWarning
 
 __version__ = "0.1.0"
 
 __all__ = [
     "KEEP",
+    "SimulationError",
+    "SimulationWarning",
     "all_reduce",
     "argmax",
     "argmin",

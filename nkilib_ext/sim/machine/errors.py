@@ -3,9 +3,12 @@
 import linecache
 import os
 import sys
+import warnings
+from collections import defaultdict
+from contextvars import ContextVar
 from enum import Enum
 from types import FrameType
-from typing import NamedTuple, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 _SIM = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PACKAGE = os.path.dirname(os.path.dirname(_SIM)) + os.sep
@@ -63,6 +66,10 @@ class SimulationError(AssertionError):
     """A kernel broke a rule of the hardware or of NKI."""
 
 
+class SimulationWarning(UserWarning):
+    """A kernel gives the right result on the simulator, but will probably not compile or may differ on a device."""
+
+
 class NotModelledError(SimulationError, AttributeError):
     """A name that the simulator lacks. Also an AttributeError, so that ``hasattr`` keeps working."""
 
@@ -88,12 +95,33 @@ def describe(rule: Rule, problem: str, way_out: str, site: Site) -> str:
     return f"{problem}\n  at {site.quoted()}\n  rule: {rule.value}\n  way out: {way_out}"
 
 
-def refuse(rule: Rule, problem: str, way_out: str) -> NoReturn:
-    """Stop the run at the NKI call that is under way."""
-    caller = find_caller()
+def _describe_call(rule: Rule, problem: str, way_out: str, caller: Caller) -> str:
     call = {"__getitem__": "indexing", "__setitem__": "assignment"}.get(caller.nki_function, caller.nki_function)
     inside = f" (inside {caller.library_function})" if caller.library_function else ""
-    raise SimulationError(describe(rule, f"{call.strip('_')}{inside}: {problem}", way_out, caller.site))
+    return describe(rule, f"{call.strip('_')}{inside}: {problem}", way_out, caller.site)
+
+
+def refuse(rule: Rule, problem: str, way_out: str) -> NoReturn:
+    """Stop the run at the NKI call that is under way."""
+    raise SimulationError(_describe_call(rule, problem, way_out, find_caller()))
+
+
+# What the current launch has warned about, so that a loop warns once. Each launch sets its own.
+WARNED: ContextVar[set[tuple[Rule, Site]] | None] = ContextVar("nki_warned", default=None)
+# Python's record of the warnings that it has shown, by file, so that a second launch need not repeat them.
+_SHOWN: dict[str, dict[Any, Any]] = defaultdict(dict)
+
+
+def warn(rule: Rule, problem: str, way_out: str, site: Site | None = None) -> None:
+    """Warn once for each source line: about the NKI call that is under way, or about the line at ``site``."""
+    caller = find_caller()
+    place, warned = site or caller.site, WARNED.get()
+    if warned is not None:
+        if (rule, place) in warned:
+            return
+        warned.add((rule, place))
+    message = describe(rule, problem, way_out, site) if site else _describe_call(rule, problem, way_out, caller)
+    warnings.warn_explicit(message, SimulationWarning, place.file, place.line, registry=_SHOWN[place.file])
 
 
 def not_modelled(name: str) -> NoReturn:

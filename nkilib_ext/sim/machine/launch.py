@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from . import host
-from .errors import Rule, SimulationError, describe, not_modelled, refuse
+from .errors import WARNED, Rule, SimulationError, describe, not_modelled, refuse
 from .events import MemoryRegion, Trace
 from .memory import CLEAN, UNWRITTEN
 from .operand import Operand
@@ -101,7 +101,7 @@ def launch(
     names = _positional_names(kernel.function)
     args = tuple(inputs.wrap(value, names[i] if i < len(names) else f"args[{i}]") for i, value in enumerate(args))
     kwargs = {name: inputs.wrap(value, name) for name, value in kwargs.items()}
-    token = ACTIVE.set(None)
+    token, warned = ACTIVE.set(None), WARNED.set(set())
     try:
         with np.errstate(all="ignore"):  # infinities and NaN are ordinary results on the device
             for program in range(run.programs):
@@ -111,6 +111,7 @@ def launch(
         inputs.write_back(trace)
     finally:
         ACTIVE.reset(token)
+        WARNED.reset(warned)
     for observer in observers:
         observer(trace)
     return result, trace

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from .dtypes import Array
-from .errors import Rule, Site, find_caller, refuse
+from .errors import Rule, Site, find_caller, refuse, warn
 from .events import Allocation, MemoryRegion, Trace
 from .memory import CLEAN, Memory
 from .targets import Target
@@ -67,3 +67,10 @@ def current() -> Core:
     if core is None:
         refuse(Rule.LAUNCH, "no kernel is running", "call it inside a kernel, and run that with simulate(kernel)(...)")
     return core
+
+
+def frown(rule: Rule, problem: str, way_out: str) -> None:
+    """For what AWS's pages forbid but its own kernels do: a warning, or in hostile mode an error."""
+    if current().run.hostile:
+        refuse(rule, problem, way_out)
+    warn(rule, problem, way_out)
