@@ -17,6 +17,7 @@ lint: .venv/ready
 	$(BIN)/mypy
 
 bench: .venv/ready
+	$(EMBEDDED) $(BIN)/python -m benchmarks.measured
 	$(EMBEDDED) $(BIN)/python -m benchmarks
 
 docs: .venv/ready
