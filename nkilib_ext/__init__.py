@@ -9,6 +9,7 @@ import nki.isa as nisa
 import nki.language as nl
 
 from . import reference
+from .debugging import peek
 from .primitives.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
 from .primitives.core.groups import lane_mask
 from .primitives.core.types import KEEP
@@ -44,6 +45,7 @@ __all__ = [
     "nisa",
     "nki",
     "nl",
+    "peek",
     "permute",
     "profile",
     "reduce",

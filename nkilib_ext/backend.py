@@ -67,9 +67,7 @@ def _choose() -> str:
     if getattr(sys.modules.get("nki"), "__file__", None):
         raise ImportError(f"{BACKEND_VARIABLE}=embedded, but AWS's nki is already imported: import nkilib_ext first.")
     sys.modules["nki"] = embedded
-    for name in ("isa", "language", "typing", "collectives"):
-        sys.modules[f"nki.{name}"] = getattr(embedded, name)
-    sys.modules["nki.isa.constants"] = embedded.isa  # where AWS's library imports the enums from
+    sys.modules.update(embedded._modules())
     return "embedded"
 
 

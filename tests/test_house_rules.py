@@ -69,7 +69,7 @@ def test_layering(folder, allowed, standard):
 
 def test_the_public_surface():
     names = """KEEP all_reduce argmax argmin backend_name ballot branch broadcast broadcast_column copy_lanes
-        exclusive_scan flip inclusive_scan lane_id lane_mask nisa nki nl permute profile reduce reference rotate
+        exclusive_scan flip inclusive_scan lane_id lane_mask nisa nki nl peek permute profile reduce reference rotate
         shuffle_down shuffle_up shuffle_xor simulate simulate_kernel stream_shuffle_broadcast topk vote_all vote_any
         where"""
     assert nkilib_ext.__all__ == names.split()

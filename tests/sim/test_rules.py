@@ -81,9 +81,9 @@ CASES = [
     (Rule.SIZE, lambda a: nisa.max8(t(128, 8), t(128, a)), 8, 7),
     (Rule.SIZE, lambda a: nisa.dma_copy(t(4, 128), new(a, 4, buffer=HBM)), 128, 127),
     (Rule.SIZE, lambda a: nisa.iota(t(), [[1, a]]), 4, 3),
-    (Rule.RANGE, lambda a: t()[:, 0:a], 4, 5),
-    (Rule.RANGE, lambda a: t()[a], 127, 128),
-    (Rule.RANGE, lambda a: t().ap([[4, 128], [2, 2]], offset=a), 1, 2),
+    (Rule.RANGE, lambda a: nl.copy(t()[:, 0:a]), 4, 5),
+    (Rule.RANGE, lambda a: nisa.dma_copy(t(1, 4), t()[a]), 127, 128),
+    (Rule.RANGE, lambda a: nl.copy(t().ap([[4, 128], [2, 2]], offset=a)), 1, 2),
     (Rule.ALIGNMENT, lambda a: t(dtype=nl.bfloat16)[:, a : a + 2].view(nl.int32), 2, 1),
     (Rule.ALIGNMENT, lambda a: t(128, a, dtype=nl.bfloat16)[:, :2].view(nl.int32), 4, 3),
     (Rule.ALIGNMENT, lambda a: new(buffer=PSUM, address=(0, a)), 2048, 1024),
@@ -118,7 +118,9 @@ CASES = [
     (Rule.ENGINE, lambda a: nisa.dma_copy(t(), t(), dge_mode=nisa.dge_mode[a], engine=SCALAR), "hwdge", "swdge"),
     (Rule.UNINITIALISED, store_lanes, 32, 33),
     (Rule.LAUNCH, lambda a: out(t()) if a else t(), True, False),
-    (Rule.NOT_MODELLED, lambda a: getattr(nisa, a), "max8", "bn_stats"),
+    (Rule.PYTHON_VALUE, lambda a: t() == a, None, 0),
+    (Rule.NAME, lambda a: getattr(nisa, a), "max8", "max9"),
+    (Rule.NOT_MODELLED, lambda a: a((128, 4), F32), nl.zeros, nl.rand),
 ]
 
 
@@ -163,11 +165,9 @@ def test_what_a_later_chip_adds_is_refused_on_an_earlier_one(kernel, oldest, old
 @pytest.mark.parametrize(
     ("action", "name"),
     [
-        (lambda: nisa.sendrecv, "nki.isa.sendrecv"),
-        (lambda: nisa.register_alloc, "nki.isa.register_alloc"),
-        (lambda: nisa.topk, "nki.isa.topk"),
-        (lambda: nl.dynamic_range, "nki.language.dynamic_range"),
-        (lambda: __import__("nki.collectives").collectives.all_gather, "nki.collectives.all_gather"),
+        (lambda: nisa.rng(t()), "nki.isa.rng"),
+        (lambda: nl.dropout(t(), 0.5), "nki.language.dropout"),
+        (lambda: __import__("nki.collectives").collectives.all_gather_v(), "nki.collectives.all_gather_v"),
         (lambda: new(dtype=nl.float8_e5m2_x4), "MX format nl.float8_e5m2_x4"),
         (lambda: t().ap([[4, 128], [1, 4]], scalar_offset=t()), "run-time addressing"),
         (lambda: t().indirect, "NkiTensor.indirect"),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from ..machine.errors import not_modelled
+from ..machine.lowerings import LOWERINGS
 from ..machine.tensor import NkiTensor
 from .operators import OPERATOR_NAMES
 
@@ -28,18 +29,16 @@ def named(name: str, function: _Function) -> _Function:
 
 def _binary(name: str) -> Binary:
     def function(x: NkiTensor | float, y: NkiTensor | float, dtype: str | None = None) -> NkiTensor:
-        from ..language.elementwise import binary  # whose instructions take these functions as defaults
-
-        return binary(function, x, y, dtype)
+        result: NkiTensor = LOWERINGS["binary"](function, x, y, dtype)
+        return result
 
     return named(name, function)
 
 
 def _activation(name: str) -> Unary:
     def function(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
-        from ..language.elementwise import activate
-
-        return activate(function, x, dtype)
+        result: NkiTensor = LOWERINGS["activate"](function, x, dtype)
+        return result
 
     return named(name, function)
 

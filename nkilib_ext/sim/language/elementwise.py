@@ -9,6 +9,8 @@ from ..isa.operators import BITVEC, OPERATOR_NAMES, Function
 from ..isa.selects import tensor_copy_predicated
 from ..machine.dtypes import FLOATS, INTEGERS, SIZE
 from ..machine.errors import Rule, refuse
+from ..machine.lowerings import lowering
+from ..machine.python_values import QUOTIENT, REMAINDER
 from ..machine.tensor import NkiTensor
 from .creation import empty_like
 
@@ -32,6 +34,7 @@ def _is_column_of(x: Value, y: Value) -> bool:
     return isinstance(y, NkiTensor) and math.prod(x.shape[1:]) == 1 < math.prod(y.shape[1:])
 
 
+@lowering
 def binary(op: Function, x: Value, y: Value, dtype: str | None) -> NkiTensor:
     """Two tiles meet in ``tensor_tensor``; a tile and a number or a column, in ``tensor_scalar``."""
     reverse = _is_column_of(x, y)
@@ -43,13 +46,24 @@ def binary(op: Function, x: Value, y: Value, dtype: str | None) -> NkiTensor:
         arithmetic.tensor_tensor(result, data, other, op)
         return result
     if op is symbols.power:
-        refuse(Rule.ARGUMENT, "AWS supports it only between two tiles of one shape", "use nl.full for the exponent")
+        refuse(
+            Rule.ARGUMENT,
+            "AWS supports it only between two tiles of one shape",
+            "make both tiles, as in nl.power(x, nl.full(x.shape, y, x.dtype))",
+        )
     if isinstance(other, NkiTensor) and other.dtype != "float32" and OPERATOR_NAMES[op] not in BITVEC:
         other = activate(symbols.copy, other, "float32")
     arithmetic.tensor_scalar(result, data, op, other, reverse)
     return result
 
 
+@lowering
+def plus(x: Value, y: Value) -> NkiTensor:
+    """``x + y``."""
+    return symbols.add(x, y)
+
+
+@lowering
 def activate(op: Function, x: NkiTensor, dtype: str | None) -> NkiTensor:
     result = _tile_like(x, dtype)
     if op is symbols.copy:
@@ -73,7 +87,17 @@ def _within_a_turn(x: NkiTensor) -> NkiTensor:
 
 def divide(x: Value, y: Value, dtype: str | None = None) -> NkiTensor:
     """In AWS's API reference, but its release notes list it as unsupported."""
-    refuse(Rule.ARGUMENT, "the hardware cannot divide", "write nl.multiply(x, nl.reciprocal(y))")
+    refuse(Rule.ARGUMENT, "the hardware cannot divide", f"write {QUOTIENT}")
+
+
+def mod(x: Value, y: Value, dtype: str | None = None) -> NkiTensor:
+    """Like ``divide``, it does not compile."""
+    refuse(Rule.ARGUMENT, "the hardware has no remainder", f"write {REMAINDER}")
+
+
+def fmod(x: Value, y: Value, dtype: str | None = None) -> NkiTensor:
+    """Like ``divide``, it does not compile."""
+    refuse(Rule.ARGUMENT, "the hardware has no remainder", f"write {REMAINDER.replace('floor', 'trunc')}")
 
 
 def negative(x: NkiTensor, dtype: str | None = None) -> NkiTensor:

@@ -3,9 +3,10 @@
 from typing import TYPE_CHECKING, NoReturn
 
 from ..isa.enums import nc_version
-from ..machine.errors import Rule, missing_attribute, refuse
+from ..machine.errors import Rule, refuse
 from ..machine.events import MemoryRegion
 from ..machine.layout import whole
+from ..machine.names import no_such_name
 from ..machine.run import ACTIVE, current
 from ..machine.targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES, Target, find_target
 
@@ -69,7 +70,7 @@ def is_hbm(buffer: MemoryRegion) -> bool:
 class TileSize:
     pmax = gemm_stationary_fmax = LANES
     psum_fmax = psum_bank_fmax = gemm_moving_fmax = bn_stats_fmax = PSUM_BANK_BYTES // 4
-    psum_bank_fmax_bytes = PSUM_BANK_BYTES
+    psum_fmax_bytes = psum_bank_fmax_bytes = PSUM_BANK_BYTES
     psum_num_banks = PSUM_BYTES // PSUM_BANK_BYTES
     psum_min_align, sbuf_min_align = 4, 1
 
@@ -90,7 +91,7 @@ class TileSize:
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            missing_attribute("nl.tile_size", name)
+            no_such_name("nl.tile_size", name, dir(TileSize))
 
 
 tile_size = TileSize()

@@ -31,6 +31,11 @@ max, min = _reduction("max", symbols.maximum), _reduction("min", symbols.minimum
 OPERATOR_NAMES.update({max: "maximum", min: "minimum"})  # AWS's kernels also pass these two as op=
 
 
+def all(x: NkiTensor, axis: Axis, dtype: str | None = None) -> NkiTensor:
+    """1 where no element along the axes is zero."""
+    return min(symbols.not_equal(x, 0.0, "uint8"), axis, dtype or x.dtype)
+
+
 def mean(x: NkiTensor, axis: Axis, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
     total = sum(x, axis, "float32", keepdims)
     return symbols.multiply(total, 1 / math.prod(x.shape[trailing_axes(axis, x.shape) :]), dtype or x.dtype)

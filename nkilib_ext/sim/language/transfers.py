@@ -4,6 +4,7 @@ from ..isa.copies import memset, tensor_copy
 from ..isa.dma import dma_copy
 from ..machine.allocator import ndarray
 from ..machine.errors import Rule, refuse
+from ..machine.lowerings import lowering
 from ..machine.operand import Operand
 from ..machine.tensor import NkiTensor
 
@@ -22,6 +23,14 @@ def load(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
     return tile
 
 
+def load_transpose2d(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
+    """A new SBUF tile holding the transpose of ``src``."""
+    _check_side("src", src, on_chip=False)
+    if src.ndim != 2:
+        refuse(Rule.RANK, f"src {src.shape} does not have two axes", "select or merge the others first")
+    return load(src.permute((1, 0)), dtype)
+
+
 def store(dst: NkiTensor, value: NkiTensor) -> None:
     """Write a tile to HBM."""
     _check_side("dst", dst, on_chip=False)
@@ -31,6 +40,7 @@ def store(dst: NkiTensor, value: NkiTensor) -> None:
     dma_copy(dst, value)
 
 
+@lowering
 def assign(dst: NkiTensor, value: NkiTensor | float) -> None:
     """``dst[...] = value``. On chip it is a compute instruction, and so starts only on a legal lane."""
     if not isinstance(value, NkiTensor):

@@ -52,7 +52,7 @@ def _shared(core: Core, shape: Shape, dtype: str, name: str) -> NkiTensor:
     tensor = shared[core.shared_allocated]
     core.shared_allocated += 1
     if (tensor.shape, tensor.dtype) != (shape, dtype):
-        problem = f"program {core.program} allocates {shape} {dtype} where an earlier one allocated {tensor}"
+        problem = f"program {core.program} allocates {shape} {dtype} where an earlier one allocated {tensor._summary()}"
         refuse(Rule.LAUNCH, problem, "allocate the same shared_hbm tensors, in the same order, in every program")
     return tensor
 

@@ -39,6 +39,8 @@ def checked_dtype(dtype: object) -> str:
             return dtype
         if dtype in _MX_FORMATS:
             not_modelled(f"the MX format nl.{dtype}")
+        if dtype == "int64":
+            not_modelled("a tensor of nl.int64")
     refuse(Rule.DTYPE, f"dtype {dtype!r} is not one of nki.language's", "pass one such as nl.float32, or tile.dtype")
 
 

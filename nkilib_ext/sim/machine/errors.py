@@ -37,6 +37,8 @@ class Rule(Enum):
     ARGUMENT = "each argument is of a kind that NKI documents"
     UNINITIALISED = "a kernel's outputs hold only data that was written"
     LAUNCH = "a kernel runs under nki.simulate, takes arrays, and returns shared_hbm tensors of its own run"
+    PYTHON_VALUE = "a tile has values only when the kernel runs, so Python and NumPy cannot look at them"
+    NAME = "a kernel uses only names that NKI has"
     NOT_MODELLED = "the embedded simulator refuses what it does not model"
 
 
@@ -124,14 +126,6 @@ def warn(rule: Rule, problem: str, way_out: str, site: Site | None = None) -> No
     warnings.warn_explicit(message, SimulationWarning, place.file, place.line, registry=_SHOWN[place.file])
 
 
-def not_modelled(name: str) -> NoReturn:
+def not_modelled(name: str, way_out: str = "run this kernel on AWS's simulator (NKILIB_EXT_BACKEND=sdk)") -> NoReturn:
     problem = f"{name} is not modelled by the embedded simulator"
-    way_out = "check the spelling; if NKI has it, run this kernel on AWS's simulator (NKILIB_EXT_BACKEND=sdk)"
     raise NotModelledError(describe(Rule.NOT_MODELLED, problem, way_out, find_caller().site))
-
-
-def missing_attribute(owner: str, name: str) -> NoReturn:
-    """The body of a ``__getattr__``. Python's own probes, such as ``__path__``, get the plain error."""
-    if name.startswith("_"):
-        raise AttributeError(f"{owner} has no attribute {name!r}")
-    not_modelled(f"{owner}.{name}")

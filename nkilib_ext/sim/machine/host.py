@@ -24,31 +24,38 @@ def is_array(value: object) -> bool:
     return isinstance(value, np.ndarray) or is_torch(value)
 
 
-def to_hbm(run: Run, value: Any, buffer: MemoryRegion, name: str) -> NkiTensor:
-    """A copy of an array in HBM: the caller's own is written only once the whole run has succeeded."""
-    dtype = str(value.dtype).removeprefix("torch.") if is_torch(value) else value.dtype.name
+def _dtype(value: Any, name: str) -> str:
+    dtype: str = str(value.dtype).removeprefix("torch.") if is_torch(value) else value.dtype.name
     if dtype not in STORAGE:
         narrower = _NARROWER.get(dtype, "float32")
         call = f".to(torch.{narrower})" if is_torch(value) else f".astype(np.{narrower})"
         refuse(Rule.DTYPE, f"{name} is {dtype}, which a NeuronCore lacks", f"cast it with {name}{call}")
-    shape = tuple(value.shape) or (1,)
-    if 0 in shape:
-        refuse(Rule.SIZE, f"{name} has the empty shape {shape}", "give every axis at least one element")
-    tensor = hbm_tensor(run, shape, dtype, buffer, name)
-    stored = tensor._memory.data.view(STORAGE[dtype]).reshape(shape)
-    stored[...] = _from_torch(value, dtype) if is_torch(value) else value
-    tensor._memory.mark_all_clean()
-    return tensor
+    return dtype
 
 
-def _from_torch(value: Any, dtype: str) -> Array:
+def as_numpy(value: Any, name: str) -> Array:
+    """The memory of an array or of a torch tensor, without a copy."""
+    dtype = _dtype(value, name)
+    if not is_torch(value):
+        return np.asarray(value)
     import torch
 
     if value.device.type != "cpu":
-        refuse(Rule.LAUNCH, f"a tensor is on {value.device}", "move it with .cpu()")
+        refuse(Rule.LAUNCH, f"{name} is on {value.device}", "move it with .cpu()")
     # NumPy lacks torch's narrow floats, so the elements cross as integers of their size.
     integers = value.detach().view(getattr(torch, f"int{8 * value.element_size()}"))
-    return np.asarray(integers.numpy()).view(STORAGE[dtype])
+    return np.asarray(integers.numpy()).view(np.bool_ if dtype == "bool" else STORAGE[dtype])
+
+
+def to_hbm(run: Run, value: Any, buffer: MemoryRegion, name: str) -> NkiTensor:
+    """A copy of an array in HBM: the caller's own is written only once the whole run has succeeded."""
+    dtype, shape = _dtype(value, name), tuple(value.shape) or (1,)
+    if 0 in shape:
+        refuse(Rule.SIZE, f"{name} has the empty shape {shape}", "give every axis at least one element")
+    tensor = hbm_tensor(run, shape, dtype, buffer, name)
+    tensor._memory.data.view(STORAGE[dtype]).reshape(shape)[...] = as_numpy(value, name)
+    tensor._memory.mark_all_clean()
+    return tensor
 
 
 def to_host(array: Array, dtype: str, as_torch: bool) -> Any:

@@ -1,7 +1,6 @@
 """Running a kernel: arrays in, each program in turn, checked outputs back."""
 
 import functools
-import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from . import host
-from .errors import WARNED, Rule, SimulationError, describe, not_modelled, refuse
-from .events import MemoryRegion, Trace
+from .arguments import Arguments
+from .errors import WARNED, Rule, SimulationError, describe, refuse
+from .events import Trace
+from .jit_options import check_jit_options, configured_cores
 from .memory import CLEAN, UNWRITTEN
 from .operand import Operand
 from .options import Options
 from .run import ACTIVE, Core, Run
 from .targets import find_target
-from .tensor import NkiTensor
 
 Function = Callable[..., Any]
 _observers: list[Callable[[Trace], None]] = []
@@ -49,8 +48,7 @@ class Kernel:
 
 def jit(fn: Function | None = None, **kwargs: Any) -> Any:
     """Mark a function as a kernel."""
-    for option in kwargs:
-        not_modelled(f"nki.jit's option {option}=")
+    check_jit_options(kwargs)
     return jit if fn is None else as_kernel(fn)
 
 
@@ -88,86 +86,31 @@ def launch(
     options: Options,
 ) -> tuple[Any, Trace]:
     """Run a kernel. The trace holds its instructions only if ``record`` or an observer asked for them."""
-    trace = Trace(kernel.name, find_target(options.target), kernel.programs or 1)
+    target = find_target(options.target)
+    grid = kernel.programs or configured_cores(target)
+    trace = Trace(kernel.name, target, grid or 1)
     observers = list(_observers)
     run = Run(
         trace.target,
         options.hostile,
         trace.programs,
-        kernel.programs is not None,
+        grid is not None,
         trace if options.record or observers else None,
     )
-    inputs = _Inputs(run)
-    names = _positional_names(kernel.function)
-    args = tuple(inputs.wrap(value, names[i] if i < len(names) else f"args[{i}]") for i, value in enumerate(args))
-    kwargs = {name: inputs.wrap(value, name) for name, value in kwargs.items()}
+    arguments = Arguments(run, kernel.function, args, kwargs)
     token, warned = ACTIVE.set(None), WARNED.set(set())
     try:
         with np.errstate(all="ignore"):  # infinities and NaN are ordinary results on the device
             for program in range(run.programs):
                 ACTIVE.set(Core(run, program))
-                returned = kernel.function(*args, **kwargs)
-        result = _unwrap(returned, trace, inputs.has_torch())
-        inputs.write_back(trace)
+                returned = kernel.function(*arguments.args, **arguments.kwargs)
+        result = arguments.finish(returned, trace, _check_initialised)
     finally:
         ACTIVE.reset(token)
         WARNED.reset(warned)
     for observer in observers:
         observer(trace)
     return result, trace
-
-
-def _positional_names(function: Function) -> list[str]:
-    parameters = inspect.signature(function).parameters.values()
-    return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-
-
-class _Inputs:
-    """The caller's arrays and their copies in HBM. An array that is passed twice is one tensor."""
-
-    def __init__(self, run: Run) -> None:
-        self.run = run
-        self.pairs: dict[int, tuple[Any, NkiTensor]] = {}
-
-    def wrap(self, value: Any, name: str) -> Any:
-        if type(value) in (tuple, list) and any(host.is_array(each) for each in value):
-            return type(value)(self.wrap(each, f"{name}[{i}]") for i, each in enumerate(value))
-        if not host.is_array(value):
-            return value
-        if id(value) not in self.pairs:
-            buffer = MemoryRegion.shared_hbm if self.run.programs > 1 else MemoryRegion.private_hbm
-            self.pairs[id(value)] = value, host.to_hbm(self.run, value, buffer, name)
-        return self.pairs[id(value)][1]
-
-    def has_torch(self) -> bool:
-        return any(host.is_torch(value) for value, _ in self.pairs.values())
-
-    def write_back(self, trace: Trace) -> None:
-        results = []
-        for value, tensor in self.pairs.values():
-            if tensor._memory.written:
-                if isinstance(value, np.ndarray) and not value.flags.writeable:
-                    refuse(Rule.LAUNCH, f"the kernel writes to {tensor.name}, which is read-only", "pass a copy")
-                results.append((value, _unwrap(tensor, trace, host.is_torch(value))))
-        for value, result in results:
-            host.write_back(value, result)
-
-
-def _unwrap(value: Any, trace: Trace, as_torch: bool) -> Any:
-    if type(value) in (tuple, list):
-        return type(value)(_unwrap(each, trace, as_torch) for each in value)
-    if isinstance(value, dict):
-        return {key: _unwrap(each, trace, as_torch) for key, each in value.items()}
-    if not isinstance(value, NkiTensor):
-        return value
-    output = Operand("output", value)
-    if value.buffer is not MemoryRegion.shared_hbm and value._owner is not output.core.run:
-        problem = f"{trace.kernel} returns a tensor in {value.buffer.value}"
-        way_out = "allocate outputs with buffer=nl.shared_hbm, and store into them with nisa.dma_copy"
-        raise SimulationError(describe(Rule.LAUNCH, problem, way_out, value._allocation.site))
-    _check_initialised(output, trace.kernel)
-    trace.results.append(output.region)
-    return host.to_host(output.array[0], value.dtype, as_torch)
 
 
 def _check_initialised(output: Operand, kernel: str) -> None:

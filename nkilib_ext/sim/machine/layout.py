@@ -11,16 +11,27 @@ from .errors import Rule, refuse
 Shape = tuple[int, ...]
 
 
+class OutOfRange(Exception):
+    """A slice or an index leaves its axis. ``NkiTensor`` makes that an error only if the view is used."""
+
+    def __init__(self, problem: str, way_out: str) -> None:
+        self.problem, self.way_out = problem, way_out
+
+
 def whole(value: object, what: str) -> int:
     if isinstance(value, int | np.integer):
         return int(value)
-    refuse(Rule.ARGUMENT, f"{what} must be an integer, got {value!r}", "pass a Python int known at trace time")
+    shown = "a tile" if hasattr(value, "_layout") else repr(value)
+    way_out = "divide with //, not /" if isinstance(value, float) else "pass a Python int known at trace time"
+    refuse(Rule.ARGUMENT, f"{what} must be an integer, got {shown}", way_out)
 
 
 def checked_shape(shape: object) -> Shape:
     if not isinstance(shape, Sequence) or not shape:
         refuse(Rule.ARGUMENT, f"a shape is a tuple of sizes, got {shape!r}", "write it as (lanes, columns)")
     sizes = tuple(whole(size, "a size") for size in shape)
+    if min(sizes) < 0:
+        refuse(Rule.SIZE, f"shape {sizes} has a negative size", "write every size out; only .reshape_dim infers a -1")
     if min(sizes) < 1:
         refuse(Rule.SIZE, f"shape {sizes} has an empty axis", "give every axis at least one element")
     return sizes
@@ -90,7 +101,8 @@ class Layout(NamedTuple):
         if not 0 <= dim < len(self.shape) + extra:
             refuse(Rule.RANGE, f"shape {self.shape} has no axis {dim}", "count axes from 0")
         if free and dim == 0 and self.on_chip:
-            refuse(Rule.LANE_STRIDE, "the lane axis cannot be changed by a view", "move lanes with an instruction")
+            way_out = "move data across lanes with nl.transpose or nl.broadcast_to, or take the view in HBM and load it"
+            refuse(Rule.LANE_STRIDE, "the lane axis cannot be changed by a view", way_out)
         return dim
 
     def replace_axes(self, start: int, stop: int, shape: Shape, strides: Shape, shift: int = 0) -> "Layout":
@@ -104,12 +116,16 @@ class Layout(NamedTuple):
         return self.replace_axes(start, stop, shape, restrided(self.shape[start:stop], self.strides[start:stop], shape))
 
     def slice(self, dim: int, start: int, end: int, step: int) -> "Layout":
+        """An empty slice gives an axis of size 0."""
         size, stride = self.shape[dim], self.strides[dim]
-        if not 0 <= start < end <= size or step < 1:
+        if step < 1:
+            way_out = "reverse lanes with nkilib_ext.flip, and columns with a negative stride in .ap()"
+            refuse(Rule.RANGE, f"a slice has the step {step}", way_out if step else "use a step of at least 1")
+        if not 0 <= start <= end <= size:
             problem = f"slice {start}:{end}:{step} does not fit axis {dim} of shape {self.shape}"
-            refuse(Rule.RANGE, problem, f"keep 0 <= start < end <= {size} and step >= 1; clip a tail with min()")
+            raise OutOfRange(problem, f"keep 0 <= start < end <= {size}; clip a tail with min()")
         count = (end - start + step - 1) // step
-        if count == 1:
+        if count <= 1:
             step = 1
         if step > 1 and dim == 0 and self.on_chip:
             refuse(Rule.LANE_STRIDE, f"a step of {step} across lanes", "gather the lanes with nkilib_ext.permute")
@@ -118,15 +134,18 @@ class Layout(NamedTuple):
     def select(self, dim: int, index: int) -> "Layout":
         if not 0 <= index < self.shape[dim]:
             problem = f"index {index} is outside axis {dim} of shape {self.shape}"
-            refuse(Rule.RANGE, problem, f"keep it below {self.shape[dim]}")
+            raise OutOfRange(problem, f"keep it below {self.shape[dim]}")
         if dim == 0 and self.on_chip:
             return self.slice(0, index, index + 1, 1)
         return self.replace_axes(dim, dim + 1, (), (), index * self.strides[dim])
 
     def subscript(self, key: tuple[Any, ...]) -> "Layout":
-        if ... in key:
-            at = key.index(...)
-            key = key[:at] + (slice(None),) * (len(self.shape) - len(key) + 1) + key[at + 1 :]
+        for at, item in enumerate(key):
+            if item is None:
+                refuse(Rule.ARGUMENT, "None cannot add an axis", "use .expand_dim(axis)")
+            if item is ...:
+                key = key[:at] + (slice(None),) * (len(self.shape) - len(key) + 1) + key[at + 1 :]
+                break
         if len(key) > len(self.shape):
             refuse(Rule.RANK, f"{len(key)} indices for shape {self.shape}", "give at most one for each axis")
         result = self

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from .dtypes import Array
 from .errors import Rule, Site, find_caller, refuse, warn
 from .events import Allocation, MemoryRegion, Trace
+from .loose_ends import LooseEnds
 from .memory import CLEAN, Memory
 from .targets import Target
 
@@ -35,6 +36,7 @@ class Run:
     origins: dict[Origin, int] = field(default_factory=dict)
     stores: dict[tuple[Allocation, int], Site] = field(default_factory=dict)  # where each mark reached HBM
     shared: list["NkiTensor"] = field(default_factory=list)  # shared_hbm tensors, in the order of allocation
+    loose_ends: LooseEnds = field(default_factory=LooseEnds)
 
     def mark_for(self, event: str) -> int:
         """The mark of data that becomes undefined here. Past 253 distinct places, they all share the last."""

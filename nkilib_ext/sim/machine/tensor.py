@@ -1,46 +1,25 @@
-"""``NkiTensor``: a strided view of a tensor's bytes, with the view methods of NKI 0.5."""
+"""``NkiTensor``: a strided view of a tensor's bytes, with NKI's view methods."""
 
-import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from . import display
 from .dtypes import SIZE, checked_dtype
-from .errors import Rule, missing_attribute, not_modelled, refuse
+from .errors import Rule, SimulationError, Site, describe, find_caller, not_modelled, refuse
 from .events import Allocation, MemoryRegion
-from .layout import Layout, Shape, checked_shape, is_dense, reach, whole
+from .layout import Layout, OutOfRange, Shape, checked_shape, is_dense, reach, whole
+from .lowerings import LOWERINGS
 from .memory import Memory
-from .run import Core, Run
+from .names import no_such_name
+from .objects import NKIObject
+from .python_values import NoPythonValue
+from .run import ACTIVE, Core, Run
 
 AxisNames = tuple[str | tuple[str, ...], ...]
 
 
-class NKIObject:
-    """Base class of the objects that kernels may build and pass around. Each is a dataclass, decorated or not."""
-
-    __slots__ = ()
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        fields = list({name: None for kind in reversed(type(self).__mro__) for name in inspect.get_annotations(kind)})
-        if len(args) > len(fields):
-            raise TypeError(f"{type(self).__name__} has {len(fields)} field(s), but was given {len(args)}")
-        defaults = {name: getattr(type(self), name, None) for name in fields}
-        for name, value in (defaults | dict(zip(fields, args, strict=False)) | kwargs).items():
-            setattr(self, name, value)
-        self.__post_init__()
-
-    def __post_init__(self) -> None:
-        """For subclasses to finish themselves in."""
-
-
-def _no_operator(symbol: str) -> Callable[..., Any]:
-    def operate(*_: object, **__: object) -> NoReturn:
-        not_modelled(f"{symbol} on a tile")
-
-    return operate
-
-
-class NkiTensor(NKIObject):
+class NkiTensor(NoPythonValue, NKIObject):
     """A tensor in SBUF, PSUM or HBM, or a view of one. On chip, axis 0 lies across the lanes."""
 
     __slots__ = ("_allocation", "_layout", "_memory", "_owner", "dtype", "shape")
@@ -55,6 +34,17 @@ class NkiTensor(NKIObject):
 
     def _seen_as(self, layout: Layout, dtype: str | None = None) -> "NkiTensor":
         return NkiTensor(layout, dtype or self.dtype, self._allocation, self._memory, self._owner)
+
+    def _cut_to(self, layout: Layout) -> "NkiTensor":
+        if 0 in layout.shape:
+            empty = OutOfRange(f"a view of shape {layout.shape} is empty", "skip the instruction when the size is 0")
+            return BadView(self, empty, layout.shape)
+        return self._seen_as(layout)
+
+    @property
+    def data(self) -> "NkiTensor":
+        """The tensor itself, so that one spelling serves a tensor and a grid of tiles."""
+        return self
 
     @property
     def strides(self) -> Shape:
@@ -80,8 +70,14 @@ class NkiTensor(NKIObject):
     def size(self) -> int:
         return math.prod(self.shape)
 
-    def __repr__(self) -> str:
+    def _summary(self) -> str:
         return f"NkiTensor(shape={self.shape}, dtype={self.dtype}, buffer={self.buffer.value})"
+
+    def _contents(self) -> display.Contents:
+        return display.contents(self._layout, self.dtype, self._allocation, self._memory)
+
+    def __repr__(self) -> str:
+        return f"{self._summary()}\n{display.as_text(self._contents(), self.dtype)}"
 
     def is_contiguous(self) -> bool:
         first = self._layout.on_chip
@@ -98,21 +94,28 @@ class NkiTensor(NKIObject):
         for item in key:
             if isinstance(item, NkiTensor):
                 not_modelled("run-time addressing (a tile as an index)")
-        return self._seen_as(self._layout.subscript(key))
+        try:
+            return self._cut_to(self._layout.subscript(key))
+        except OutOfRange as fault:
+            return BadView(self, fault)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        from ..language.transfers import assign  # which is built on this module
-
-        assign(self[key], value)
+        LOWERINGS["assign"](self[key], value)
 
     def slice(self, dim: int, start: int, end: int, step: int = 1) -> "NkiTensor":
         bounds = whole(start, "start"), whole(end, "end"), whole(step, "step")
-        return self._seen_as(self._layout.slice(self._layout.axis(dim), *bounds))
+        try:
+            return self._cut_to(self._layout.slice(self._layout.axis(dim), *bounds))
+        except OutOfRange as fault:
+            return BadView(self, fault)
 
     def select(self, dim: int, index: int) -> "NkiTensor":
         if isinstance(index, NkiTensor):
             not_modelled("run-time addressing (NkiTensor.select with a tile)")
-        return self._seen_as(self._layout.select(self._layout.axis(dim), whole(index, "index")))
+        try:
+            return self._seen_as(self._layout.select(self._layout.axis(dim), whole(index, "index")))
+        except OutOfRange as fault:
+            return BadView(self, fault)
 
     def permute(self, dims: Sequence[int]) -> "NkiTensor":
         if sorted(dims) != list(range(self.ndim)):
@@ -212,10 +215,16 @@ class NkiTensor(NKIObject):
             refuse(Rule.LAYOUT, problem, "call .ap() on the whole tensor, or leave offset out")
         if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pattern):
             refuse(Rule.ARGUMENT, f"{pattern!r} is no access pattern", "write it as [[stride, count], ...]")
-        shape = checked_shape([count for _, count in pattern])
+        counts = tuple(whole(count, "a count") for _, count in pattern)
+        if 0 in counts:
+            return self._cut_to(self._layout._replace(shape=counts))
+        shape = checked_shape(counts)
         strides = tuple(whole(stride, "a stride") for stride, _ in pattern)
         layout = Layout(shape, strides, whole(offset, "offset"), self._layout.on_chip).replace_axes(0, 0, (), ())
-        self._check_inside(layout, self._allocation.lane_bytes // SIZE[dtype])
+        try:
+            self._check_inside(layout, self._allocation.lane_bytes // SIZE[dtype])
+        except OutOfRange as fault:
+            return BadView(self._seen_as(layout, dtype), fault, layout.shape)
         return self._seen_as(layout, dtype)
 
     def _check_inside(self, layout: Layout, lane_size: int) -> None:
@@ -227,24 +236,52 @@ class NkiTensor(NKIObject):
         low, high = reach(layout.shape[first:], layout.strides[first:])
         if lane < 0 or lane + lanes > self._allocation.lanes or column + low < 0 or column + high >= lane_size:
             problem = f"strides {layout.strides} and counts {layout.shape} at offset {layout.offset} leave the tensor"
-            refuse(Rule.RANGE, problem, "lower the counts or the offset")
-
-    def __add__(self, other: "NkiTensor | float") -> "NkiTensor":
-        """AWS's own example adds tiles with +, which its API reference does not list."""
-        from ..isa.symbols import add  # which is built on this module
-
-        return add(self, other)
-
-    __radd__ = __add__
-    __sub__ = __rsub__ = __neg__ = _no_operator("- (use nl.subtract)")
-    __mul__ = __rmul__ = _no_operator("* (use nl.multiply)")
-    __truediv__ = __rtruediv__ = _no_operator("/ (use nl.divide)")
-    __matmul__ = _no_operator("@ (use nisa.nc_matmul)")
-    __lt__ = __le__ = __gt__ = __ge__ = _no_operator("an ordering operator (use nl.less and its kin)")
-    __iter__ = _no_operator("iteration")
-    __array__ = _no_operator("NumPy (a tile's values are not known at trace time)")
+            raise OutOfRange(problem, "lower the counts or the offset")
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
-            missing_attribute("NkiTensor", name)
+            no_such_name("NkiTensor", name, dir(NkiTensor))
+
+
+class BadView(NkiTensor):
+    """A view that is empty or leaves its tensor. AWS's kernels make and drop such views, so only a use is an error.
+
+    It has no layout and no memory, so whatever reaches for either ends in ``__getattr__``. It has a shape only where
+    that is beyond doubt: AWS does not say whether a slice past the end is clipped.
+    """
+
+    __slots__ = ("_fault", "_site")
+    _fault: OutOfRange
+    _site: Site
+
+    def __init__(self, source: NkiTensor, fault: OutOfRange, shape: Shape | None = None) -> None:
+        self._allocation, self._owner, self.dtype = source._allocation, source._owner, source.dtype
+        if shape is not None:
+            self.shape = shape
+        if isinstance(source, BadView):
+            self._fault, self._site = source._fault, source._site
+            return
+        core = ACTIVE.get()
+        if core is None or core.run.hostile:
+            refuse(Rule.RANGE, fault.problem, fault.way_out)
+        self._fault, self._site = fault, find_caller().site
+        core.run.loose_ends.bad_views.setdefault(self._site, fault.problem)
+
+    def __repr__(self) -> str:
+        return f"NkiTensor({self._fault.problem}, at {self._site})"
+
+    def _still_bad(self, *args: Any, **kwargs: Any) -> "NkiTensor":
+        return BadView(self, self._fault)
+
+    __getitem__ = slice = select = permute = broadcast = squeeze_dim = expand_dim = _still_bad
+    reshape_dim = flatten_dims = reshape = rearrange = view = ap = _still_bad
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> NoReturn:
+            if name not in NkiTensor.__slots__:
+                super().__getattr__(name)
+            user = find_caller().site
+            problem = self._fault.problem + ("" if user == self._site else f", and the view is used at {user}")
+            raise SimulationError(describe(Rule.RANGE, problem, self._fault.way_out, self._site))

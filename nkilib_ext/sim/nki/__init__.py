@@ -1,17 +1,22 @@
 """What ``import nki`` gives on the embedded backend."""
 
-from typing import TYPE_CHECKING, NoReturn
+from types import ModuleType
+from typing import TYPE_CHECKING
 
-from ..machine.errors import missing_attribute
 from ..machine.launch import jit, simulate, simulate_kernel
-from . import collectives, isa, language, typing
+from ..machine.names import module_getattr
+from . import collectives, compiler, isa, language, typing
 
 dtype = language.DType  # AWS's library annotates with it
 
-__all__ = ["collectives", "dtype", "isa", "jit", "language", "simulate", "simulate_kernel", "typing"]
+__all__ = ["collectives", "compiler", "dtype", "isa", "jit", "language", "simulate", "simulate_kernel", "typing"]
+
+
+def _modules() -> dict[str, ModuleType]:
+    """Every module of NKI, by the name under which it is imported."""
+    modules = {f"nki.{name}": globals()[name] for name in __all__ if isinstance(globals()[name], ModuleType)}
+    return modules | {"nki.isa.constants": isa.constants}
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> NoReturn:
-        missing_attribute("nki", name)
+    __getattr__ = module_getattr("nki", globals())

@@ -1,10 +1,8 @@
-"""``nki.collectives``: it imports, so that modules which mention it load, but every name in it is refused."""
+"""``nki.collectives``: it imports, so that modules which mention it load, but every name in it is refused when used."""
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
-from ..machine.errors import missing_attribute
+from ..machine.names import module_getattr
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> NoReturn:
-        missing_attribute("nki.collectives", name)
+    __getattr__ = module_getattr("nki.collectives", globals())

@@ -1,7 +1,8 @@
 """``nki.isa``: the instructions that the embedded simulator models."""
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
+from ..isa import enums
 from ..isa.activations import activation, activation_reduce
 from ..isa.arithmetic import reciprocal, scalar_tensor_tensor, tensor_scalar, tensor_tensor, tensor_tensor_scan
 from ..isa.copies import memset, nc_stream_shuffle, tensor_copy
@@ -12,8 +13,9 @@ from ..isa.reductions import tensor_partition_reduce, tensor_reduce
 from ..isa.selects import affine_select, iota, select_reduce, tensor_copy_predicated
 from ..isa.top8 import max8, nc_find_index8, nc_match_replace8
 from ..language.program import get_nc_version
-from ..machine.errors import missing_attribute
+from ..machine.names import module_getattr
 
+constants = enums  # where AWS's library imports the enumerations from
 tensor_engine, vector_engine, scalar_engine = engine.tensor, engine.vector, engine.scalar
 gpsimd_engine, unknown_engine = engine.gpsimd, engine.unknown
 
@@ -30,6 +32,4 @@ __all__ = [
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> NoReturn:
-        missing_attribute("nki.isa", name)
+    __getattr__ = module_getattr("nki.isa", globals())

@@ -1,6 +1,6 @@
 """``nki.language``: what the embedded simulator models of it."""
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
 from ..isa.symbols import (
     abs,
@@ -55,7 +55,10 @@ from ..isa.symbols import (
     tanh,
 )
 from ..language.creation import empty_like, full, ones, shared_constant, shared_identity_matrix, zeros, zeros_like
-from ..language.elementwise import ceil, cos, divide, floor, invert, logical_not, negative, tan, trunc, where
+from ..language.debugging import device_print, no_reorder, profiler_region_close, profiler_region_open
+from ..language.elementwise import ceil, cos, divide, floor, fmod, invert, logical_not, mod, negative, tan, trunc, where
+from ..language.matrices import matmul, transpose
+from ..language.normalisation import rms_norm, softmax, var
 from ..language.program import (
     affine_range,
     ds,
@@ -70,19 +73,21 @@ from ..language.program import (
     static_range,
     tile_size,
 )
-from ..language.reductions import max, mean, min, prod, sum
-from ..language.transfers import load, store
+from ..language.reductions import all, max, mean, min, prod, sum
+from ..language.shapes import broadcast_to, expand_dims
+from ..language.transfers import load, load_transpose2d, store
 from ..machine.allocator import ndarray
-from ..machine.errors import missing_attribute
 from ..machine.events import MemoryRegion
-from ..machine.tensor import NKIObject, NkiTensor
+from ..machine.names import module_getattr
+from ..machine.objects import NKIObject
+from ..machine.tensor import NkiTensor
 
 sbuf, psum, shared_hbm = MemoryRegion.sbuf, MemoryRegion.psum, MemoryRegion.shared_hbm
 hbm = private_hbm = MemoryRegion.private_hbm
 
 DType = str
-bool_ = "bool"
-int8, int16, int32 = "int8", "int16", "int32"
+bool = bool_ = "bool"
+int8, int16, int32, int64 = "int8", "int16", "int32", "int64"
 uint8, uint16, uint32 = "uint8", "uint16", "uint32"
 float16, bfloat16, float32, tfloat32 = "float16", "bfloat16", "float32", "tfloat32"
 float8_e4m3, float8_e4m3fn, float8_e5m2 = "float8_e4m3", "float8_e4m3fn", "float8_e5m2"
@@ -90,7 +95,6 @@ float8_e4m3, float8_e4m3fn, float8_e5m2 = "float8_e4m3", "float8_e4m3fn", "float
 float8_e5m2_x4, float8_e4m3fn_x4 = "float8_e5m2_x4", "float8_e4m3fn_x4"
 float8_e8m0fnu, float4_e2m1fn_x4 = "float8_e8m0fnu", "float4_e2m1fn_x4"
 
-# fmt: off
 __all__ = [
     "DType",
     "MemoryRegion",
@@ -101,6 +105,7 @@ __all__ = [
     "abs_min",
     "add",
     "affine_range",
+    "all",
     "arctan",
     "average",
     "bfloat16",
@@ -108,10 +113,12 @@ __all__ = [
     "bitwise_or",
     "bitwise_xor",
     "bool_",
+    "broadcast_to",
     "bypass",
     "ceil",
     "copy",
     "cos",
+    "device_print",
     "divide",
     "ds",
     "empty_like",
@@ -119,6 +126,7 @@ __all__ = [
     "erf",
     "erf_dx",
     "exp",
+    "expand_dims",
     "float4_e2m1fn_x4",
     "float8_e4m3",
     "float8_e4m3fn",
@@ -129,6 +137,7 @@ __all__ = [
     "float16",
     "float32",
     "floor",
+    "fmod",
     "full",
     "gelu",
     "gelu_apprx_sigmoid",
@@ -141,6 +150,7 @@ __all__ = [
     "int8",
     "int16",
     "int32",
+    "int64",
     "invert",
     "is_hbm",
     "is_on_chip",
@@ -150,20 +160,24 @@ __all__ = [
     "less",
     "less_equal",
     "load",
+    "load_transpose2d",
     "log",
     "logical_and",
     "logical_not",
     "logical_or",
     "logical_xor",
+    "matmul",
     "max",
     "maximum",
     "mean",
     "min",
     "minimum",
     "mish",
+    "mod",
     "multiply",
     "ndarray",
     "negative",
+    "no_reorder",
     "not_equal",
     "num_programs",
     "ones",
@@ -171,12 +185,15 @@ __all__ = [
     "prelu",
     "private_hbm",
     "prod",
+    "profiler_region_close",
+    "profiler_region_open",
     "program_id",
     "program_ndim",
     "psum",
     "reciprocal",
     "relu",
     "right_shift",
+    "rms_norm",
     "rsqrt",
     "sbuf",
     "sequential_range",
@@ -188,6 +205,7 @@ __all__ = [
     "silu",
     "silu_dx",
     "sin",
+    "softmax",
     "softplus",
     "sqrt",
     "square",
@@ -199,18 +217,16 @@ __all__ = [
     "tanh",
     "tfloat32",
     "tile_size",
+    "transpose",
     "trunc",
     "uint8",
     "uint16",
     "uint32",
+    "var",
     "where",
     "zeros",
     "zeros_like",
 ]
-# fmt: on
-
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> NoReturn:
-        missing_attribute("nki.language", name)
+    __getattr__ = module_getattr("nki.language", globals())

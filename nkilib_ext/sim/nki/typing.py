@@ -1,8 +1,8 @@
 """``nki.typing``: annotations, which change nothing in a run."""
 
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING
 
-from ..machine.errors import missing_attribute
+from ..machine.names import module_getattr
 
 __all__ = ["tensor"]
 
@@ -15,6 +15,4 @@ class tensor:
 
 
 if not TYPE_CHECKING:
-
-    def __getattr__(name: str) -> NoReturn:
-        missing_attribute("nki.typing", name)
+    __getattr__ = module_getattr("nki.typing", globals())

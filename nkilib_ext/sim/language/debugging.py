@@ -1,0 +1,54 @@
+"""Looking at values, and the annotations that steer AWS's compiler and profiler."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+
+from ..machine import display
+from ..machine.errors import Rule, find_caller, refuse
+from ..machine.run import current
+from ..machine.tensor import NkiTensor
+
+_NOT_IN_A_LABEL = ",@#|"
+
+
+def _checked(role: str, tensor: object) -> NkiTensor:
+    if not isinstance(tensor, NkiTensor):
+        refuse(Rule.ARGUMENT, f"{role} must be a tensor, got {type(tensor).__name__}", "use Python's print for it")
+    return tensor
+
+
+def peek(tile: NkiTensor) -> np.ma.MaskedArray[Any, Any]:
+    return display.masked(_checked("tile", tile)._contents(), tile.dtype)
+
+
+def device_print(print_prefix: str, tensor: NkiTensor) -> None:
+    """Print the prefix and the tensor's values at once, as AWS's simulator does."""
+    if not isinstance(print_prefix, str):
+        problem = f"print_prefix must be a string, got {type(print_prefix).__name__}"
+        refuse(Rule.ARGUMENT, problem, 'write nl.device_print("x", x)')
+    if _checked("tensor", tensor).buffer.value == "psum":
+        refuse(Rule.BUFFER, "tensor is in PSUM, which a device cannot print", "print nl.copy(x), or use Python's print")
+    print(f"{print_prefix}\n{display.as_text(tensor._contents(), tensor.dtype)}")
+
+
+def no_reorder() -> AbstractContextManager[None]:
+    """The simulator runs every instruction in the order written, so this changes nothing."""
+    return nullcontext()
+
+
+def profiler_region_open(label: str, color: str | None = None) -> None:
+    """Begin a named region of AWS's timeline. Here regions are only checked."""
+    if not isinstance(label, str) or set(label) & set(_NOT_IN_A_LABEL):
+        refuse(Rule.ARGUMENT, f"label is {label!r}", f"pass a string with none of {' '.join(_NOT_IN_A_LABEL)}")
+    core = current()
+    core.run.loose_ends.open_regions[core.program].append(find_caller().site)
+
+
+def profiler_region_close() -> None:
+    core = current()
+    regions = core.run.loose_ends.open_regions[core.program]
+    if not regions:
+        refuse(Rule.ARGUMENT, "no profiler region is open", "call nl.profiler_region_open(label) first")
+    regions.pop()

@@ -1,0 +1,53 @@
+"""Functions that change a tile's shape."""
+
+from collections.abc import Sequence
+
+from ..isa import symbols
+from ..isa.copies import nc_stream_shuffle
+from ..machine.allocator import ndarray
+from ..machine.errors import Rule, refuse
+from ..machine.events import KEEP
+from ..machine.layout import checked_shape, whole
+from ..machine.targets import QUADRANT
+from ..machine.tensor import NkiTensor
+
+
+def checked_tile(role: str, tile: object) -> NkiTensor:
+    """Check an argument before its shape is relied on. The instructions check the rest."""
+    if not isinstance(tile, NkiTensor):
+        refuse(Rule.ARGUMENT, f"{role} must be a tile, got {type(tile).__name__}", "make one with nl.load or nl.full")
+    if not tile._layout.on_chip:
+        refuse(Rule.BUFFER, f"{role} {tile.shape} is in HBM, but must be a tile", f"pass nl.load({role})")
+    return tile
+
+
+def expand_dims(x: NkiTensor, axis: int) -> NkiTensor:
+    """A view with a new axis of size 1."""
+    axis = whole(axis, "axis")
+    if not isinstance(x, NkiTensor):
+        checked_tile("x", x)
+    return x.expand_dim(axis + x.ndim + 1 if -x.ndim - 1 <= axis < 0 else axis)
+
+
+def broadcast_to(x: NkiTensor, shape: Sequence[int], dtype: str | None = None) -> NkiTensor:
+    """A tile in which the axes of size 1, the lane axis too, are repeated to fill ``shape``."""
+    x, shape = checked_tile("x", x), checked_shape(shape)
+    if len(shape) != x.ndim:
+        refuse(Rule.RANK, f"x {x.shape} and shape {shape} differ in rank", "add axes to x with nl.expand_dims")
+    if any(have not in (1, want) for have, want in zip(x.shape, shape, strict=True)):
+        refuse(Rule.SIZE, f"x {x.shape} cannot be broadcast to {shape}", "slice each axis that differs to size 1")
+    if shape == x.shape and dtype in (None, x.dtype):
+        return x
+    for axis in range(1, x.ndim):
+        if x.shape[axis] != shape[axis]:
+            x = x.broadcast(axis, shape[axis])
+    rows = symbols.copy(x, dtype)
+    return rows if rows.shape == shape else _on_every_lane(rows, shape)
+
+
+def _on_every_lane(row: NkiTensor, shape: tuple[int, ...]) -> NkiTensor:
+    result = ndarray(shape, row.dtype)
+    for first in range(0, shape[0], QUADRANT):
+        lanes = min(QUADRANT, shape[0] - first)
+        nc_stream_shuffle(result[first : first + lanes], row, [0] * lanes + [KEEP] * (QUADRANT - lanes))
+    return result

@@ -1,0 +1,105 @@
+"""A kernel's arguments on their way into HBM, and its results on their way back to the caller."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import host
+from .containers import converted
+from .dtypes import Array
+from .errors import Rule, SimulationError, describe, refuse
+from .events import MemoryRegion, Trace
+from .operand import Operand
+from .run import Run
+from .tensor import NkiTensor
+
+CheckOutput = Callable[[Operand, str], None]
+
+
+class _Input(NamedTuple):
+    original: Any  # the caller's array or torch tensor
+    array: Array  # the same memory, as NumPy sees it
+    tensor: NkiTensor  # the copy in HBM
+
+
+class Arguments:
+    """The caller's arrays and their copies in HBM. Two that show the same memory in the same way are one tensor."""
+
+    def __init__(self, run: Run, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self._run = run
+        self._inputs: dict[tuple[Any, ...], _Input] = {}
+        names = _positional_names(function)
+        self.args = tuple(
+            self._wrap(value, names[i] if i < len(names) else f"args[{i}]") for i, value in enumerate(args)
+        )
+        self.kwargs = {name: self._wrap(value, name) for name, value in kwargs.items()}
+
+    def _wrap(self, value: Any, name: str) -> Any:
+        return converted(value, name, host.is_array, self._to_hbm)
+
+    def _to_hbm(self, value: Any, name: str) -> NkiTensor:
+        array = host.as_numpy(value, name)
+        key = (array.ctypes.data, array.shape, array.strides, array.dtype, array.flags.writeable)
+        if key not in self._inputs:
+            buffer = MemoryRegion.shared_hbm if self._run.programs > 1 else MemoryRegion.private_hbm
+            self._inputs[key] = _Input(value, array, host.to_hbm(self._run, value, buffer, name))
+        return self._inputs[key].tensor
+
+    def finish(self, returned: Any, trace: Trace, check_output: CheckOutput) -> Any:
+        """Check every output, and only then update the arguments that the kernel wrote. Gives the kernel's result."""
+
+        def to_host(tensor: NkiTensor, as_torch: bool) -> Any:
+            output = Operand("output", tensor)
+            if tensor.buffer is not MemoryRegion.shared_hbm and tensor._owner is not self._run:
+                problem = f"{trace.kernel} returns a tensor in {tensor.buffer.value}"
+                way_out = "allocate outputs with buffer=nl.shared_hbm, and store into them with nisa.dma_copy"
+                raise SimulationError(describe(Rule.LAUNCH, problem, way_out, tensor._allocation.site))
+            check_output(output, trace.kernel)
+            trace.results.append(output.region)
+            return host.to_host(output.array[0], tensor.dtype, as_torch)
+
+        any_torch = any(host.is_torch(each.original) for each in self._inputs.values())
+        result = converted(returned, "", _is_tensor, lambda tensor, _: to_host(tensor, any_torch))
+        written = [each for each in self._inputs.values() if each.tensor._memory.written]
+        for each in written:
+            self._check_writable(each)
+        updates = [(each.original, to_host(each.tensor, host.is_torch(each.original))) for each in written]
+        self._run.loose_ends.check()
+        for original, values in updates:
+            host.write_back(original, values)
+        return result
+
+    def _check_writable(self, written: _Input) -> None:
+        name = written.tensor.name
+        way_out = "pass a copy"
+        if not written.array.flags.writeable:
+            refuse(Rule.LAUNCH, f"the kernel writes to {name}, which is read-only", way_out)
+        if _overlaps_itself(written.array):
+            refuse(Rule.LAUNCH, f"the kernel writes to {name}, whose elements share memory", way_out)
+        for other in self._inputs.values():
+            if other is not written and np.shares_memory(written.array, other.array):
+                problem = f"the kernel writes to {name}, which shares memory with {other.tensor.name}"
+                refuse(
+                    Rule.LAUNCH, problem, "pass a copy of one, or pass the whole array once and slice it in the kernel"
+                )
+
+
+def _is_tensor(value: object) -> bool:
+    return isinstance(value, NkiTensor)
+
+
+def _overlaps_itself(array: Array) -> bool:
+    """Whether some axis steps less far than the axes inside it reach, as in a broadcast or a sliding window."""
+    reach = array.itemsize
+    for stride, size in sorted((abs(stride), size) for stride, size in zip(array.strides, array.shape, strict=True)):
+        if size > 1 and stride < reach:
+            return True
+        reach += stride * (size - 1)
+    return False
+
+
+def _positional_names(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return [each.name for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
