@@ -68,9 +68,9 @@ def test_layering(folder, allowed, standard):
 
 
 def test_the_public_surface():
-    names = """KEEP all_reduce argmax argmin backend_name ballot branch broadcast broadcast_column copy_lanes
-        exclusive_scan flip inclusive_scan lane_id lane_mask nisa nki nl peek permute profile reduce reference rotate
-        shuffle_down shuffle_up shuffle_xor simulate simulate_kernel stream_shuffle_broadcast topk vote_all vote_any
-        where"""
+    names = """KEEP SimulationError SimulationWarning all_reduce argmax argmin backend_name ballot branch broadcast
+        broadcast_column copy_lanes exclusive_scan flip inclusive_scan lane_id lane_mask nisa nki nl peek permute
+        profile reduce reference rotate shuffle_down shuffle_up shuffle_xor simulate simulate_kernel
+        stream_shuffle_broadcast topk vote_all vote_any where"""
     assert nkilib_ext.__all__ == names.split()
     assert [name for name in nkilib_ext.__all__ if not hasattr(nkilib_ext, name)] == []
