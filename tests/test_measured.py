@@ -5,13 +5,12 @@ import dataclasses
 import numpy as np
 import pytest
 
-from benchmarks.measured.cases import CASES
+from benchmarks.measured.cases import BY_NAME, CASES
 from benchmarks.measured.page import PAGE, kernel_table, save_plot, source_table, summary_table
-from benchmarks.measured.pricing import Priced, extend, price, report_at
+from benchmarks.measured.pricing import Priced, extend, modelled_us, report_at
 from nkilib_ext import simulate
 
 pytestmark = pytest.mark.embedded
-BY_NAME = {case.name: case for case in CASES}
 TOLERANCES = {"float32": 1e-5, "float16": 2e-3, "bfloat16": 1e-2}  # as shares of the largest result
 
 
@@ -40,22 +39,22 @@ def test_extending_nested_loops_asks_only_for_the_samples():
 
 def test_an_extended_time_is_near_that_of_the_whole_run():
     case = dataclasses.replace(BY_NAME["Add, 25,600 in tiles of 128 x 2"], samples={"n": (5120, 10240)})
-    assert price(case).modelled_us == pytest.approx(price(case, in_full=True).modelled_us, rel=0.02)
+    assert modelled_us(case) == pytest.approx(modelled_us(case, in_full=True), rel=0.02)
 
 
 def test_the_launch_counts_only_where_the_measurement_has_it():
     case = BY_NAME["Add, 25,600 in one tile"]
     without = dataclasses.replace(case, source=dataclasses.replace(case.source, includes_launch=False))
     report = report_at(case, {})
-    assert 1000 * price(without).modelled_us == pytest.approx(report["modelled_ns"])
-    assert 1000 * price(case).modelled_us == pytest.approx(report["modelled_ns"] + report.get("launch_ns", 0))
+    assert 1000 * modelled_us(without) == pytest.approx(report["modelled_ns"])
+    assert 1000 * modelled_us(case) == pytest.approx(report["modelled_ns"] + report.get("launch_ns", 0))
 
 
 def test_a_difference_of_two_runs_is_priced_as_one():
     case = dataclasses.replace(BY_NAME["Matmuls back to back, bfloat16"], sizes={"count": 8}, samples={})
     longer, shorter = (report_at(case, {"count": count})["modelled_ns"] for count in (8, 4))
-    difference = price(dataclasses.replace(case, shorter_run={"count": 4}))
-    assert 1000 * difference.modelled_us == pytest.approx(longer - shorter)
+    difference = modelled_us(dataclasses.replace(case, shorter_run={"count": 4}))
+    assert 1000 * difference == pytest.approx(longer - shorter)
 
 
 def with_ratios(cases, ratios):

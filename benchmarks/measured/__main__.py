@@ -1,6 +1,10 @@
 """Prints modelled against measured times. With no arguments, it also writes them into docs/accuracy.md."""
 
 import argparse
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from statistics import median
 
 from rich.console import Console
@@ -9,9 +13,9 @@ from rich.table import Table as RichTable
 from nkilib_ext.backend import require_embedded
 
 from ..tables import Table, verdict
-from .cases import CASES
-from .page import MEDIAN_ERROR, WORST_FACTOR, kernel_table, summary_table, write_page
-from .pricing import Priced, price
+from .cases import CASES, price_by_name
+from .page import MEDIAN_ERROR, WORST_FACTOR, extension_table, kernel_table, summary_table, write_page
+from .pricing import Priced
 
 
 def _show(table: Table) -> None:
@@ -19,15 +23,6 @@ def _show(table: Table) -> None:
     for row in table.rows:
         shown.add_row(*row)
     Console(width=160).print(shown, "")
-
-
-def _extension_table(results: list[Priced]) -> Table:
-    rows = []
-    for extended in results:
-        whole = price(extended.case, in_full=True).modelled_us
-        difference = extended.modelled_us / whole - 1
-        rows.append([extended.case.name, f"{extended.modelled_us:,.1f}", f"{whole:,.1f}", f"{difference:+.2%}"])
-    return Table("extension", ["Kernel", "Extended, us", "Simulated in full, us", "Difference"], rows)
 
 
 def _show_aims(results: list[Priced]) -> None:
@@ -50,12 +45,14 @@ def main() -> None:
         parser.error(f"no kernel's name or target has {arguments.text!r}; docs/accuracy.md lists them")
     require_embedded("the benchmark")
     print("The measured times are other people's. Nothing here ran on a device.\n")
-    results = [price(case) for case in cases]
-    _show(kernel_table(results))
-    _show(summary_table(results))
-    if arguments.full:
-        _show(_extension_table(results))
-    elif len(cases) == len(CASES):
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for the workers: their matrices are small
+    with ProcessPoolExecutor(min(4, os.cpu_count() or 1), get_context("spawn")) as pool:
+        times = pool.map(partial(price_by_name, full=arguments.full), [case.name for case in cases])
+        results = [Priced(case, *each) for case, each in zip(cases, times, strict=True)]
+    for table in (kernel_table(results), extension_table(results), summary_table(results)):
+        if table.rows:
+            _show(table)
+    if len(cases) == len(CASES) and not arguments.full:
         _show_aims(results)
         write_page(results)
 

@@ -58,6 +58,10 @@ class Case:
     shorter_run: Sizes | None = None
     # A held-out case is not looked at while the model's rules are chosen.
     held_out: bool = False
+    # Its tiles outgrow SBUF at the measured size, so only the samples can be simulated.
+    spills: bool = False
+    # The benchmark also simulates it in full, to check the extension.
+    checks_extension: bool = False
 
     def arguments(self, sizes: Sizes, fill: Callable[[Input], Array]) -> list[Array | int]:
         """The kernel's operands, with ``sizes`` in place of the measured ones that it names."""

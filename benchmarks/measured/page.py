@@ -58,11 +58,20 @@ def kernel_table(results: Sequence[Priced]) -> Table:
             _microseconds(each.case.measured_us),
             _microseconds(each.modelled_us),
             f"{each.ratio:.2f}",
-            "yes" if each.case.held_out else "",
+            "held out" if each.case.held_out else "spills" if each.case.spills else "",
         ]
         for each in results
     ]
-    return Table("measured", ["Kernel", "Target", "Measured, us", "Modelled, us", "Ratio", "Held out"], rows)
+    return Table("measured", ["Kernel", "Target", "Measured, us", "Modelled, us", "Ratio", "Note"], rows)
+
+
+def extension_table(results: Sequence[Priced]) -> Table:
+    rows = [
+        [case.name, _microseconds(extended), _microseconds(whole), f"{extended / whole - 1:+.1%}"]
+        for case, extended, whole in results
+        if whole is not None
+    ]
+    return Table("extension", ["Kernel", "Extended, us", "Simulated in full, us", "Difference"], rows)
 
 
 def source_table(results: Sequence[Priced]) -> Table:
@@ -106,6 +115,6 @@ def save_plot(results: Sequence[Priced], path: Path) -> None:
 
 
 def write_page(results: Sequence[Priced]) -> None:
-    tables = [summary_table(results), kernel_table(results), source_table(results)]
+    tables = [summary_table(results), kernel_table(results), extension_table(results), source_table(results)]
     PAGE.write_text(with_tables(PAGE.read_text(encoding="utf-8"), tables), encoding="utf-8")
     save_plot(results, PLOT)

@@ -19,6 +19,7 @@ from .case import Case, Sizes
 class Priced(NamedTuple):
     case: Case
     modelled_us: float
+    in_full_us: float | None = None  # the same with nothing extended, where that was simulated
 
     @property
     def ratio(self) -> float:
@@ -48,7 +49,7 @@ def report_at(case: Case, sizes: Sizes) -> dict[str, Any]:
     return profile(case.kernel, case.target)(*arguments, **case.options)[1].to_dict()
 
 
-def price(case: Case, *, in_full: bool = False) -> Priced:
+def modelled_us(case: Case, *, in_full: bool = False) -> float:
     """The model's time for what was measured. ``in_full`` simulates every instruction and extends nothing."""
 
     @cache
@@ -57,8 +58,8 @@ def price(case: Case, *, in_full: bool = False) -> Priced:
         launch_ns = report.get("launch_ns", 0) if case.source.includes_launch else 0
         return float(report["modelled_ns"] + launch_ns) / 1000
 
-    def modelled_us(sizes: Sizes) -> float:
+    def run_us(sizes: Sizes) -> float:
         return extend(lambda sample: profiled_us(**sample), {} if in_full else case.samples, sizes)
 
-    subtracted = modelled_us({**case.sizes, **case.shorter_run}) if case.shorter_run else 0
-    return Priced(case, modelled_us(case.sizes) - subtracted)
+    subtracted = run_us({**case.sizes, **case.shorter_run}) if case.shorter_run else 0
+    return run_us(case.sizes) - subtracted

@@ -77,6 +77,7 @@ def _case(dtype: str, *, pool: int, measured_us: float, held_out: bool) -> Case:
         samples={"height": (10, 18)},
         small={"height": 4, "width": 8},
         held_out=held_out,
+        checks_extension=not held_out,
     )
 
 

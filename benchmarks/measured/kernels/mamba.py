@@ -10,7 +10,7 @@ from ..case import Array, Case, Input, Source
 from .steps import BANK, LANES, Tensor, activate, combine, like, load, on_every_lane, output, spans
 
 
-def _scan(decay: Tensor, drive: Tensor, initial: Tensor | float = 0.0) -> Tensor:
+def scan(decay: Tensor, drive: Tensor, initial: Tensor | float = 0.0) -> Tensor:
     states = like(decay)
     nisa.tensor_tensor_scan(states, decay, drive, initial=initial, op0=nl.multiply, op1=nl.add)
     return states
@@ -32,7 +32,7 @@ def untiled(delta: Tensor, u: Tensor, a: Tensor, b: Tensor, c: Tensor, *, reload
                 steps, inputs = load(delta[channels, :]), load(u[channels, :])
             decay = activate(nl.exp, steps, scale=load(a[channels, state]))
             b_row = load(b[state, :])
-            states = _scan(decay, _times_row(combine(steps, nl.multiply, inputs), b_row, ones))
+            states = scan(decay, _times_row(combine(steps, nl.multiply, inputs), b_row, ones))
             nisa.tensor_tensor(total, total, _times_row(states, load(c[state, :]), ones), op=nl.add)
         nisa.dma_copy(result[channels, :], total)
     return result
@@ -53,7 +53,7 @@ def tiled(delta: Tensor, u: Tensor, a: Tensor, b: Tensor, c: Tensor) -> Tensor:
                 decay = activate(nl.exp, steps[:, part], scale=rate)
                 b_row = load(b[state, part])
                 drive = _times_row(combine(steps[:, part], nl.multiply, inputs[:, part]), b_row, ones)
-                states = _scan(decay, drive, carried)
+                states = scan(decay, drive, carried)
                 nisa.tensor_copy(carried, states[:, BANK - 1 : BANK])
                 weighted = _times_row(states, load(c[state, part]), ones)
                 nisa.tensor_tensor(total[:, part], total[:, part], weighted, op=nl.add)
