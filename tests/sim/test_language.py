@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nkilib_ext import nisa, nl, simulate
+from nkilib_ext import SimulationError, SimulationWarning, nisa, nl, peek, simulate
 from nkilib_ext.catalog.calls import stored
 from tests.running import assert_same_bits, bfloat16
 
@@ -79,6 +79,72 @@ FUNCTIONS = [
 def test_a_function_gives_what_numpy_would(function, wanted):
     got = simulate(lambda a, b: stored(function(nl.load(a), nl.load(b))))(A, B)
     np.testing.assert_allclose(got.astype(np.float64), wanted, rtol=1e-5, atol=1e-6)
+
+
+C = np.random.default_rng(0).normal(size=(70, 3, 40)).astype(np.float32)
+
+
+def softmax(x, axis):
+    weights = np.exp(x - x.max(axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+COMPOSITES = [
+    (lambda c: nl.softmax(c), softmax(C, -1)),
+    (lambda c: nl.softmax(nl.add(c, 200.0), (1, 2)), softmax(C + 200, (1, 2))),
+    (lambda c: nl.softmax(c[:, 1, :1], 1), np.ones((70, 1))),
+    (lambda c: nl.var(nl.add(c, 1000.0), 2), np.var(C + 1000, 2, np.float64, keepdims=True)),
+    (lambda c: nl.var(c, [1, 2]), np.var(C, (1, 2), keepdims=True)),
+    (lambda c: nl.all(nl.greater(c, -2.0), 2), (C > -2).all(2)),
+    (lambda c: nl.all(c[:, 0, :1], 1), np.ones((70, 1))),
+    (
+        lambda c: nl.rms_norm(c, c[:1, :1], 2, 50, epsilon=0.5),
+        C / np.sqrt((C**2).sum(2, keepdims=True) / 50 + 0.5) * C[:1, :1],
+    ),
+    (lambda c: nl.broadcast_to(c[:1, :, :1], (100, 3, 5)), np.broadcast_to(C[:1, :, :1], (100, 3, 5))),
+    (lambda c: nl.broadcast_to(c[64:65], (5, 3, 40), nl.int32), np.rint(C[[64] * 5])),
+    (lambda c: nl.expand_dims(c, -1), C[..., None]),
+    (lambda c: nl.transpose(c[:, 1]), C[:, 1].T),
+    (lambda c: nl.transpose(nl.copy(c[:, 1], nl.bfloat16)), C[:, 1].astype(bfloat16).T),
+    (lambda c: nl.transpose(nl.copy(c[:, 1], nl.int8)), np.rint(C[:, 1]).T),
+    (lambda c: nl.transpose(nl.transpose(c[:, 1]), nl.int32), np.rint(C[:, 1])),
+    (lambda c: nl.matmul(c[:, 0, :5], c[:, 1], transpose_x=True), C[:, 0, :5].T @ C[:, 1]),
+    (lambda c: nl.load_transpose2d(nl.shared_constant(C.reshape(210, 40))), C.reshape(210, 40).T),
+]
+
+
+@pytest.mark.parametrize(("target", "hostile"), [("trn1", True), ("trn2", False), ("trn3", True)])
+@pytest.mark.parametrize(("function", "wanted"), COMPOSITES)
+def test_a_composite_gives_what_numpy_would_on_every_target(function, wanted, target, hostile):
+    got = simulate(lambda c: peek(function(nl.load(c))), target, hostile)(C)
+    assert (got.shape, got.count()) == (wanted.shape, wanted.size)
+    np.testing.assert_allclose(got.data.astype(np.float64), wanted.astype(np.float64), rtol=1e-4, atol=1e-5)
+
+
+def test_a_plain_matmul_runs_but_warns_that_it_may_not_compile():
+    with pytest.warns(SimulationWarning, match="transpose_x=True"):
+        got = simulate(lambda a, b: peek(nl.matmul(nl.load(a), nl.load(b))))(A, B.T)
+    np.testing.assert_allclose(got, A @ B.T)
+
+
+@pytest.mark.parametrize(
+    ("misuse", "message"),
+    [
+        (lambda c: nl.softmax(nl.load(c), 0), "cannot be reduced"),
+        (lambda c: nl.softmax(c), "pass nl.load"),
+        (lambda c: nl.add(1.0, c), r"pass nl.load\(y\)"),
+        (lambda c: nl.broadcast_to(nl.load(c), (70, 6, 40)), "cannot be broadcast"),
+        (lambda c: nl.broadcast_to(nl.load(c), (70, 40)), "differ in rank"),
+        (lambda c: nl.transpose(nl.load(c)), "two axes"),
+        (lambda c: nl.transpose(nl.zeros((4, 129), nl.float32)), "more than 128 columns"),
+        (lambda c: nl.matmul(nl.load(c[0]), nl.load(c[1])), "give y 40 lanes"),
+        (lambda c: nl.load_transpose2d(c), "two axes"),
+        (lambda c: nl.rms_norm(nl.load(c), nl.load(c), 2, 0), "n is 0"),
+    ],
+)
+def test_a_misused_composite_is_refused(misuse, message):
+    with pytest.raises(SimulationError, match=message):
+        simulate(misuse)(C)
 
 
 def test_results_take_the_wider_dtype_unless_told():

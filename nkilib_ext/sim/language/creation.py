@@ -10,7 +10,7 @@ from ..isa.dma import dma_copy
 from ..machine import host
 from ..machine.allocator import ndarray
 from ..machine.dtypes import INTEGERS, STORAGE, Array, checked_dtype
-from ..machine.errors import Rule, refuse
+from ..machine.errors import Rule, refuse, warn
 from ..machine.events import MemoryRegion
 from ..machine.layout import whole
 from ..machine.operand import Operand
@@ -41,16 +41,19 @@ def ones(shape: Sequence[int], dtype: str, buffer: MemoryRegion = _SBUF, name: s
     return full(shape, 1, dtype, buffer, name)
 
 
-def empty_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:
-    return ndarray(Operand("x", x).shape, dtype or x.dtype, buffer or x.buffer, name)
-
-
 def zeros_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:
     return zeros(Operand("x", x).shape, dtype or x.dtype, buffer or _SBUF, name)
 
 
-def shared_constant(constant: Array | str | os.PathLike[str]) -> NkiTensor:
+def shared_constant(constant: Array | NkiTensor | str | os.PathLike[str]) -> NkiTensor:
     """An array, or a ``.npy`` file, as a tensor in HBM."""
+    # An array inside a dict or a record that was passed to the kernel has become a tensor on its way in.
+    if isinstance(constant, NkiTensor) and constant._owner is current().run and not constant._memory.written:
+        problem = (
+            f"constant is {constant.name or 'a tensor'}, which is in HBM already and is no constant to the compiler"
+        )
+        warn(Rule.ARGUMENT, problem, "use the tensor as it is")
+        return constant
     array = np.load(constant) if isinstance(constant, str | os.PathLike) else constant
     if not isinstance(array, np.ndarray):
         refuse(Rule.ARGUMENT, f"constant is a {type(array).__name__}", "pass a NumPy array or the path of a .npy file")

@@ -7,18 +7,19 @@ from ..isa.activations import activation
 from ..isa.copies import tensor_copy
 from ..isa.operators import BITVEC, OPERATOR_NAMES, Function
 from ..isa.selects import tensor_copy_predicated
+from ..machine.allocator import ndarray
 from ..machine.dtypes import FLOATS, INTEGERS, SIZE
 from ..machine.errors import Rule, refuse
 from ..machine.lowerings import lowering
 from ..machine.python_values import QUOTIENT, REMAINDER
 from ..machine.tensor import NkiTensor
-from .creation import empty_like
+from .shapes import checked_tile
 
 Value = NkiTensor | float
 
 
 def _tile_like(x: NkiTensor, dtype: str | None) -> NkiTensor:
-    return empty_like(x, dtype, rules.SBUF)
+    return ndarray(checked_tile("x", x).shape, dtype or x.dtype)
 
 
 def _common_dtype(x: NkiTensor, y: Value) -> str:
@@ -34,13 +35,24 @@ def _is_column_of(x: Value, y: Value) -> bool:
     return isinstance(y, NkiTensor) and math.prod(x.shape[1:]) == 1 < math.prod(y.shape[1:])
 
 
+def _check_shapes(data: NkiTensor, other: NkiTensor) -> None:
+    if data.shape[0] != other.shape[0] or not (data.size == other.size or _is_column_of(other, data)):
+        way_out = "slice both alike, or repeat the axes of size 1 with nl.broadcast_to(tile, shape)"
+        refuse(Rule.SIZE, f"the shapes {data.shape} and {other.shape} differ", way_out)
+
+
 @lowering
 def binary(op: Function, x: Value, y: Value, dtype: str | None) -> NkiTensor:
     """Two tiles meet in ``tensor_tensor``; a tile and a number or a column, in ``tensor_scalar``."""
+    for role, value in (("x", x), ("y", y)):
+        if isinstance(value, NkiTensor):
+            checked_tile(role, value)
     reverse = _is_column_of(x, y)
     data, other = (y, x) if reverse else (x, y)
     if not isinstance(data, NkiTensor):
         refuse(Rule.ARGUMENT, f"neither {x!r} nor {y!r} is a tile", "use Python's own operators on numbers")
+    if isinstance(other, NkiTensor):
+        _check_shapes(data, other)
     result = _tile_like(data, dtype or _common_dtype(data, other))
     if isinstance(other, NkiTensor) and not _is_column_of(other, data):
         arithmetic.tensor_tensor(result, data, other, op)

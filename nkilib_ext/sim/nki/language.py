@@ -54,9 +54,10 @@ from ..isa.symbols import (
     subtract,
     tanh,
 )
-from ..language.creation import empty_like, full, ones, shared_constant, shared_identity_matrix, zeros, zeros_like
+from ..language.creation import full, ones, shared_constant, shared_identity_matrix, zeros, zeros_like
 from ..language.debugging import device_print, no_reorder, profiler_region_close, profiler_region_open
 from ..language.elementwise import ceil, cos, divide, floor, fmod, invert, logical_not, mod, negative, tan, trunc, where
+from ..language.grids import NkiBlockGrid, NkiGrid, NkiTileGrid
 from ..language.matrices import matmul, transpose
 from ..language.normalisation import rms_norm, softmax, var
 from ..language.program import (
@@ -75,6 +76,7 @@ from ..language.program import (
 )
 from ..language.reductions import all, max, mean, min, prod, sum
 from ..language.shapes import broadcast_to, expand_dims
+from ..language.tiling import alloc_blocks, alloc_tiles, blocks, empty_like, tiles
 from ..language.transfers import load, load_transpose2d, store
 from ..machine.allocator import ndarray
 from ..machine.events import MemoryRegion
@@ -99,19 +101,25 @@ __all__ = [
     "DType",
     "MemoryRegion",
     "NKIObject",
+    "NkiBlockGrid",
+    "NkiGrid",
     "NkiTensor",
+    "NkiTileGrid",
     "abs",
     "abs_max",
     "abs_min",
     "add",
     "affine_range",
     "all",
+    "alloc_blocks",
+    "alloc_tiles",
     "arctan",
     "average",
     "bfloat16",
     "bitwise_and",
     "bitwise_or",
     "bitwise_xor",
+    "blocks",
     "bool_",
     "broadcast_to",
     "bypass",
@@ -217,6 +225,7 @@ __all__ = [
     "tanh",
     "tfloat32",
     "tile_size",
+    "tiles",
     "transpose",
     "trunc",
     "uint8",
