@@ -14,6 +14,11 @@ pytestmark = pytest.mark.embedded
 MODULES = {"nki": (nki, ""), "nisa": (nisa, "isa/"), "nl": (nl, "language/")}
 RELEASES = {"0.5": "v2.31.1", "0.6": "v2.32.0"}
 NOT_IN_STUBS = {"collectives", "isa", "language", "typing", "simulate_kernel", "dtype"}  # submodules and older names
+# AWS's repository has no stubs after 0.6, so what 0.7 and 0.8 added or changed cannot be compared.
+NEWER = {
+    *("NkiBlockGrid", "NkiGrid", "NkiTileGrid", "alloc_blocks", "alloc_tiles", "blocks", "tiles", "empty_like", "data"),
+    *("compiler", "int64", "profiler_region_close", "profiler_region_open", "psum_fmax_bytes"),
+}
 
 
 def members(body):
@@ -50,7 +55,7 @@ def assert_same_parameters(function, stub):
 @pytest.mark.parametrize("alias", MODULES)
 def test_everything_that_we_offer_is_as_aws_declares_it(stubs, alias):
     module, declared = MODULES[alias][0], stubs("0.6", alias)
-    for name in set(module.__all__) - NOT_IN_STUBS:
+    for name in set(module.__all__) - NOT_IN_STUBS - NEWER:
         ours, stub = getattr(module, name), declared[name]
         if isinstance(stub, ast.FunctionDef):
             assert_same_parameters(ours, stub)
@@ -59,13 +64,19 @@ def test_everything_that_we_offer_is_as_aws_declares_it(stubs, alias):
             assert {member.name: member.value for member in ours} == values
 
 
+@pytest.mark.parametrize("alias", MODULES)
+def test_every_name_that_aws_declares_can_be_imported(stubs, alias):
+    assert [name for name in stubs("0.6", alias) if name[0] != "_" and not hasattr(MODULES[alias][0], name)] == []
+
+
 def test_so_are_the_methods_of_a_tensor_and_the_tile_sizes(stubs):
     declared = stubs("0.6", "nl")
     methods = members(declared["NkiTensor"].body)
     for name, ours in vars(nl.NkiTensor).items():
-        if not name.startswith("_") and isinstance(methods[name], ast.FunctionDef):
+        if not name.startswith("_") and name not in NEWER and isinstance(methods[name], ast.FunctionDef):
             assert_same_parameters(ours, methods[name])
-    assert {name for name in dir(nl.tile_size) if not name.startswith("_")} == set(members(declared["_TileSize"].body))
+    sizes = {name for name in dir(nl.tile_size) if not name.startswith("_")}
+    assert sizes - NEWER == set(members(declared["_TileSize"].body))
 
 
 @pytest.mark.parametrize("release", RELEASES)

@@ -144,7 +144,7 @@ BAD_VIEWS = [
 @pytest.mark.parametrize("view", BAD_VIEWS)
 def test_a_bad_view_that_is_never_used_is_a_warning_or_in_hostile_mode_an_error(view):
     with pytest.warns(SimulationWarning, match="No instruction uses") as caught:
-        run(lambda x, y: [view(x) for _ in range(2)] == None)
+        run(lambda x, y: len([view(x) for _ in range(2)]))
     assert [each.lineno for each in caught] == [view.__code__.co_firstlineno]
     with pytest.raises(SimulationError, match="a view stays inside"):
         run(lambda x, y: view(x) is None, hostile=True)

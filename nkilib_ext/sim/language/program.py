@@ -51,6 +51,11 @@ def get_nc_version() -> nc_version:
     return nc_version(_target().generation)
 
 
+def get_nc_sub_version() -> int:
+    """The simulator models the first revision of each chip."""
+    return 0
+
+
 def is_sbuf(buffer: MemoryRegion) -> bool:
     return buffer is MemoryRegion.sbuf
 

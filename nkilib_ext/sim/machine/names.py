@@ -11,7 +11,7 @@ from .errors import NotModelledError, Rule, describe, find_caller, not_modelled
 _OF_NKI = {
     "nki": "execute multi_rank_simulate",
     "nki.isa": """NkiInstruction NkiScalar NkiValidationError VirtualRegister activate2 bn_aggr bn_stats core_barrier
-        dma_compute dma_engine dma_transpose dropout exponential get_nc_sub_version local_gather nc_matmul_mx
+        dma_compute dma_engine dma_transpose dropout exponential local_gather nc_matmul_mx
         nc_n_gather nonzero_with_count quantize_mx rand2 rand_get_state rand_set_state range_select register_alloc
         register_load register_move register_store rng scalar_alu scalar_load scalar_store sendrecv sendrecv_compute
         sequence_bounds set_rng_seed tensor_scalar_cumulative tensor_scalar_reduce topk""",

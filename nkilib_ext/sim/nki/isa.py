@@ -12,7 +12,7 @@ from ..isa.matmul import nc_matmul, nc_transpose
 from ..isa.reductions import tensor_partition_reduce, tensor_reduce
 from ..isa.selects import affine_select, iota, select_reduce, tensor_copy_predicated
 from ..isa.top8 import max8, nc_find_index8, nc_match_replace8
-from ..language.program import get_nc_version
+from ..language.program import get_nc_sub_version, get_nc_version
 from ..machine.names import module_getattr
 
 constants = enums  # where AWS's library imports the enumerations from
@@ -29,6 +29,7 @@ __all__ = [
     "unknown_engine", "vector_engine",
 ]
 # fmt: on
+__all__ += ["get_nc_sub_version"]
 
 
 if not TYPE_CHECKING:
