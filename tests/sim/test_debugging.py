@@ -29,6 +29,11 @@ def test_print_repr_and_device_print_show_values_and_mark_the_unwritten(capsys):
     assert capsys.readouterr().out == f"{shown}\nscores\n{values}\n"
 
 
+def test_an_error_that_quotes_a_tile_leaves_its_values_out():
+    with pytest.raises(SimulationError, match=r"got NkiTensor\(shape=\(2, 3\), [^\n]*\n  at "):
+        simulate(lambda: nl.ndarray((2, half_written()), nl.int8))()
+
+
 def test_a_large_tensor_is_summarised_as_numpy_would():
     x = np.arange(100, 100 + 7 * 6 * 200, dtype=np.int32).reshape(7, 6, 200)
     assert simulate(lambda x: str(x))(x).split("\n", 1)[1] == str(x)

@@ -116,6 +116,7 @@ def test_and_the_advice_for_a_function_that_nki_lacks(text, wanted):
         ("nl.add(x, y[0])", "nl.broadcast_to", "nl.add(x, nl.broadcast_to(y[0], x.shape))", X + Y[0]),
         ("x[0].broadcast(0, 2)", "nl.broadcast_to", "nl.broadcast_to(x[0], (2, 2))", X[[0, 0]]),
         ("x.permute((1, 0))", "nl.transpose", "nl.transpose(x)", X.T),
+        ("x.reshape_dim(1, 2)", "parentheses", "x.reshape_dim(1, (2,))", X),
         ("x[:, None]", ".expand_dim", "x.expand_dim(1)", X[:, None]),
         ("x[:, : 2 / 2]", "//", "x[:, : 2 // 2]", X[:, :1]),
         ("x[:, ::-1]", "negative stride", "nl.copy(x.ap([[2, 2], [-1, 2]], 1))", X[:, ::-1]),

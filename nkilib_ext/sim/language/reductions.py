@@ -9,6 +9,7 @@ from ..isa.reductions import Axis, tensor_reduce, trailing_axes
 from ..machine.allocator import ndarray
 from ..machine.operand import Operand
 from ..machine.tensor import NkiTensor
+from .shapes import checked_tile
 
 
 class Reduction(Protocol):
@@ -33,7 +34,7 @@ OPERATOR_NAMES.update({max: "maximum", min: "minimum"})  # AWS's kernels also pa
 
 def all(x: NkiTensor, axis: Axis, dtype: str | None = None) -> NkiTensor:
     """1 where no element along the axes is zero."""
-    return min(symbols.not_equal(x, 0.0, "uint8"), axis, dtype or x.dtype)
+    return min(symbols.not_equal(checked_tile("x", x), 0.0, "uint8"), axis, dtype or x.dtype)
 
 
 def mean(x: NkiTensor, axis: Axis, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:

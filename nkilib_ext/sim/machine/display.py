@@ -61,6 +61,7 @@ def as_text(seen: Contents, dtype: str) -> str:
 
 
 def _word(value: Any, precision: int) -> str:
+    """At NumPy's default precision of 8, the shortest text that tells this value from its neighbours."""
     if isinstance(value, np.floating) and precision < 8:
         return f"{value:.{precision}g}"
     return str(value)

@@ -1,7 +1,7 @@
 """The arithmetic of views: shapes, strides and offsets, all in elements, with no storage behind them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +21,14 @@ class OutOfRange(Exception):
 def whole(value: object, what: str) -> int:
     if isinstance(value, int | np.integer):
         return int(value)
-    shown = "a tile" if hasattr(value, "_layout") else repr(value)
     way_out = "divide with //, not /" if isinstance(value, float) else "pass a Python int known at trace time"
-    refuse(Rule.ARGUMENT, f"{what} must be an integer, got {shown}", way_out)
+    refuse(Rule.ARGUMENT, f"{what} must be an integer, got {value!r}", way_out)
+
+
+def wholes(values: object, what: str) -> tuple[int, ...]:
+    if not isinstance(values, Iterable):
+        refuse(Rule.ARGUMENT, f"{what} must be a tuple of integers, got {values!r}", "put them in parentheses")
+    return tuple(whole(value, f"each of {what}") for value in values)
 
 
 def checked_shape(shape: object) -> Shape:

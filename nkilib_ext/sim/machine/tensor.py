@@ -1,6 +1,7 @@
 """``NkiTensor``: a strided view of a tensor's bytes, with NKI's view methods."""
 
 import math
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -8,7 +9,7 @@ from . import display
 from .dtypes import SIZE, checked_dtype
 from .errors import Rule, SimulationError, Site, describe, find_caller, not_modelled, refuse
 from .events import Allocation, MemoryRegion
-from .layout import Layout, OutOfRange, Shape, checked_shape, is_dense, reach, whole
+from .layout import Layout, OutOfRange, Shape, checked_shape, is_dense, reach, whole, wholes
 from .lowerings import LOWERINGS
 from .memory import Memory
 from .names import no_such_name
@@ -17,6 +18,7 @@ from .python_values import NoPythonValue
 from .run import ACTIVE, Core, Run
 
 AxisNames = tuple[str | tuple[str, ...], ...]
+_PACKAGE = __name__.partition(".")[0] + "."
 
 
 class NkiTensor(NoPythonValue, NKIObject):
@@ -77,6 +79,9 @@ class NkiTensor(NoPythonValue, NKIObject):
         return display.contents(self._layout, self.dtype, self._allocation, self._memory)
 
     def __repr__(self) -> str:
+        # When this package quotes a wrong argument in an error, the values would bury the message.
+        if sys._getframe(1).f_globals.get("__name__", "").startswith(_PACKAGE):
+            return self._summary()
         return f"{self._summary()}\n{display.as_text(self._contents(), self.dtype)}"
 
     def is_contiguous(self) -> bool:
@@ -118,6 +123,7 @@ class NkiTensor(NoPythonValue, NKIObject):
             return BadView(self, fault)
 
     def permute(self, dims: Sequence[int]) -> "NkiTensor":
+        dims = wholes(dims, "dims")
         if sorted(dims) != list(range(self.ndim)):
             refuse(Rule.ARGUMENT, f"{dims} is no permutation of the axes of {self.shape}", "name each axis once")
         if dims[0] != 0:
@@ -144,6 +150,7 @@ class NkiTensor(NoPythonValue, NKIObject):
         return self._seen_as(self._layout.replace_axes(dim, dim, (1,), (stride,)))
 
     def reshape_dim(self, dim: int, shape: Sequence[int]) -> "NkiTensor":
+        shape = wholes(shape, "shape")
         dim = self._layout.axis(dim, free=len(shape) > 1)
         known = max(1, math.prod(size for size in shape if size != -1))
         sizes = checked_shape([max(1, self.shape[dim] // known) if size == -1 else size for size in shape])
@@ -213,7 +220,9 @@ class NkiTensor(NoPythonValue, NKIObject):
         elif self.offset:
             problem = "AWS's pages disagree on whether an explicit offset adds to a view's own or replaces it"
             refuse(Rule.LAYOUT, problem, "call .ap() on the whole tensor, or leave offset out")
-        if not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pattern):
+        if not isinstance(pattern, Sequence) or not all(
+            isinstance(pair, Sequence) and len(pair) == 2 for pair in pattern
+        ):
             refuse(Rule.ARGUMENT, f"{pattern!r} is no access pattern", "write it as [[stride, count], ...]")
         counts = tuple(whole(count, "a count") for _, count in pattern)
         if 0 in counts:
