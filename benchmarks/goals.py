@@ -1,7 +1,6 @@
 """The modelled speed that the primitives must keep. Goals are for the plain model on trn2 unless they say otherwise."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,7 +20,7 @@ _RATIOS = (
     ("`all_reduce` add", Call("all_reduce"), "float32", {1: 1, 512: 2.3, 2048: 3.1}),
     ("`all_reduce` maximum", Call("all_reduce", op="maximum"), "float32", {1: 2.5, 512: 2.3, 2048: 3.1}),
     ("`all_reduce` add, Tensor Engine", Call("all_reduce", "tensor"), "float32", {512: 10, 2048: 15}),
-    ("`all_reduce` maximum, Tensor Engine", Call("all_reduce", "tensor", "maximum"), "float32", {512: 8, 2048: 8}),
+    ("`all_reduce` maximum, Tensor Engine", Call("all_reduce", "tensor", op="maximum"), "float32", {512: 8, 2048: 8}),
 )
 _MICROSECONDS = (
     ("`inclusive_scan` add", Call("inclusive_scan"), {512: 15, 2048: 58}),
@@ -53,13 +52,17 @@ def _most(label: str, limit: int, calls: Iterable[Call]) -> Row:
 def count_goals(step: int) -> Iterator[Row]:
     """``step`` thins the spaces that are searched."""
     shifts = [Call(name) for name in ("rotate", "shuffle_up", "shuffle_down")]
-    amounts = [replace(call, delta=amount, shift=amount) for call in shifts for amount in range(2, 128, step)]
+    amounts = [
+        call.but(**{"shift" if call.name == "rotate" else "delta": amount})
+        for call in shifts
+        for amount in range(2, 128, step)
+    ]
     starts = (0, 3, 32, 37, 63, 64, 90)
     ranges = [(a, b, count) for a in starts for b in starts for count in range(128 - max(a, b), 0, -16 * step)]
     yield _most("`shuffle_xor` below 32", 1, (Call("shuffle_xor", offset=offset) for offset in range(32)))
     yield _most("shifts by one lane", 6, shifts)
     yield _most("shifts by any amount", 9, amounts)
-    yield _most("shifts, width dividing 32", 1, (replace(call, width=2**i) for call in shifts for i in range(6)))
+    yield _most("shifts, width dividing 32", 1, (call.but(width=2**i) for call in shifts for i in range(6)))
     yield _most(
         "`copy_lanes`", 9, (Call("copy_lanes", dst_start=a, src_start=b, count=count) for a, b, count in ranges)
     )
@@ -82,7 +85,7 @@ def sweep_goals(sizes: Iterable[int]) -> Iterator[Row]:
             theirs = price_baseline("plain butterfly" if call.name == "all_reduce" else "four shuffles", call, *tile)
             against_baseline = max(against_baseline, ours.plain / theirs.plain, ours.cautious / theirs.cautious)
             if call.name == "all_reduce":
-                one = price(replace(call, name="reduce"), *tile)
+                one = price(call.but(name="reduce"), *tile)
                 against_all_reduce = max(against_all_reduce, one.plain / ours.plain, one.cautious / ours.cautious)
     yield "Worst time over the baseline's, in the sweep", "1.02", f"{against_baseline:.3f}", against_baseline <= 1.02
     yield "Worst `reduce` over `all_reduce`, in the sweep", "1", f"{against_all_reduce:.3f}", against_all_reduce <= 1

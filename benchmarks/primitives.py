@@ -5,6 +5,7 @@ import functools
 import numpy as np
 
 from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.entries import case_of
 from nkilib_ext.catalog.pricing import Price, baselines_for, price, price_baseline
 
 from .tables import Table
@@ -22,12 +23,12 @@ def cost(call: Call, columns: int, dtype: str = "float32", target: str = "trn2")
 
 @functools.cache
 def baseline(call: Call, columns: int, dtype: str = "float32", target: str = "trn2") -> Price | None:
-    names = baselines_for(call, dtype)
+    names = list(baselines_for(case_of(call, (128, columns), dtype)))
     return price_baseline(names[0], call, (128, columns), dtype, target) if names else None
 
 
 def _both_engines(label: str, name: str, sizes: tuple[int, ...] = SIZES, **options: object) -> list[Case]:
-    calls = (Call(name, engine, **options) for engine in ("vector", "tensor"))  # type: ignore[arg-type]
+    calls = (Call(name, engine, **options) for engine in ("default", "tensor"))
     return [(label + ", Tensor Engine" * (call.engine == "tensor"), call, "float32", sizes) for call in calls]
 
 
@@ -110,7 +111,7 @@ def family_tables() -> list[Table]:
 def ones_matmul_table() -> Table:
     rows = []
     for columns in SIZES:
-        for engine in ("vector", "tensor"):
+        for engine in ("default", "tensor"):
             call = Call("all_reduce", engine)
             matmuls = [price_baseline("ones matmul", call, (128, columns), "float32", each) for each in TARGETS]
             cells = [
@@ -139,5 +140,11 @@ def headline_table() -> Table:
         ours, theirs = cost(call, 2048, dtype), baseline(call, 2048, dtype)
         assert theirs is not None
         figures = ((ours.plain, theirs.plain), (ours.cautious, theirs.cautious))
-        rows.append([label, baselines_for(call, dtype)[0], *(f"{a / 1000:.1f} us, {b / a:.1f}x" for a, b in figures)])
+        rows.append(
+            [
+                label,
+                next(iter(baselines_for(case_of(call, (128, 2048), dtype)))),
+                *(f"{a / 1000:.1f} us, {b / a:.1f}x" for a, b in figures),
+            ]
+        )
     return Table("headline", ["128 x 2048 on Trn2", "Against", "Modelled", "Cautious model"], rows)

@@ -1,32 +1,22 @@
 """Writes the API reference from the docstrings, and the pictures from executed traces: ``make docs``."""
 
 import inspect
-import re
+import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import griffe
+
 import nkilib_ext
 from nkilib_ext import reference
 from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.entries import ENTRIES, FAMILIES, PRIMITIVES
 from nkilib_ext.catalog.pricing import price
 from nkilib_ext.profiler.pictures import svg
 from nkilib_ext.profiler.report import Report
 
 DOCS = Path(__file__).parent
-SECTIONS = {
-    "Broadcasts": "stream_shuffle_broadcast broadcast broadcast_column",
-    "Moves": "permute shuffle_xor shuffle_up shuffle_down rotate flip copy_lanes lane_id lane_mask",
-    "Reductions and scans": "reduce all_reduce inclusive_scan exclusive_scan",
-    "Selection and votes": "argmax argmin topk vote_any vote_all ballot",
-    "Divergence": "where branch",
-    "Running kernels": "simulate simulate_kernel backend_name profile",
-}
-_PICTURES = {
-    "broadcast": ("stream_shuffle_broadcast, 128 x 512 float32", Call("stream_shuffle_broadcast"), 512),
-    "rotate": ("rotate by one lane, 128 x 512 float32", Call("rotate"), 512),
-    "all_reduce": ("all_reduce, 128 x 64 float32", Call("all_reduce"), 64),
-}
 _INTRODUCTION = """# API reference
 
 <!-- Generated from the docstrings by `make docs`. -->
@@ -35,48 +25,101 @@ Everything here is imported from `nkilib_ext`, as are NKI's own `nki`, `nisa` an
 Destinations come first. P is a tile's number of lanes and F its elements in each. The rules that all primitives share
 are in [the contract](guide.md#the-contract), and the figures behind each *Cost* in [Performance](performance.md).
 """
+_PACKAGE = griffe.load("nkilib_ext", search_paths=[DOCS.parent], docstring_parser="google", allow_inspection=False)
 
 
-def _signature(function: Callable[..., Any], prefix: str = "") -> str:
-    signature = inspect.signature(function)
-    bare = [each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"]
-    text = str(signature.replace(parameters=bare, return_annotation=signature.empty))
-    return prefix + function.__name__ + text.replace("<engine.unknown: 0>", "nisa.engine.unknown")
+def sections() -> dict[str, list[Callable[..., Any]]]:
+    """The catalogue's families, and then every other public function and class."""
+    listed = {family.title: [*(each.function for each in family.entries), *family.helpers] for family in FAMILIES}
+    public = [getattr(nkilib_ext, name) for name in nkilib_ext.__all__]
+    others = [each for each in public if callable(each) and not any(each in family for family in listed.values())]
+    return {**listed, "Running kernels": sorted(others, key=inspect.isclass)}
 
 
-def _markdown(documented: object) -> str:
-    paragraphs = []
-    for paragraph in inspect.cleandoc(documented.__doc__ or "").replace("``", "`").split("\n\n"):
-        if paragraph.startswith("Args:"):
-            joined = re.sub(r"\n {8}", " ", paragraph.removeprefix("Args:\n"))
-            paragraph = re.sub(r"^ {4}(\w+):", r"- `\1`:", joined, flags=re.MULTILINE)
-        elif paragraph.lstrip().startswith(("lane ", ">>>")):
-            paragraph = f"```text\n{inspect.cleandoc(chr(10) + paragraph)}\n```"
-        paragraphs.append(re.sub("^Cost:", "*Cost:*", paragraph))
-    return "\n\n".join(paragraphs)
+def _source(documented: Callable[..., Any]) -> griffe.Object:
+    found: griffe.Object = _PACKAGE[f"{documented.__module__}.{documented.__qualname__}".removeprefix("nkilib_ext.")]
+    return found
 
 
-def _entry(function: Callable[..., Any], prefix: str = "") -> str:
-    return f"### {prefix}{function.__name__}\n\n`{_signature(function, prefix)}`\n\n{_markdown(function)}\n"
+def _signature(function: griffe.Function) -> str:
+    """As the source has it, without annotations."""
+    words: list[str] = []
+    marks = {griffe.ParameterKind.var_positional: "*", griffe.ParameterKind.var_keyword: "**"}
+    kinds = [each.kind for each in function.parameters]
+    for position, each in enumerate(function.parameters):
+        if each.kind is griffe.ParameterKind.keyword_only and not any(word.startswith("*") for word in words):
+            words.append("*")
+        if each.kind in marks:
+            words.append(marks[each.kind] + each.name)
+        elif each.name != "self":
+            words.append(each.name if each.default is None else f"{each.name}={each.default}")
+        if position + 1 == kinds.count(griffe.ParameterKind.positional_only):
+            words.append("/")
+    return f"{function.name}({', '.join(words)})"
+
+
+def _block(text: str) -> str:
+    """A picture of lanes or a console session is text, and any other block is Python."""
+    text = textwrap.dedent(text).strip("\n")
+    return f"```{'text' if text.startswith(('lane ', '>>>')) else 'py'}\n{text}\n```"
+
+
+def _paragraph(text: str) -> str:
+    if text.startswith((" ", "lane  ", ">>>")):
+        return _block(text)
+    return text.replace("``", "`").replace("Cost:", "*Cost:*").replace("::", ":")
+
+
+def _section(section: griffe.DocstringSection) -> str:
+    match section:
+        case griffe.DocstringSectionParameters():
+            items = (f"- `{each.name}`: {' '.join(each.description.split())}" for each in section.value)
+            return "\n".join(items).replace("``", "`")
+        case griffe.DocstringSectionText():
+            return "\n\n".join(map(_paragraph, section.value.split("\n\n")))
+        case griffe.DocstringSectionExamples():
+            return _block("\n\n".join(text for _, text in section.value))
+        case griffe.DocstringSectionAdmonition() if section.value.kind == "example":
+            return _block(section.value.contents.removeprefix(":"))
+        case griffe.DocstringSectionReturns() | griffe.DocstringSectionRaises():
+            described = " ".join(each.description for each in section.value)
+            return _paragraph(f"*{section.kind.value.capitalize()}:* {' '.join(described.split())}")
+    raise ValueError(f"the API page has no place for a docstring's {section.kind.value} section")
+
+
+def _markdown(source: griffe.Object) -> str:
+    assert source.docstring is not None, f"{source.path} has no docstring"
+    return "\n\n".join(map(_section, source.docstring.parse(warn_missing_types=False)))
+
+
+def _entry(documented: Callable[..., Any], prefix: str = "") -> str:
+    source = _source(documented)
+    signature = f"`{prefix}{_signature(source)}`\n\n" if isinstance(source, griffe.Function) else ""
+    return f"### {prefix}{source.name}\n\n{signature}{_markdown(source)}\n"
+
+
+def _twin_row(name: str) -> str:
+    source = _source(getattr(reference, name))
+    assert isinstance(source, griffe.Function)
+    return f"| `{_signature(source)}` | {' '.join(_markdown(source).split())} |"
 
 
 def api_page() -> str:
     parts = [_INTRODUCTION]
-    for title, names in SECTIONS.items():
-        parts += [f"## {title}\n", *(_entry(getattr(nkilib_ext, name)) for name in names.split())]
-    parts += [_entry(method, "report.") for method in (Report.to_dict, Report.show, Report.export_chrome_trace)]
-    twins = [getattr(reference, name) for name in reference.__all__ if name != "KEEP"]
-    rows = [f"| `{_signature(twin)}` | {_markdown(twin)} |" for twin in twins]
-    parts += [f"## reference\n\n{_markdown(reference)}\n", "| Function | Returns |\n| --- | --- |", *rows]
-    return "\n".join(parts) + "\n"
+    for title, functions in sections().items():
+        parts += [f"## {title}\n", *map(_entry, functions)]
+    parts += [_entry(method, "report.") for name, method in vars(Report).items() if not name.startswith("_")]
+    parts += [f"## reference\n\n{_markdown(_PACKAGE['reference'])}\n", "| Function | Returns |\n| --- | --- |"]
+    return "\n".join([*parts, *map(_twin_row, PRIMITIVES)]) + "\n"
 
 
 def generated() -> dict[Path, str]:
     files = {DOCS / "api.md": api_page()}
-    for name, (title, call, columns) in _PICTURES.items():
-        files[DOCS / "pictures" / f"{name}.svg"] = svg(
-            title, price(call, (128, columns), "float32", "trn2").instructions
-        )
+    for entry in ENTRIES.values():
+        if picture := entry.picture:
+            instructions = price(Call(entry.name), (128, picture.columns), "float32", "trn2").instructions
+            title = f"{picture.title}, 128 x {picture.columns} float32"
+            files[DOCS / "pictures" / f"{picture.file}.svg"] = svg(title, instructions)
     return files
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from nkilib_ext import branch, broadcast, exclusive_scan, inclusive_scan, nisa, nki, nl, vote_any, where
-from nkilib_ext.catalog.calls import OPS, WITH_LANES, issue, loaded, stored
+from nkilib_ext import branch, broadcast, nisa, nki, nl, vote_any, where
+from nkilib_ext.catalog.device import issue, loaded, stored
 
 
 @dataclass(frozen=True)
@@ -39,29 +39,30 @@ def seen(tile, window):
     return tile
 
 
-def engine_named(name):
-    return nisa.engine.tensor if name == "tensor" else nisa.engine.unknown
+@nki.jit
+def call_in_windows(tensors, owners, windows, invocation):
+    """Operand i is ``windows[i]`` of tensor ``owners[i]``. Returns all the tensors, whole, as the call leaves them."""
+    parents = []
+    for owner in range(len(tensors)):
+        parents.append(on_chip(tensors[owner], windows[list(owners).index(owner)]))
+    tiles = []
+    for i in range(len(owners)):
+        tiles.append(seen(parents[owners[i]], windows[i]))
+    issue(invocation, tiles, None)
+    results = []
+    for parent in parents:
+        results.append(off_chip(parent))
+    return tuple(results)
 
 
 @nki.jit
-def call_in_windows(src_hbm, dst_hbm, lanes_hbm, call, src_window, dst_window, shared):
-    """Returns the parents of src, dst and dst_lane, whole."""
-    src = on_chip(src_hbm, src_window)
-    dst = src if shared else on_chip(dst_hbm, dst_window)
-    lanes = on_chip(lanes_hbm, dst_window) if call.name in WITH_LANES else dst
-    issue(call, seen(dst, dst_window), seen(lanes, dst_window), seen(src, src_window), None)
-    return off_chip(src), off_chip(dst), off_chip(lanes)
-
-
-@nki.jit
-def call_on_loaded_lanes(src_hbm, dst_hbm, call, lanes):
-    """Only the given lanes of src are ever written."""
+def call_in_place_on_loaded_lanes(src_hbm, invocation, lanes):
+    """Only the given lanes of src are ever written before the call."""
     src = nl.ndarray(src_hbm.shape, dtype=src_hbm.dtype, buffer=nl.sbuf)
     for lane in lanes:
         nisa.dma_copy(dst=src[lane : lane + 1], src=src_hbm[lane : lane + 1])
-    dst = src if dst_hbm is None else loaded(dst_hbm)
-    issue(call, dst, dst, src, None)
-    return stored(dst)
+    issue(invocation, [src, src], None)
+    return stored(src)
 
 
 @nki.jit
@@ -72,11 +73,10 @@ def broadcast_from_hbm(src_hbm, dst_hbm, window, lane, width):
 
 
 @nki.jit
-def scan_with_tile(src_hbm, initial_hbm, dst_hbm, call, initial_is_dst):
+def scan_with_tile(src_hbm, initial_hbm, dst_hbm, invocation, initial_is_dst):
     dst = loaded(dst_hbm)
     initial = dst[0:1] if initial_is_dst else loaded(initial_hbm)
-    scan = inclusive_scan if call.name == "inclusive_scan" else exclusive_scan
-    scan(dst, loaded(src_hbm), OPS[call.op], call.width, call.reverse, initial, engine_named(call.engine))
+    issue(invocation, [dst, loaded(src_hbm), initial], None)
     return stored(dst)
 
 

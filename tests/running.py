@@ -9,10 +9,12 @@ import pytest
 
 import nkilib_ext
 from nkilib_ext.backend import require_device
-from nkilib_ext.catalog.calls import WITH_LANES, Call, call_primitive
-from nkilib_ext.catalog.expectations import mismatch
-from nkilib_ext.catalog.pricing import blank_dst
-from tests.harness import Window, call_in_windows
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.device import call_and_store
+from nkilib_ext.catalog.entries import case_of
+from nkilib_ext.catalog.expectations import as_arrays, mismatch
+from nkilib_ext.catalog.trials import Trial, invocation, prepare
+from tests.harness import Window, call_in_place_on_loaded_lanes, call_in_windows
 
 LANE_COUNTS = (1, 2, 5, 31, 32, 33, 64, 65, 96, 100, 127, 128)
 TARGETS = ("trn1", "trn2", "trn3")
@@ -28,7 +30,7 @@ def choose(backend):
     _backend = backend
     if backend == "device":
         require_device()
-        call_primitive(np.zeros((1, 1), np.float32), np.zeros((1, 1), np.float32), Call("flip"))
+        call_and_store(*trial_of(Call("flip"), np.zeros((1, 1), np.float32)).kernel_arguments())
 
 
 def run(kernel, *args, target=None):
@@ -45,7 +47,8 @@ def needs_trn2_or_later():
 
 def random_bits(shape, dtype, seed=0):
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    return np.random.default_rng(seed).integers(0, 256, size, np.uint8).view(dtype).reshape(shape)
+    words = np.random.PCG64(seed).random_raw(-(-size // 8))
+    return words.view(np.uint8)[:size].view(dtype).reshape(shape)
 
 
 def random_values(shape, dtype, seed=0):
@@ -58,7 +61,8 @@ def random_values(shape, dtype, seed=0):
 
 def assert_same_bits(got, wanted):
     assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)
-    np.testing.assert_array_equal(got.view(f"u{got.itemsize}"), wanted.view(f"u{got.itemsize}"))
+    if got.tobytes() != wanted.tobytes():  # far quicker than NumPy's assertion, which is here for its message
+        np.testing.assert_array_equal(got.view(f"u{got.itemsize}"), wanted.view(f"u{got.itemsize}"))
 
 
 def legal_starts(lanes):
@@ -82,6 +86,8 @@ class Place:
 
     def parent(self, array, seed):
         """The array among random bits, which for floats include NaN and infinities."""
+        if self.lane is None and (self.margin, self.step) == (0, 1):
+            return array.copy()
         window = self.window(array.shape)
         lanes = len(array) if self.lane is None else 128
         parent = random_bits((lanes, *(stop + self.margin for _, stop, _ in window.slices[1:])), array.dtype, seed)
@@ -97,34 +103,71 @@ def key(window):
     return tuple(slice(*each) for each in window.slices)
 
 
-def results_of(call, src, src_at=OWN, dst_at=OWN, in_place=False, target=None, lane_dtype=np.int32):
-    """dst and dst_lane, and dst as it was before; having checked that nothing around them changed."""
-    blank = blank_dst(call, src)
-    src_window, dst_window = src_at.window(src.shape), dst_at.window(blank.shape)
-    src_parent = src_at.parent(src, 1)
-    dst_parent = src_parent if in_place else dst_at.parent(random_bits(blank.shape, blank.dtype, 2), 3)
-    lanes_parent = dst_at.parent(np.zeros(blank.shape, lane_dtype), 4)
-    arguments = src_parent, dst_parent.copy(), lanes_parent, call, src_window, dst_window, in_place
-    src_after, *afters = run(call_in_windows, *arguments, target=target)
-    if not in_place:
-        assert_same_bits(src_after, src_parent)
-    results = []
-    for after, before in zip(afters[: 1 + (call.name in WITH_LANES)], (dst_parent, lanes_parent), strict=False):
-        results.append(after[key(dst_window)].copy())
-        after[key(dst_window)] = before[key(dst_window)]
-        assert_same_bits(after, before)
-    return tuple(results), dst_parent[key(dst_window)]
+def case_for(call, src):
+    return case_of(call, src.shape, src.dtype.name)
+
+
+def trial_of(call, src):
+    """The call with ``src`` as its main input."""
+    return prepare(case_for(call, src), src)
+
+
+def dst_form(call, src):
+    case = case_for(call, src)
+    return case.form(case.entry.outputs[0])
+
+
+def run_in_places(trial, places, shared=None, target=None):
+    """Run a trial with its operands in these places, and check that nothing but its outputs changed.
+
+    ``shared`` maps an output to the input in whose tile it lies. Returns the outputs, and the trial with its outputs'
+    tiles as they were before the call.
+    """
+    outputs, shared = [output.name for output in trial.case.entry.outputs], shared or {}
+    places = {name: places.get(name, OWN) for name in trial.tiles}
+    windows = {name: places[name].window(tile.shape) for name, tile in trial.tiles.items()}
+    before = {}
+    for seed, (name, tile) in enumerate(trial.tiles.items()):
+        if name not in shared:
+            content = random_bits(tile.shape, tile.dtype, seed + 50) if name in outputs else tile
+            before[name] = places[name].parent(content, seed)
+    owner = {name: shared.get(name, name) for name in trial.tiles}
+    owners = tuple(list(before).index(name) for name in owner.values())
+    arguments = tuple(before.values()), owners, tuple(windows.values()), invocation(trial.case)
+    after = dict(zip(before, as_arrays(run(call_in_windows, *arguments, target=target)), strict=True))
+    results, old = [], {}
+    for name in outputs:
+        results.append(after[owner[name]][key(windows[name])].copy())
+        old[name] = after[owner[name]][key(windows[name])] = before[owner[name]][key(windows[name])]
+    for name in before:
+        assert_same_bits(after[name], before[name])
+    return tuple(results), Trial(trial.case, {**trial.tiles, **old})
+
+
+def results_of(call, src, src_at=OWN, dst_at=OWN, in_place=False, target=None, others_at=OWN):
+    """As ``run_in_places``, with ``src`` as the main input. In place, the first output lies in src's tile."""
+    trial = trial_of(call, src)
+    inputs, outputs = trial.case.entry.inputs, trial.case.entry.outputs
+    places = dict.fromkeys(trial.tiles, others_at)
+    places |= {main.name: src_at for main in inputs[:1]} | {output.name: dst_at for output in outputs}
+    return run_in_places(trial, places, {outputs[0].name: inputs[0].name} if in_place else None, target)
 
 
 def check(call, src, *places, **options):
-    """Run the call, compare it with the reference, and return dst, or dst and dst_lane."""
-    results, old_dst = results_of(call, src, *places, **options)
-    assert mismatch(call, src, results, old_dst) is None, call
+    """Run the call, compare it with the reference, and return its output, or a tuple of several."""
+    results, trial = results_of(call, src, *places, **options)
+    problem = mismatch(trial, results)
+    assert problem is None, f"{trial.case}: {problem}"
     return results if len(results) > 1 else results[0]
 
 
 def check_in_place(call, src, **options):
     """At every pair of lanes on which dst and src may start in one tile."""
     for src_lane in legal_starts(len(src)):
-        for dst_lane in legal_starts(len(blank_dst(call, src))):
+        for dst_lane in legal_starts(dst_form(call, src).lanes):
             check(call, src, Place(src_lane, 2), Place(dst_lane, 2), in_place=True, **options)
+
+
+def run_on_loaded_lanes(call, src, lanes):
+    """In place, on a tile of which only these lanes were ever written."""
+    return run(call_in_place_on_loaded_lanes, src, invocation(case_for(call, src)), lanes)

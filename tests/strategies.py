@@ -3,14 +3,13 @@
 import numpy as np
 from hypothesis import strategies as st
 
-from nkilib_ext.catalog.pricing import blank_dst
-from tests.running import LANE_COUNTS, TARGETS, Place, check, legal_starts
+from tests.running import LANE_COUNTS, TARGETS, Place, check, dst_form, legal_starts
 
 lane_counts = st.sampled_from(LANE_COUNTS) | st.integers(1, 128)
 widths = st.none() | st.sampled_from((1, 2, 3, 4, 8, 16, 24, 32, 48, 64, 96, 128)) | st.integers(1, 128)
 targets = st.sampled_from(TARGETS)
 seeds = st.integers(0, 2**16)
-FLOAT_ROUTES = [("vector", op) for op in ("add", "multiply", "maximum", "minimum")] + [
+FLOAT_ROUTES = [("default", op) for op in ("add", "multiply", "maximum", "minimum")] + [
     ("tensor", op) for op in ("add", "maximum", "minimum")
 ]
 free_shapes = st.sampled_from([(1,), (2,), (7,), (33,), (66,), (130,), (259,), (520,), (3, 5), (2, 70), (2, 3, 24)])
@@ -29,10 +28,10 @@ def places(draw, lanes):
 
 def check_anywhere(data, call, src):
     """Check the call with its operands in drawn places, on a drawn target, and in place where the dtypes allow."""
-    dst = blank_dst(call, src)
+    dst = dst_form(call, src)
     src_at, target = data.draw(places(len(src))), data.draw(targets)
-    if (dst.dtype, dst.shape[1:]) == (src.dtype, src.shape[1:]) and data.draw(st.booleans()):
+    if (dst.dtype, dst.shape[1:]) == (src.dtype.name, src.shape[1:]) and data.draw(st.booleans()):
         layout = src_at.margin, src_at.step, src_at.psum
-        dst_at = Place(data.draw(st.sampled_from(legal_starts(len(dst)))), *layout)
+        dst_at = Place(data.draw(st.sampled_from(legal_starts(dst.lanes))), *layout)
         return check(call, src, Place(src_at.lane or 0, *layout), dst_at, in_place=True, target=target)
-    return check(call, src, src_at, data.draw(places(len(dst))), target=target)
+    return check(call, src, src_at, data.draw(places(dst.lanes)), target=target)

@@ -12,10 +12,10 @@ import nkilib_ext
 from benchmarks.primitives import family_tables, headline_table, ones_matmul_table
 from benchmarks.tables import PAGES, with_tables
 from benchmarks.whole_kernels import kernel_table
-from docs.generate import SECTIONS, generated
+from docs.generate import generated, sections
 from nkilib_ext import KEEP, nisa, nl
 from nkilib_ext.catalog.calls import Call
-from nkilib_ext.catalog.expectations import PRIMITIVES
+from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES
 from tests.device_code import ROOT, definitions, faults
 from tests.running import check
 from tests.standins import python
@@ -55,7 +55,7 @@ def test_commands_run(session, tmp_path):
 
 def test_the_api_reference_and_the_pictures_are_fresh():
     assert [path.name for path, text in generated().items() if path.read_text() != text] == [], "run `make docs`"
-    documented = set(" ".join(SECTIONS.values()).split())
+    documented = {function.__name__ for functions in sections().values() for function in functions}
     assert documented == {name for name in nkilib_ext.__all__ if callable(getattr(nkilib_ext, name))}
 
 
@@ -90,6 +90,11 @@ def test_the_list_of_modelled_instructions_is_whole():
     }
 
 
+def number_in(cell):
+    """A picture's rows are named after the operands. A letter stands for some value, and a dot for "left alone"."""
+    return int(cell, 36) if cell.isalpha() else float(cell)
+
+
 @pytest.mark.parametrize("name", [name for name in PRIMITIVES if "lane  " in getattr(nkilib_ext, name).__doc__])
 def test_a_docstrings_picture_is_what_the_primitive_does(name):
     picture = re.search(r"^ *lane  .*?\n\n", getattr(nkilib_ext, name).__doc__ + "\n\n", re.DOTALL | re.MULTILINE)[0]
@@ -97,15 +102,15 @@ def test_a_docstrings_picture_is_what_the_primitive_does(name):
     options = eval(f"dict({''.join(heading[2:])})", {"KEEP": KEEP, "nl": nl})
     if "op" in options:
         options["op"] = options["op"].__name__
-    src, *wanted = ([cell for cell in row[1].split() if cell != "|"] for row in rows)
-    column = np.array([int(cell, 36) if cell.isalpha() else int(cell) for cell in src], np.int32).reshape(-1, 1)
-    results = check(Call(name, **options), column)
-    for got, cells in zip(results if len(wanted) > 1 else [results], wanted, strict=True):
-        shown = [
-            int(cell, 36 if cell.isalpha() else 10) if cell != "." else value
-            for cell, value in zip(cells, got[:, 0], strict=True)
-        ]
-        assert got[:, 0].tolist() == shown
+    entry, cells = ENTRIES[name], {row[0]: [cell for cell in row[1].split() if cell != "|"] for row in rows}
+    dtype = "int32" if "int32" in entry.dtypes else "float32"
+    inputs = {each.name: [list(map(number_in, cells[each.name]))] for each in entry.inputs if each.name in cells}
+    main, *others = (np.array(row).T.astype(dtype) for row in inputs.values())
+    call = Call(name, **options, **dict(zip(list(inputs)[1:], others, strict=True)))
+    results = check(call, main)
+    for output, got in zip(entry.outputs, results if len(entry.outputs) > 1 else [results], strict=True):
+        pairs = zip(cells[output.name], got[:, 0].tolist(), strict=True)
+        assert got[:, 0].tolist() == [value if cell == "." else number_in(cell) for cell, value in pairs]
 
 
 def test_docstring_examples():

@@ -1,12 +1,11 @@
-"""The compiler's Python, the layering, and the public surface."""
+"""The compiler's Python, and the public surface. `make lint` checks the layers."""
 
 import ast
-import importlib.util
-import sys
 
 import pytest
 
 import nkilib_ext
+from nkilib_ext.catalog.entries import PRIMITIVES
 from tests.device_code import KERNELS, LIBRARY, OTHERS, ROOT, definitions, faults
 
 
@@ -41,36 +40,9 @@ def test_the_subset_check_can_fail(body):
     assert list(faults(ast.parse(f"def f(x):\n    {body}").body[0]))
 
 
-def imports_of(path):
-    package = ".".join(path.relative_to(ROOT).parts[:-1])
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
-            yield from (f"{module}.{alias.name}" for alias in node.names)
-
-
-@pytest.mark.parametrize(
-    ("folder", "allowed", "standard"),
-    [
-        ("nkilib_ext/primitives", ["nki."], {"typing", "dataclasses"}),
-        ("nkilib_ext/reference", ["numpy", "ml_dtypes"], {"typing", "collections"}),
-        ("nkilib_ext/sim", ["numpy", "ml_dtypes", "torch"], sys.stdlib_module_names),
-        ("nkilib_ext/profiler", ["numpy", "rich", "nkilib_ext.sim.", "nkilib_ext.backend."], sys.stdlib_module_names),
-        ("kernels", ["numpy", *(f"nkilib_ext.{name}" for name in nkilib_ext.__all__)], sys.stdlib_module_names),
-    ],
-)
-def test_layering(folder, allowed, standard):
-    prefixes = (folder.replace("/", ".") + ".", *allowed)
-    imported = {name for path in (ROOT / folder).rglob("*.py") for name in imports_of(path)} - {"nkilib_ext"}
-    assert [name for name in imported if not name.startswith(prefixes) and name.split(".")[0] not in standard] == []
-
-
 def test_the_public_surface():
-    names = """KEEP SimulationError SimulationWarning all_reduce argmax argmin backend_name ballot branch broadcast
-        broadcast_column copy_lanes exclusive_scan flip inclusive_scan lane_id lane_mask nisa nki nl peek permute
-        profile reduce reference rotate shuffle_down shuffle_up shuffle_xor simulate simulate_kernel
-        stream_shuffle_broadcast topk vote_all vote_any where"""
-    assert nkilib_ext.__all__ == names.split()
+    """Every public name is a primitive with an entry and a twin, or one of a few others."""
+    others = "KEEP SimulationError SimulationWarning backend_name lane_mask nisa nki nl peek profile reference"
+    assert set(nkilib_ext.__all__) - {*others.split(), "simulate", "simulate_kernel"} == set(PRIMITIVES)
+    assert nkilib_ext.reference.__all__ == ["KEEP", *PRIMITIVES]
     assert [name for name in nkilib_ext.__all__ if not hasattr(nkilib_ext, name)] == []

@@ -9,7 +9,9 @@ import nkilib_ext
 from nkilib_ext import KEEP, nl
 from nkilib_ext import reference as ref
 from nkilib_ext.catalog.calls import Call
-from nkilib_ext.catalog.expectations import PRIMITIVES, expected, mismatch
+from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES
+from nkilib_ext.catalog.expectations import expected, mismatch
+from tests.running import trial_of
 
 X = np.array([[3], [1], [4], [1], [5], [9]], np.int16)
 BY_HAND = [
@@ -52,7 +54,8 @@ def test_by_hand(result, wanted):
 @pytest.mark.parametrize("name", PRIMITIVES)
 def test_a_reference_takes_its_primitives_arguments_in_order(name):
     ours = inspect.signature(getattr(nkilib_ext, name)).parameters.values()
-    shared = [(each.name, each.default) for each in ours if each.name not in ("dst", "dst_lane", "engine", "alloc")]
+    left_out = ("engine", "alloc", *(output.name for output in ENTRIES[name].outputs))
+    shared = [(each.name, each.default) for each in ours if each.name not in left_out]
     theirs = [(each.name, each.default) for each in inspect.signature(getattr(ref, name)).parameters.values()]
     assert [each for each in theirs if each[0] not in ("partitions", "k", "dtype", "dst")] == shared
 
@@ -63,12 +66,19 @@ def test_a_reference_takes_its_primitives_arguments_in_order(name):
 )
 def test_the_comparison_notices_a_few_last_places(call, damage):
     src = np.linspace(1, 2, 256, dtype=np.float32).reshape(128, 2)
-    (result,) = expected(call, src)
-    assert mismatch(call, src, (result,)) is None
+    (result,) = expected(trial_of(call, src))
+    assert mismatch(trial_of(call, src), (result,)) is None
     result.view(np.int32)[-1, -1] += damage
-    assert "1 of" in mismatch(call, src, (result,))
+    assert "1 of" in mismatch(trial_of(call, src), (result,))
 
 
 def test_the_comparison_notices_a_wrong_lane():
-    values, lanes = expected(Call("argmax"), X)
-    assert mismatch(Call("argmax"), X, (values, lanes - 1)).startswith("dst_lane[0, 0] is 4, expected 5")
+    values, lanes = expected(trial_of(Call("argmax"), X))
+    assert mismatch(trial_of(Call("argmax"), X), (values, lanes - 1)).startswith("dst_lane[0, 0] is 4, expected 5")
+
+
+@pytest.mark.parametrize("count", [0, 1, 3])
+def test_the_comparison_notices_an_output_too_few_or_too_many(count):
+    trial = trial_of(Call("argmax"), X)
+    results = (expected(trial) * 2)[:count]
+    assert mismatch(trial, results) == f"the kernel gave {count} output(s), expected 2: dst, dst_lane"

@@ -1,13 +1,9 @@
 """What a kernel author writes by hand for 128 lanes, written plainly. The primitives are priced beside these."""
 
-from typing import Any
-
-import nki
 import nki.isa as nisa
 import nki.language as nl
 
 from ..primitives.core.types import KEEP, Op, Tile
-from .calls import OPS, WITH_LANES, Call, doubled, incremented, loaded, stored
 
 
 def _like(tile: Tile, dtype: str) -> Tile:
@@ -100,9 +96,14 @@ def transposed_row(dst: Tile, src: Tile) -> None:
     four_shuffles(dst, dst)
 
 
-def _lane_numbers(dst: Tile) -> Tile:
+def lane_numbers(dst: Tile) -> None:
     nisa.iota(dst=dst, pattern=[[0, dst.shape[1]]], channel_multiplier=1)
-    return dst
+
+
+def _numbered(tile: Tile, dtype: str) -> Tile:
+    numbers = _like(tile, dtype)
+    lane_numbers(numbers)
+    return numbers
 
 
 def _nonzero(src: Tile, dtype: str) -> Tile:
@@ -111,9 +112,9 @@ def _nonzero(src: Tile, dtype: str) -> Tile:
     return flags
 
 
-def two_butterflies(dst: Tile, dst_lane: Tile, src: Tile, op: Op) -> None:
+def _two_butterflies(dst: Tile, dst_lane: Tile, src: Tile, op: Op) -> None:
     """For each lane of dst: one butterfly finds the best value, another its lowest lane, and that is struck out."""
-    numbers = _lane_numbers(_like(src, nl.float32))
+    numbers = _numbered(src, nl.float32)
     best = _like(src, src.dtype)
     keys = _like(src, nl.float32)
     winner = _like(src, nl.int32)
@@ -134,55 +135,49 @@ def two_butterflies(dst: Tile, dst_lane: Tile, src: Tile, op: Op) -> None:
         nisa.nc_stream_shuffle(dst=dst_lane[first:end], src=winner[0:1], shuffle_mask=mask)
 
 
-def shifted_bits(dst: Tile, src: Tile) -> None:
+def largest_by_butterflies(dst: Tile, dst_lane: Tile, src: Tile) -> None:
+    _two_butterflies(dst, dst_lane, src, nl.maximum)
+
+
+def smallest_by_butterflies(dst: Tile, dst_lane: Tile, src: Tile) -> None:
+    _two_butterflies(dst, dst_lane, src, nl.minimum)
+
+
+def any_by_butterfly(dst: Tile, predicate: Tile) -> None:
+    plain_butterfly(dst, _nonzero(predicate, nl.bfloat16), nl.maximum)
+
+
+def all_by_butterfly(dst: Tile, predicate: Tile) -> None:
+    plain_butterfly(dst, _nonzero(predicate, nl.bfloat16), nl.minimum)
+
+
+def shifted_bits(dst: Tile, predicate: Tile) -> None:
     """Shift each lane's flag to its place, and gather the bits in five rounds."""
-    places = _lane_numbers(_like(src, nl.uint32))
+    places = _numbered(predicate, nl.uint32)
     nisa.tensor_scalar(dst=places, data=places, op0=nl.bitwise_and, operand0=31)
-    nisa.tensor_tensor(dst=dst, data1=_nonzero(src, nl.uint32), data2=places, op=nl.left_shift)
+    nisa.tensor_tensor(dst=dst, data1=_nonzero(predicate, nl.uint32), data2=places, op=nl.left_shift)
     _five_rounds(dst, dst, nl.bitwise_or)
 
 
-def plain_select(dst: Tile, src: Tile, is_branch: bool) -> None:
+def plain_select(dst: Tile, predicate: Tile, on_true: Tile, on_false: float) -> None:
     """Write the false side, and the true side over it. It does not work in place."""
-    flags = _nonzero(src, nl.uint8)
-    on_true = src
-    if is_branch:
-        on_true = _like(src, src.dtype)
-        doubled(on_true, src)
-        incremented(dst, src)
-    else:
-        nisa.memset(dst=dst, value=1.0)
+    flags = _nonzero(predicate, nl.uint8)
+    nisa.memset(dst=dst, value=float(on_false))
     nisa.tensor_copy_predicated(dst=dst, src=on_true, predicate=flags)
 
 
-@nki.jit
-def call_baseline(src_hbm: Tile, old_dst_hbm: Tile, name: str, call: Call, lanes: tuple[int, ...]) -> Any:
-    """As ``call_primitive``, by the baseline of that name."""
-    src = loaded(src_hbm)
-    dst = loaded(old_dst_hbm)
-    op = nl.minimum if call.name in ("argmin", "vote_all") else nl.maximum
-    if call.name in WITH_LANES:
-        dst_lane = _like(dst, nl.int32)
-        two_butterflies(dst, dst_lane, src, op)
-        return stored(dst), stored(dst_lane)
-    if name == "four shuffles":
-        four_shuffles(dst, src)
-    elif call.name in ("vote_any", "vote_all"):
-        plain_butterfly(dst, _nonzero(src, nl.bfloat16), op)
-    elif name == "plain butterfly":
-        plain_butterfly(dst, src, OPS[call.op])
-    elif name == "ones matmul":
-        ones_matmul(dst, src)
-    elif name == "plain ladder":
-        plain_ladder(dst, src)
-    elif name == "transposed row":
-        transposed_row(dst, src)
-    elif name == "shifted bits":
-        shifted_bits(dst, src)
-    elif name == "plain select":
-        plain_select(dst, src, call.name == "branch")
-    elif name == "iota":
-        _lane_numbers(dst)
-    else:
-        shuffle_per_pair(dst, src, lanes)
-    return stored(dst)
+def doubled(dst: Tile, src: Tile) -> None:
+    nisa.tensor_scalar(dst=dst, data=src, op0=nl.multiply, operand0=2.0)
+
+
+def incremented(dst: Tile, src: Tile) -> None:
+    nisa.tensor_scalar(dst=dst, data=src, op0=nl.add, operand0=1.0)
+
+
+def plain_branch(dst: Tile, src: Tile, predicate: Tile) -> None:
+    """As ``plain_select``, between ``doubled`` and ``incremented``."""
+    flags = _nonzero(predicate, nl.uint8)
+    on_true = _like(src, src.dtype)
+    doubled(on_true, src)
+    incremented(dst, src)
+    nisa.tensor_copy_predicated(dst=dst, src=on_true, predicate=flags)

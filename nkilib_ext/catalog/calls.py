@@ -1,135 +1,57 @@
-"""Any primitive's call as plain data, and the device code that makes it. Explain, selftest and benchmarks share it."""
+"""A call of a primitive as plain data, before any tile is chosen."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Optional
+from types import MappingProxyType
+from typing import Any
 
-import nki
-import nki.isa as nisa
-import nki.language as nl
+import numpy as np
 
-from ..primitives.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
-from ..primitives.core.types import Alloc, Tile
-from ..primitives.divergence import branch, where
-from ..primitives.moves import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
-from ..primitives.reductions import all_reduce, reduce
-from ..primitives.scans import exclusive_scan, inclusive_scan
-from ..primitives.selection import argmax, argmin, topk
-from ..primitives.votes import ballot, vote_all, vote_any
+from .device import OPS, loaded, stored
 
-OPS = {
-    "add": nl.add,
-    "multiply": nl.multiply,
-    "maximum": nl.maximum,
-    "minimum": nl.minimum,
-    "bitwise_and": nl.bitwise_and,
-    "bitwise_or": nl.bitwise_or,
-    "bitwise_xor": nl.bitwise_xor,
-}
-WITH_LANES = ("argmax", "argmin", "topk")  # these also write dst_lane
+__all__ = ["DEFAULT", "OPS", "AsTile", "Call", "loaded", "stored"]
+
+DEFAULT = "default"  # the engine of a call that names none: nisa.engine.unknown
 
 
 @dataclass(frozen=True)
-class Call(nl.NKIObject):
-    """A primitive's name and its trace-time arguments. Each reads only the fields that are named as its parameters."""
+class AsTile:
+    """An argument that is passed as a tile of sample data, such as ``mask=AsTile(dtype="float32")``."""
 
-    name: str
-    engine: str = "vector"
-    op: str = "add"
-    width: Optional[int] = None
-    mask: Optional[tuple[int, ...]] = None
-    lane: int = 0
-    lanes: tuple[int, ...] = ()
-    offset: int = 1
-    delta: int = 1
-    shift: int = 1
-    fill: Optional[float] = None
-    dst_start: int = 0
-    src_start: int = 0
-    count: int = 1
-    reverse: bool = False
-    initial: Optional[float] = None
-    # What only dst tells a primitive
-    k: int = 1
-    partitions: Optional[int] = None
-    dst_dtype: Optional[str] = None
+    wide: bool | None = None  # true for all the columns, false for one; by default as the entry says
+    dtype: str | None = None
 
 
-def doubled(dst: Tile, src: Tile) -> None:
-    nisa.tensor_scalar(dst=dst, data=src, op0=nl.multiply, operand0=2.0)
+class Call:
+    """A primitive's name, its engine, and its own arguments, as in ``Call("reduce", op="maximum", width=24)``.
 
+    An operator goes by its name. An operand other than the main one may be given as an array, or as an ``AsTile``.
+    ``dst_dtype`` sets the dtype of the first output. An argument that is ``None`` counts as left out.
+    """
 
-def incremented(dst: Tile, src: Tile) -> None:
-    nisa.tensor_scalar(dst=dst, data=src, op0=nl.add, operand0=1.0)
+    def __init__(self, name: str, engine: str = DEFAULT, **arguments: Any) -> None:
+        self.name = name
+        self.engine = engine
+        given = {key: value for key, value in arguments.items() if value is not None}
+        self.arguments: Mapping[str, Any] = MappingProxyType(given)
 
+    def but(self, **changes: Any) -> "Call":
+        """The same call with another name, engine or arguments."""
+        return Call(**{"name": self.name, "engine": self.engine, **self.arguments, **changes})
 
-def issue(call: Call, dst: Tile, dst_lane: Tile, src: Tile, alloc: Optional[Alloc]) -> None:
-    """Call the primitive. Where it takes a predicate, src serves as that too."""
-    name = call.name
-    engine = nisa.engine.tensor if call.engine == "tensor" else nisa.engine.unknown
-    op = OPS[call.op]
-    if name == "stream_shuffle_broadcast":
-        stream_shuffle_broadcast(src=src, dst=dst)
-    elif name == "broadcast":
-        broadcast(dst, src, lane=call.lane, width=call.width, engine=engine, alloc=alloc)
-    elif name == "broadcast_column":
-        broadcast_column(dst, src, engine=engine, alloc=alloc)
-    elif name == "permute":
-        permute(dst, src, lanes=call.lanes, alloc=alloc)
-    elif name == "shuffle_xor":
-        shuffle_xor(dst, src, offset=call.offset, mask=call.mask, alloc=alloc)
-    elif name in ("shuffle_up", "shuffle_down"):
-        shifter = shuffle_up if name == "shuffle_up" else shuffle_down
-        shifter(dst, src, delta=call.delta, width=call.width, fill=call.fill, alloc=alloc)
-    elif name == "rotate":
-        rotate(dst, src, shift=call.shift, width=call.width, alloc=alloc)
-    elif name == "flip":
-        flip(dst, src, width=call.width, alloc=alloc)
-    elif name == "copy_lanes":
-        copy_lanes(dst, src, dst_start=call.dst_start, src_start=call.src_start, count=call.count, alloc=alloc)
-    elif name == "lane_id":
-        lane_id(dst, width=call.width, alloc=alloc)
-    elif name in ("reduce", "all_reduce"):
-        reducer = reduce if name == "reduce" else all_reduce
-        reducer(dst, src, op=op, width=call.width, mask=call.mask, engine=engine, alloc=alloc)
-    elif name in ("inclusive_scan", "exclusive_scan"):
-        scan = inclusive_scan if name == "inclusive_scan" else exclusive_scan
-        scan(dst, src, op=op, width=call.width, reverse=call.reverse, initial=call.initial, engine=engine, alloc=alloc)
-    elif name in ("argmax", "argmin"):
-        finder = argmax if name == "argmax" else argmin
-        finder(dst, dst_lane, src, width=call.width, mask=call.mask, engine=engine, alloc=alloc)
-    elif name == "topk":
-        topk(dst, dst_lane, src, engine=engine, alloc=alloc)
-    elif name in ("vote_any", "vote_all"):
-        vote = vote_any if name == "vote_any" else vote_all
-        vote(dst, predicate=src, width=call.width, mask=call.mask, alloc=alloc)
-    elif name == "ballot":
-        ballot(dst, predicate=src, alloc=alloc)
-    elif name == "where":
-        where(dst, predicate=src, on_true=src, on_false=1, alloc=alloc)
-    else:
-        assert name == "branch", f"{name} is not a primitive"
-        predicate = src if call.mask is None else call.mask
-        branch(dst, src, predicate=predicate, if_true=doubled, if_false=incremented, alloc=alloc)
+    def _key(self) -> tuple[Any, ...]:
+        values = ((key, id(each) if isinstance(each, np.ndarray) else each) for key, each in self.arguments.items())
+        return self.name, self.engine, frozenset(values)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Call) and self._key() == other._key()
 
-def loaded(tensor: Tile) -> Tile:
-    tile = nl.ndarray(tensor.shape, dtype=tensor.dtype, buffer=nl.sbuf)
-    nisa.dma_copy(dst=tile, src=tensor)
-    return tile
+    def __hash__(self) -> int:
+        return hash(self._key())
 
-
-def stored(tile: Tile) -> Tile:
-    tensor = nl.ndarray(tile.shape, dtype=tile.dtype, buffer=nl.shared_hbm)
-    nisa.dma_copy(dst=tensor, src=tile)
-    return tensor
-
-
-@nki.jit
-def call_primitive(src_hbm: Tile, old_dst_hbm: Tile, call: Call) -> Any:
-    """Load, make the call, and store."""
-    dst = loaded(old_dst_hbm)
-    dst_lane = nl.ndarray(dst.shape, dtype=nl.int32, buffer=nl.sbuf) if call.name in WITH_LANES else dst
-    issue(call, dst, dst_lane, loaded(src_hbm), None)
-    if call.name in WITH_LANES:
-        return stored(dst), stored(dst_lane)
-    return stored(dst)
+    def __repr__(self) -> str:
+        words = [] if self.engine == DEFAULT else [f"engine={self.engine}"]
+        for key, value in self.arguments.items():
+            shown = f"<{value.shape} {value.dtype}>" if isinstance(value, np.ndarray) else value
+            words.append(f"{key}={shown}")
+        return f"{self.name}({', '.join(words)})"

@@ -1,75 +1,77 @@
-"""What a ``Call`` should give, by the NumPy references."""
+"""What a trial should give, by the NumPy references."""
 
 import inspect
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any
 
 import ml_dtypes
 import numpy as np
 
-from .. import reference
-from ..sim.machine.dtypes import STORAGE, Array
-from .calls import Call
-
-PRIMITIVES = tuple(name for name in reference.__all__ if name != "KEEP")
-_COMBINING = ("reduce", "all_reduce", "inclusive_scan", "exclusive_scan")
+from ..sim.machine.dtypes import Array
+from .trials import Trial
 
 
-def expected(call: Call, src: Array, old_dst: Array | None = None) -> tuple[Array, ...]:
-    """dst, and dst_lane if the primitive has one."""
-    function = getattr(reference, call.name)
-    dtype = STORAGE[call.dst_dtype] if call.dst_dtype else None
-    if call.name == "copy_lanes" and old_dst is None:
-        old_dst = np.zeros((call.partitions or len(src), *src.shape[1:]), src.dtype)
-    known = {
-        **vars(call),
-        "src": src,
-        "predicate": call.mask if call.name == "branch" and call.mask is not None else src,
-        "dst": old_dst,
-        "op": getattr(np, call.op),
-        "dtype": dtype,
-        "partitions": call.partitions or len(src),
-        "on_true": src,
-        "on_false": 1,
-        "if_true": lambda x: x * x.dtype.type(2),
-        "if_false": lambda x: x + x.dtype.type(1),
+def _by_reference(trial: Trial, **changes: Any) -> tuple[Array, ...]:
+    """The twin gets whatever it names: an operand, an argument, the old ``dst``, or dst's ``dtype``."""
+    case, twin = trial.case, trial.case.entry.reference
+    known = {**case.arguments, **trial.tiles, "dtype": next(iter(trial.tiles.values())).dtype, **changes}
+    if "op" in known:
+        known["op"] = getattr(np, known["op"])
+    results = twin(**{name: known[name] for name in inspect.signature(twin).parameters if name in known})
+    return results if isinstance(results, tuple) else (results,)
+
+
+def expected(trial: Trial) -> tuple[Array, ...]:
+    """An array for each output."""
+    dst, *others = _by_reference(trial)
+    if "dst_dtype" in trial.case.arguments:
+        dst = dst.astype(next(iter(trial.tiles.values())).dtype)
+    return dst, *others
+
+
+def _allowed_error(trial: Trial, wanted: Array, roundings: int) -> Any:
+    """How far each element of the first output may be from the reference, which works in float64."""
+    case = trial.case
+    inputs = {each.name: trial.tiles.get(each.name, case.arguments.get(each.name)) for each in case.entry.inputs}
+    magnitudes = {
+        name: np.abs(np.asarray(value, np.float32))
+        for name, value in inputs.items()
+        if isinstance(value, np.ndarray | int | float)
     }
-    result = function(**{name: known[name] for name in inspect.signature(function).parameters})
-    if call.name == "lane_id":
-        result = np.broadcast_to(result.reshape(-1, *[1] * (src.ndim - 1)), src.shape).astype(src.dtype)
-    dst, *others = result if isinstance(result, tuple) else (result,)
-    return dst.astype(dtype or dst.dtype), *others
-
-
-def tolerance(call: Call, src: Array, wanted: Array) -> Any:
-    """How far each element may be from the reference, which works in float64. Zero unless floats are combined."""
-    if call.name not in _COMBINING or call.op not in ("add", "multiply") or src.dtype.kind in "iu":
-        return 0
-    initial = None if call.initial is None else abs(call.initial)
-    of_magnitudes = replace(call, initial=initial, dst_dtype="float32")
-    magnitude = expected(of_magnitudes, np.abs(src.astype(np.float32)))[0].astype(np.float64)
-    # A sum is rounded once for each level of its tree, and a product once for each lane.
-    roundings = 16 if call.op == "add" and call.engine == "vector" else 2 * len(src)
+    magnitude = _by_reference(trial, **magnitudes, dtype=np.float32)[0].astype(np.float64)
     final = ml_dtypes.finfo(wanted.dtype)  # type: ignore[no-untyped-call]
     last_place = np.abs(wanted.astype(np.float64)) * float(final.eps) + float(final.smallest_subnormal)
     return np.nan_to_num(roundings * 2.0**-24 * magnitude + last_place, nan=0, posinf=0)
 
 
-def mismatch(call: Call, src: Array, results: tuple[Array, ...], old_dst: Array | None = None) -> str | None:
-    """How the results differ from the reference's, or None if they agree. Moves must agree bit for bit."""
-    for role, got, wanted in zip(("dst", "dst_lane"), results, expected(call, src, old_dst), strict=False):
+@np.errstate(all="ignore")
+def _wrong_elements(trial: Trial, got: Array, wanted: Array, is_first: bool) -> Any:
+    case = trial.case
+    if case.entry.tolerance is None and case.engine != "tensor":
+        return got.view(f"u{got.itemsize}") != wanted.view(f"u{got.itemsize}")
+    roundings = case.entry.tolerance(case) if case.entry.tolerance and is_first else 0
+    allowed = _allowed_error(trial, wanted, roundings) if roundings else 0
+    a, b = got.astype(np.float64), wanted.astype(np.float64)
+    return ~((a == b) | (np.abs(a - b) <= allowed) | (np.isnan(a) & np.isnan(b)))
+
+
+def as_arrays(returned: Any) -> tuple[Array, ...]:
+    """What a kernel returned, as a tuple. AWS's runtime may give a list, or a lone output by itself."""
+    return tuple(map(np.asarray, returned if isinstance(returned, tuple | list) else [returned]))
+
+
+def mismatch(trial: Trial, results: Sequence[Array]) -> str | None:
+    """How the results differ from the reference's, or None if they agree."""
+    names, wanted_results = [output.name for output in trial.case.entry.outputs], expected(trial)
+    for source, arrays in (("the kernel", results), ("the reference", wanted_results)):
+        if len(arrays) != len(names):
+            return f"{source} gave {len(arrays)} output(s), expected {len(names)}: {', '.join(names)}"
+    for name, got, wanted in zip(names, results, wanted_results, strict=True):
         if got.shape != wanted.shape or got.itemsize != wanted.itemsize:
-            return f"{role} is {got.shape} {got.dtype}, expected {wanted.shape} {wanted.dtype}"
-        by_value = call.name in (*_COMBINING, "argmax", "argmin", "topk", "branch") or call.engine == "tensor"
-        with np.errstate(all="ignore"):
-            if by_value:
-                a, b = got.astype(np.float64), wanted.astype(np.float64)
-                wrong = ~((a == b) | (np.abs(a - b) <= tolerance(call, src, wanted)) | (np.isnan(a) & np.isnan(b)))
-            else:
-                wrong = got.view(f"u{got.itemsize}") != wanted.view(f"u{got.itemsize}")
+            return f"{name} is {got.shape} {got.dtype}, expected {wanted.shape} {wanted.dtype}"
+        wrong = _wrong_elements(trial, got, wanted, is_first=name == names[0])
         if wrong.any():
             first = tuple(int(i) for i in np.argwhere(wrong)[0])
-            return (
-                f"{role}{list(first)} is {got[first]}, expected {wanted[first]} ({wrong.sum()} of {wrong.size} differ)"
-            )
+            count = f"{wrong.sum()} of {wrong.size} differ"
+            return f"{name}{list(first)} is {got[first]}, expected {wanted[first]} ({count})"
     return None

@@ -5,57 +5,13 @@ arguments without the destinations, ``engine`` and ``alloc``, plus whatever only
 ufunc or the ``nl`` operator of the same name.
 """
 
-from .combining import (
-    all_reduce,
-    argmax,
-    argmin,
-    ballot,
-    exclusive_scan,
-    inclusive_scan,
-    reduce,
-    topk,
-    vote_all,
-    vote_any,
-)
-from .divergence import branch, where
-from .moves import (
-    KEEP,
-    broadcast,
-    broadcast_column,
-    copy_lanes,
-    flip,
-    lane_id,
-    permute,
-    rotate,
-    shuffle_down,
-    shuffle_up,
-    shuffle_xor,
-    stream_shuffle_broadcast,
-)
+from . import combining, divergence, moves
+from .combining import *
+from .divergence import *
+from .moves import *
 
-__all__ = [
-    "KEEP",
-    "all_reduce",
-    "argmax",
-    "argmin",
-    "ballot",
-    "branch",
-    "broadcast",
-    "broadcast_column",
-    "copy_lanes",
-    "exclusive_scan",
-    "flip",
-    "inclusive_scan",
-    "lane_id",
-    "permute",
-    "reduce",
-    "rotate",
-    "shuffle_down",
-    "shuffle_up",
-    "shuffle_xor",
-    "stream_shuffle_broadcast",
-    "topk",
-    "vote_all",
-    "vote_any",
-    "where",
-]
+__all__ = []
+__all__ += combining.__all__
+__all__ += divergence.__all__
+__all__ += moves.__all__
+__all__.sort()

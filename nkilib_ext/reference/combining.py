@@ -8,6 +8,19 @@ from numpy.typing import DTypeLike
 
 from .lanes import Array, Mask, groups_of, taking_part
 
+__all__ = [
+    "all_reduce",
+    "argmax",
+    "argmin",
+    "ballot",
+    "exclusive_scan",
+    "inclusive_scan",
+    "reduce",
+    "topk",
+    "vote_all",
+    "vote_any",
+]
+
 Op = Callable[..., Any]
 _OPERATORS = ("add", "multiply", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from .lanes import Array, per_lane, taking_part
 
+__all__ = ["branch", "where"]
+
 Path = Callable[[Any], Array] | None
 
 

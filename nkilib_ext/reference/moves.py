@@ -6,6 +6,21 @@ import numpy as np
 
 from .lanes import Array, Mask, groups_of, taking_part
 
+__all__ = [
+    "KEEP",
+    "broadcast",
+    "broadcast_column",
+    "copy_lanes",
+    "flip",
+    "lane_id",
+    "permute",
+    "rotate",
+    "shuffle_down",
+    "shuffle_up",
+    "shuffle_xor",
+    "stream_shuffle_broadcast",
+]
+
 KEEP = 255
 
 

@@ -1,11 +1,12 @@
+import functools
 import json
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
 
 from nkilib_ext import __version__
-from nkilib_ext.catalog import calls
-from nkilib_ext.catalog.expectations import PRIMITIVES
+from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES
 from nkilib_ext.cli import main
 from tests.standins import install, python
 
@@ -51,7 +52,8 @@ def test_help_and_version(command):
 def test_every_primitive_can_be_explained(command, name, tmp_path):
     status, out, _ = command(f"explain {name} --svg {tmp_path}/picture.svg")
     steps = json.loads(command(f"explain {name} --json")[1])["steps"]
-    assert (status, "baseline: " in out and "No baseline" not in out, len(steps) > 0) == (0, True, True)
+    has_baseline = "baseline: " in out and "No baseline" not in out
+    assert (status, has_baseline, len(steps) > 0) == (0, bool(ENTRIES[name].baselines), True)
     assert f"{len(steps)}. {steps[-1]['name']}" in list(
         ElementTree.parse(tmp_path / "picture.svg").getroot().itertext()
     )
@@ -78,7 +80,7 @@ def test_explain_prices_each_engine_beside_the_baselines(command):
     ("line", "message"),
     [
         ("", "required"),
-        ("explain sort", "invalid choice"),
+        ("explain shake", "invalid choice"),
         ("explain flip --shape 129x4", "1 to 128 lanes"),
         ("explain flip --shape 128x99999999999", "does not fit"),
         ("explain flip --op add", "flip takes no --op"),
@@ -123,9 +125,10 @@ def test_selftest_covers_every_primitive(command):
 
 
 def test_selftest_reports_a_wrong_result_and_a_crash(command, monkeypatch):
-    monkeypatch.setattr(calls, "flip", lambda *_, **__: None)
-    monkeypatch.setattr(calls, "ballot", lambda *_, **__: 1 / 0)
-    status, out, _ = command("selftest")
+    for name, broken in (("flip", lambda *_: None), ("ballot", lambda *_: 1 / 0)):
+        entry = ENTRIES[name]
+        monkeypatch.setitem(ENTRIES, name, replace(entry, function=functools.wraps(entry.function)(broken)))
+    status, out, _ = command("selftest flip ballot")
     assert status == 1
     assert "FAILED flip() on (128, 512) float32: dst[0, 0] is 0.0, expected" in out
     assert "FAILED ballot() on (7, 3) uint8: ZeroDivisionError" in out
@@ -134,5 +137,5 @@ def test_selftest_reports_a_wrong_result_and_a_crash(command, monkeypatch):
 @pytest.mark.parametrize(("options", "where"), [([], "AWS's simulator"), (["--device"], "a device")])
 def test_selftest_on_a_stand_in_sdk(tmp_path, options, where):
     install(tmp_path, "sdk", "0.6.0")
-    result = python(tmp_path, "-m", "nkilib_ext.cli", "selftest", *options, STANDIN_DEVICE="1")
+    result = python(tmp_path, "-m", "nkilib_ext.cli", "selftest", "argmax", "flip", *options, STANDIN_DEVICE="1")
     assert (result.returncode, result.stdout.startswith(f"nkilib-ext selftest on {where};")) == (0, True), result.stderr

@@ -5,10 +5,11 @@ import pytest
 
 from benchmarks.goals import CROSS_PARTITION_COPY_CAUTIOUS_NS, CROSS_PARTITION_COPY_NS
 from nkilib_ext import nki, nl, profile, reference, simulate, stream_shuffle_broadcast
-from nkilib_ext.catalog.calls import Call, issue, loaded, stored
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.device import issue, loaded, stored
 from nkilib_ext.catalog.expectations import mismatch
-from nkilib_ext.catalog.pricing import blank_dst, price_kernel
-from tests.running import LANE_COUNTS, TARGETS, assert_same_bits, bfloat16, random_bits, random_values
+from nkilib_ext.catalog.pricing import price_kernel
+from tests.running import LANE_COUNTS, TARGETS, assert_same_bits, bfloat16, random_bits, random_values, trial_of
 
 pytestmark = pytest.mark.embedded
 
@@ -86,17 +87,17 @@ def test_rope(library, head, contiguous, in_sbuf, cores):
     ids=lambda call: call.name,
 )
 def test_our_primitives_take_scratch_from_their_sbuf_manager(library, call):
-    def kernel(src_hbm, dst_hbm):
+    def kernel(tensors, invocation):
         manager = library("utils.allocator").SbufManager(0, 128 * 1024)
         manager.open_scope()
-        src, dst = manager.alloc_stack(src_hbm.shape, src_hbm.dtype), manager.alloc_stack(dst_hbm.shape, dst_hbm.dtype)
-        lanes = manager.alloc_stack(dst_hbm.shape, nl.int32)
+        tiles = [manager.alloc_stack(tensor.shape, tensor.dtype) for tensor in tensors]
         manager.alloc_stack((128, 1), nl.uint8)  # leaves the stack off a word
-        src[...] = src_hbm
-        issue(call, dst, lanes, src, manager.alloc_stack)
+        for tile, tensor in zip(tiles, tensors, strict=True):
+            tile[...] = tensor
+        issue(invocation, tiles, manager.alloc_stack)
         manager.close_scope()
-        return (stored(dst), stored(lanes)) if call.name in ("argmax", "topk") else (stored(dst),)
+        return tuple(map(stored, tiles[: invocation.outputs]))
 
-    src = random_values((100, 300), bfloat16)
-    assert mismatch(call, src, simulate(kernel, hostile=True)(src, blank_dst(call, src))) is None
-    assert profile(kernel)(src, blank_dst(call, src))[1].to_dict()["memory"]["sbuf"]["peak_bytes"] < 40 * 1024
+    trial = trial_of(call, random_values((100, 300), bfloat16))
+    assert mismatch(trial, simulate(kernel, hostile=True)(*trial.kernel_arguments())) is None
+    assert profile(kernel)(*trial.kernel_arguments())[1].to_dict()["memory"]["sbuf"]["peak_bytes"] < 40 * 1024

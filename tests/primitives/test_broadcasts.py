@@ -4,9 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nkilib_ext import nisa, nki, nl, reference, stream_shuffle_broadcast
-from nkilib_ext.catalog.calls import Call, loaded, stored
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.device import loaded, stored
 from tests import strategies as some
-from tests.harness import broadcast_from_hbm, call_on_loaded_lanes
+from tests.harness import broadcast_from_hbm
 from tests.running import (
     DTYPES,
     FLOATS,
@@ -24,6 +25,7 @@ from tests.running import (
     random_bits,
     random_values,
     run,
+    run_on_loaded_lanes,
 )
 
 
@@ -41,7 +43,7 @@ def test_row_zero_reaches_every_lane(lanes, columns):
 @pytest.mark.parametrize("call", [Call("stream_shuffle_broadcast"), Call("broadcast")], ids=lambda call: call.name)
 def test_in_place_with_only_lane_zero_written(call, lanes):
     src = random_bits((lanes, 600), np.uint32)
-    assert_same_bits(run(call_on_loaded_lanes, src, None, call, (0,)), np.repeat(src[:1], lanes, axis=0))
+    assert_same_bits(run_on_loaded_lanes(call, src, (0,)), np.repeat(src[:1], lanes, axis=0))
 
 
 @nki.jit
@@ -95,7 +97,7 @@ def test_every_source_lane_in_place():
 
 
 @settings(max_examples=200)
-@given(st.data(), some.lane_counts, some.free_shapes, some.widths, st.sampled_from(["vector", "tensor"]))
+@given(st.data(), some.lane_counts, some.free_shapes, some.widths, st.sampled_from(["default", "tensor"]))
 def test_any_lane_of_any_group_anywhere(data, lanes, free, width, engine):
     shortest = lanes if width is None else (lanes - 1) % width + 1
     partitions = data.draw(some.lane_counts) if width is None else None
@@ -110,7 +112,7 @@ def test_any_lane_of_any_group_anywhere(data, lanes, free, width, engine):
 def test_the_tensor_engine_reads_only_the_lane_that_it_broadcasts():
     src = random_values((128, 20), np.float32)
     for lane in (0, 77):
-        got = run(call_on_loaded_lanes, src, None, Call("broadcast", "tensor", lane=lane), (lane,))
+        got = run_on_loaded_lanes(Call("broadcast", "tensor", lane=lane), src, (lane,))
         assert_same_bits(got, np.repeat(src[[lane]], 128, axis=0))
 
 
@@ -139,7 +141,7 @@ def test_a_column_becomes_every_row(size, lanes):
 
 @settings(max_examples=60)
 @given(
-    st.data(), some.lane_counts, some.lane_counts, st.sampled_from(["vector", "tensor"]), st.sampled_from(DTYPES[:5])
+    st.data(), some.lane_counts, some.lane_counts, st.sampled_from(["default", "tensor"]), st.sampled_from(DTYPES[:5])
 )
 def test_a_column_anywhere(data, size, lanes, engine, dtype):
     some.check_anywhere(data, Call("broadcast_column", engine, partitions=lanes), random_values((size, 1), dtype))

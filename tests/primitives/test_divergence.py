@@ -72,4 +72,5 @@ def test_a_mask_picks_lanes_and_an_empty_path_may_be_none(mask, paths):
 @given(st.data(), some.lane_counts, some.free_shapes, st.sampled_from(DTYPES[:3]), st.sampled_from(["where", "branch"]))
 def test_divergence_anywhere(data, lanes, free, dtype, name):
     src = random_values((lanes, *free), dtype) * flags((lanes, *free), dtype)
-    some.check_anywhere(data, Call(name, mask=data.draw(some.masks(lanes))), src)
+    mask = data.draw(some.masks(lanes)) if name == "branch" else None
+    some.check_anywhere(data, Call(name, predicate=src if mask is None else mask), src)

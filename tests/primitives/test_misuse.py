@@ -5,7 +5,6 @@ import pytest
 
 import nkilib_ext as nx
 from nkilib_ext import nisa, nl
-from nkilib_ext.catalog.expectations import PRIMITIVES
 
 pytestmark = pytest.mark.embedded
 TENSOR = nisa.engine.tensor
@@ -96,10 +95,6 @@ def test_misuse_is_named_before_anything_is_written(name, arguments, message):
             getattr(nx, name)(*arguments())
 
     assert nx.profile(kernel)()[1].to_dict()["instructions"] == []
-
-
-def test_every_primitive_has_a_misuse_above():
-    assert {name for name, _, _ in MISUSES} == set(PRIMITIVES)
 
 
 @pytest.mark.parametrize("bits", [-1, 2**32, 1.0, (1, 2)])

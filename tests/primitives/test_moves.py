@@ -49,11 +49,13 @@ def test_lane_mask_repeats_its_bits_in_every_quadrant():
 
 
 @pytest.mark.parametrize("lanes", [33, 100, 128])
-@pytest.mark.parametrize("name", ["shuffle_up", "shuffle_down", "rotate"])
-def test_every_shift_in_place(name, lanes):
+@pytest.mark.parametrize(
+    ("name", "parameter"), [("shuffle_up", "delta"), ("shuffle_down", "delta"), ("rotate", "shift")]
+)
+def test_every_shift_in_place(name, parameter, lanes):
     src = random_bits((lanes, 2), np.uint32)
     for amount in range(lanes + 2):
-        check(Call(name, delta=amount, shift=amount), src, WHOLE, WHOLE, in_place=True)
+        check(Call(name, **{parameter: amount}), src, WHOLE, WHOLE, in_place=True)
 
 
 @pytest.mark.parametrize("lanes", LANE_COUNTS)

@@ -1,14 +1,12 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nkilib_ext import lane_mask, reference
-from nkilib_ext.catalog.calls import OPS, Call
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.device import OPS
 from tests import strategies as some
-from tests.harness import call_on_loaded_lanes
 from tests.running import (
     DTYPES,
     FLOATS,
@@ -22,10 +20,10 @@ from tests.running import (
     check,
     needs_trn2_or_later,
     random_values,
-    run,
+    run_on_loaded_lanes,
 )
 
-ENGINES = ("vector", "tensor")
+ENGINES = ("default", "tensor")
 WIDTHS = (None, 1, 2, 3, 8, 24, 32, 48, 64, 96)
 
 
@@ -36,7 +34,7 @@ def test_one_hot_columns_show_that_each_lane_counts_once_in_its_own_group(lanes,
         group = np.arange(lanes) // (width or lanes)
         got = check(Call("all_reduce", engine, width=width), np.eye(lanes, dtype=np.float32))
         np.testing.assert_array_equal(got, group[:, None] == group)
-        check(Call("reduce", engine, "maximum", width), np.eye(lanes, dtype=np.float32))
+        check(Call("reduce", engine, op="maximum", width=width), np.eye(lanes, dtype=np.float32))
 
 
 @pytest.mark.parametrize("lanes", [1, 33, 45, 96, 127])
@@ -45,7 +43,7 @@ def test_one_hot_columns_show_that_each_lane_counts_once_in_its_own_group(lanes,
 def test_absent_lanes_are_neither_zero_nor_winners(lanes, columns, engine):
     for op, value, wanted in (("add", 1, lanes), ("maximum", -20000, -20000), ("minimum", 3, 3)):
         src = np.full((lanes, columns), value, np.float32)
-        assert (check(Call("all_reduce", engine, op), src, WHOLE) == wanted).all()
+        assert (check(Call("all_reduce", engine, op=op), src, WHOLE) == wanted).all()
 
 
 @pytest.mark.parametrize("dtype", INTEGERS)
@@ -91,7 +89,7 @@ def test_the_tensor_engines_extremes_take_infinities(dtype):
     src = random_values((100, 130), dtype)
     src[:50, 0], src[70, 1] = -np.inf, np.inf
     for op in ("maximum", "minimum"):
-        check(Call("all_reduce", "tensor", op, 48, lane_mask(0x7FFFFFFE)), src)
+        check(Call("all_reduce", "tensor", op=op, width=48, mask=lane_mask(0x7FFFFFFE)), src)
 
 
 @pytest.mark.parametrize("op", ["add", "multiply", "maximum", "minimum"])
@@ -105,14 +103,14 @@ def test_masked_out_lanes_may_hold_nan_or_nothing(op, columns, dtype):
         call = Call("all_reduce", op=op, width=width, mask=mask)
         got = check(call, src)
         assert not np.isnan(got).any()
-        assert_same_bits(run(call_on_loaded_lanes, src, None, call, mask), got)
+        assert_same_bits(run_on_loaded_lanes(call, src, mask), got)
 
 
 @pytest.mark.parametrize("target", TARGETS)
 @pytest.mark.parametrize(("op", "identity"), [("add", 0), ("maximum", -np.inf), ("minimum", np.inf)])
 @pytest.mark.parametrize("engine", ENGINES)
 def test_a_group_with_no_lanes_gives_the_identity(engine, op, identity, target):
-    got = check(Call("reduce", engine, op, 4, (5,)), np.full((8, 1), 9, np.float32), target=target)
+    got = check(Call("reduce", engine, op=op, width=4, mask=(5,)), np.full((8, 1), 9, np.float32), target=target)
     assert_same_bits(got, np.array([[identity], [9]], np.float32))
 
 
@@ -133,7 +131,7 @@ def test_a_columns_bits_depend_on_nothing_else(op, lanes, width, mask):
     firsts = wide[:: width or lanes]
     assert_same_bits(wide, np.repeat(firsts, width or lanes, axis=0)[:lanes])
     for columns in (2, 300):
-        assert_same_bits(check(replace(call, name="reduce"), src[:, :columns]), firsts[:, :columns])
+        assert_same_bits(check(call.but(name="reduce"), src[:, :columns]), firsts[:, :columns])
 
 
 def test_a_float_sum_is_within_seven_roundings_of_float64():
@@ -142,12 +140,12 @@ def test_a_float_sum_is_within_seven_roundings_of_float64():
     assert (error <= 7.001 * 2.0**-24 * np.abs(src.astype(np.float64)).sum(axis=0)).all()
 
 
-@pytest.mark.parametrize(("engine", "op"), [("vector", "add"), ("tensor", "add"), ("tensor", "minimum")])
+@pytest.mark.parametrize(("engine", "op"), [("default", "add"), ("tensor", "add"), ("tensor", "minimum")])
 @pytest.mark.parametrize(
     ("shape", "place"), [((128, 4099), WHOLE), ((50, 5, 900), Place(64, 1)), ((128, 1100), Place(0, 3, psum=True))]
 )
 def test_tiles_of_several_pieces(engine, op, shape, place):
-    check(Call("all_reduce", engine, op), random_values(shape, np.float32), place, place, in_place=True)
+    check(Call("all_reduce", engine, op=op), random_values(shape, np.float32), place, place, in_place=True)
 
 
 @settings(max_examples=400)
@@ -159,5 +157,5 @@ def test_any_reduction_anywhere(data, lanes, free, width, dtype):
     else:
         engine, op = data.draw(st.sampled_from(some.FLOAT_ROUTES))
         dst_dtype = data.draw(st.sampled_from([None, "float32", "bfloat16"] if dtype in FLOATS else ["float32"]))
-        call = Call(name, engine, op, width, mask, dst_dtype=dst_dtype)
+        call = Call(name, engine, op=op, width=width, mask=mask, dst_dtype=dst_dtype)
     some.check_anywhere(data, call, random_values((lanes, *free), dtype))

@@ -1,12 +1,12 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nkilib_ext import reference
-from nkilib_ext.catalog.calls import OPS, Call
+from nkilib_ext.catalog.calls import AsTile, Call
+from nkilib_ext.catalog.device import OPS
+from nkilib_ext.catalog.trials import invocation
 from tests import strategies as some
 from tests.harness import scan_with_tile
 from tests.running import (
@@ -18,13 +18,14 @@ from tests.running import (
     Place,
     assert_same_bits,
     bfloat16,
+    case_for,
     check,
     random_values,
     run,
 )
 
 SCANS = ("inclusive_scan", "exclusive_scan")
-ENGINES = ("vector", "tensor")
+ENGINES = ("default", "tensor")
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -75,19 +76,20 @@ def test_a_columns_bits_depend_on_nothing_else(op, lanes, width, reverse):
     shift = reference.shuffle_down if reverse else reference.shuffle_up
     shifted = shift(wide, 1, width, fill=float(op == "multiply"))
     for columns in (2, 1160):
-        assert_same_bits(check(replace(call, name="exclusive_scan"), src[:, :columns]), shifted[:, :columns])
+        assert_same_bits(check(call.but(name="exclusive_scan"), src[:, :columns]), shifted[:, :columns])
 
 
 @pytest.mark.parametrize("name", SCANS)
 @pytest.mark.parametrize("initial_is_dst", [False, True])
 @pytest.mark.parametrize(
     ("engine", "src_dtype", "dtype"),
-    [("vector", bfloat16, np.float32), ("tensor", bfloat16, np.float32), ("vector", np.int8, np.uint32)],
+    [("default", bfloat16, np.float32), ("tensor", bfloat16, np.float32), ("default", np.int8, np.uint32)],
 )
 def test_a_tile_as_initial_is_folded_into_every_group(name, engine, src_dtype, dtype, initial_is_dst):
     rng = np.random.default_rng(0)
     src, dst = rng.integers(-9, 9, (70, 1100)).astype(src_dtype), rng.integers(0, 2**20, (70, 1100)).astype(dtype)
-    got = run(scan_with_tile, src, dst[:1].copy(), dst, Call(name, engine, width=48), initial_is_dst)
+    case = case_for(Call(name, engine, width=48, initial=AsTile()), src)
+    got = run(scan_with_tile, src, dst[:1].copy(), dst, invocation(case), initial_is_dst)
     assert_same_bits(got, getattr(reference, name)(src, np.add, 48, initial=dst[:1], dtype=dtype))
 
 
@@ -103,9 +105,9 @@ def test_any_scan_anywhere(data, lanes, free, width, dtype, reverse):
     name, initial = data.draw(st.sampled_from(SCANS)), data.draw(st.sampled_from([None, 3]))
     call = Call(name, width=width, reverse=reverse, initial=initial)
     if dtype in INTEGERS:
-        call = replace(call, op=data.draw(st.sampled_from(list(OPS))))
+        call = call.but(op=data.draw(st.sampled_from(list(OPS))))
     else:
         engine, op = data.draw(st.sampled_from(some.FLOAT_ROUTES[:5]))
         dst_dtype = data.draw(st.sampled_from([None, "float32", "bfloat16"] if dtype in FLOATS else ["float32"]))
-        call = replace(call, engine=engine, op=op, dst_dtype=dst_dtype)
+        call = call.but(engine=engine, op=op, dst_dtype=dst_dtype)
     some.check_anywhere(data, call, random_values((lanes, *free), dtype))

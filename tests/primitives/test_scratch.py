@@ -3,12 +3,14 @@
 import numpy as np
 import pytest
 
-from nkilib_ext import nl, profile
-from nkilib_ext.catalog.calls import Call, call_primitive, issue
-from nkilib_ext.catalog.pricing import blank_dst
-from nkilib_ext.sim.machine.dtypes import SIZE, STORAGE
+from nkilib_ext import nl
+from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.device import call_and_store
+from nkilib_ext.catalog.entries import case_of
 from nkilib_ext.sim.machine.launch import launch
 from nkilib_ext.sim.machine.options import Options
+from tests.blank_calls import scratch_requests
+from tests.running import trial_of
 
 pytestmark = pytest.mark.embedded
 KIB = 1024
@@ -23,9 +25,14 @@ BOUNDS = {
     Call("vote_all"): 32 * KIB,
     Call("all_reduce", mask=(1, 2)): 32 * KIB,
     **{
-        Call(name, engine, op, k=100, initial=1): 32 * KIB
-        for engine in ("vector", "tensor")
-        for name, op in [("all_reduce", "add"), ("reduce", "maximum"), ("exclusive_scan", "add"), ("topk", "add")]
+        call.but(engine=engine): 32 * KIB
+        for engine in ("default", "tensor")
+        for call in [
+            Call("all_reduce"),
+            Call("reduce", op="maximum"),
+            Call("exclusive_scan", initial=1),
+            Call("topk", k=100),
+        ]
     },
     Call("argmax", width=32): 32 * KIB,
     Call("argmax", "tensor", width=32): 32 * KIB,
@@ -33,25 +40,7 @@ BOUNDS = {
 
 
 def requests_of(call, shape, dtype=nl.float32, margin=0):
-    """What the call asks its allocator for, and the engines that it uses."""
-    requests = []
-
-    def kernel():
-        def tile(shape, dtype):
-            return nl.ndarray((*shape[:-1], shape[-1] + margin), dtype)[..., : shape[-1]]
-
-        def alloc(shape, dtype, buffer, /):
-            requests.append((buffer, shape[1] * SIZE[dtype]))
-            return real(shape, dtype, buffer)
-
-        blank = blank_dst(call, np.zeros(shape, STORAGE[dtype]))
-        operands = tile(blank.shape, blank.dtype.name), tile(blank.shape, nl.int32), tile(shape, dtype)
-        real = nl.ndarray
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(nl, "ndarray", lambda *_, **__: pytest.fail("a primitive allocated for itself"))
-            issue(call, *operands, alloc)
-
-    return requests, set(profile(kernel)()[1].to_dict()["engines"])
+    return scratch_requests(case_of(call, shape, dtype), margin)
 
 
 @pytest.mark.parametrize(("call", "bound"), BOUNDS.items(), ids=lambda value: getattr(value, "name", None))
@@ -67,10 +56,12 @@ def test_scratch_is_bounded_and_asked_for_equally_often_at_any_width(call, bound
     assert len(counts) == 1
 
 
-@pytest.mark.parametrize("name", ["all_reduce", "topk", "broadcast_column"])
-def test_the_tensor_engine_reads_only_rows_that_start_on_lane_zero(name):
-    call, src = Call(name, "tensor", "maximum", width=4), np.zeros((20, 1), np.float32)
-    trace = launch(call_primitive, (src, blank_dst(call, src), call), {}, Options(hostile=True, record=True))[1]
+@pytest.mark.parametrize(
+    "call", [Call("all_reduce", op="maximum", width=4), Call("topk", k=1), Call("broadcast_column")], ids=repr
+)
+def test_the_tensor_engine_reads_only_rows_that_start_on_lane_zero(call):
+    trial = trial_of(call.but(engine="tensor"), np.zeros((20, 1), np.float32))
+    trace = launch(call_and_store, trial.kernel_arguments(), {}, Options(hostile=True, record=True))[1]
     operands = [each.inputs[0] for each in trace.instructions if each.engine == "tensor"]
     assert {(operand.start_lane, len(operand.shape)) for operand in operands} == {(0, 1)}
 
@@ -80,8 +71,8 @@ def test_top_k_of_words_is_bounded_too():
 
 
 def test_branch_takes_a_tile_for_each_path_that_issues():
-    assert requests_of(Call("branch", mask=(0,)), (128, 5000))[0] == [(nl.sbuf, 2 * 20000)]
-    assert requests_of(Call("branch", mask=()), (128, 5000))[0] == [(nl.sbuf, 20000)]
+    assert requests_of(Call("branch", predicate=(0,)), (128, 5000))[0] == [(nl.sbuf, 2 * 20000)]
+    assert requests_of(Call("branch", predicate=()), (128, 5000))[0] == [(nl.sbuf, 20000)]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.calls import AsTile, Call
 from tests import strategies as some
 from tests.running import (
     DTYPES,
@@ -19,7 +19,7 @@ from tests.running import (
     results_of,
 )
 
-ENGINES = ("vector", "tensor")
+ENGINES = ("default", "tensor")
 
 
 def hard_keys(lanes, columns, dtype=np.float32):
@@ -43,7 +43,7 @@ def test_the_lowest_lane_wins_a_tie(lanes, engine):
 def test_every_lane_can_win_whatever_the_dtype(engine, dtype):
     for columns in (128, 256):
         _, lanes = check(
-            Call("argmax", engine), np.tile(np.eye(128, dtype=dtype), columns // 128), lane_dtype=np.uint32
+            Call("argmax", engine, dst_lane=AsTile(dtype="uint32")), np.tile(np.eye(128, dtype=dtype), columns // 128)
         )
         assert lanes[0, -128:].tolist() == list(range(128))
 
@@ -77,7 +77,7 @@ def test_topk_never_returns_a_lane_twice(lanes, engine):
 def test_with_nan_the_lanes_returned_still_exist(call, engine, columns):
     src = random_values((21, columns), np.float32)
     src[:, 0], src[3, 1] = np.nan, np.nan
-    (_, winners), _ = results_of(Call(**{**vars(call), "engine": engine}), src)
+    (_, winners), _ = results_of(call.but(engine=engine), src)
     assert ((winners >= 0) & (winners < 21)).all()
 
 
@@ -100,12 +100,13 @@ def test_tiles_of_several_pieces(call, dtype):
 @settings(max_examples=250)
 @given(st.data(), some.lane_counts, some.free_shapes, some.widths, st.sampled_from(DTYPES))
 def test_any_selection_anywhere(data, lanes, free, width, dtype):
-    engine = "vector" if dtype in INTEGERS else data.draw(st.sampled_from(ENGINES))
+    engine = "default" if dtype in INTEGERS else data.draw(st.sampled_from(ENGINES))
     dst_dtype = None if dtype in INTEGERS else data.draw(st.sampled_from([None, "float32", "bfloat16"]))
     name = data.draw(st.sampled_from(["argmax", "argmin", "topk"]))
     mask = data.draw(some.masks(lanes))
     if mask is not None:
         mask += tuple(min(start + (width or lanes), lanes) - 1 for start in range(0, lanes, width or lanes))
     k = data.draw(st.integers(1, min(lanes, 3) if dtype in INTEGERS[:2] else lanes))
-    call = Call(name, engine, width=width, mask=mask, k=k, dst_dtype=dst_dtype)
+    arguments = {"k": k} if name == "topk" else {"width": width, "mask": mask}
+    call = Call(name, engine, dst_dtype=dst_dtype, **arguments)
     some.check_anywhere(data, call, random_values((lanes, *free), dtype))

@@ -42,5 +42,8 @@ def test_any_vote_anywhere(data, lanes, free, width, dtype):
     name, density = data.draw(st.sampled_from([("vote_any", 0.03), ("vote_all", 0.97), ("ballot", 0.5)]))
     src = random_values((lanes, *free), dtype)
     src[np.random.default_rng(0).random(src.shape) > density] = 0
-    dst_dtype = None if name == "ballot" else data.draw(st.sampled_from([None, "uint8", "float32"]))
-    some.check_anywhere(data, Call(name, width=width, mask=data.draw(some.masks(lanes)), dst_dtype=dst_dtype), src)
+    call = Call(name)
+    if name != "ballot":
+        dst_dtype = data.draw(st.sampled_from([None, "uint8", "float32"]))
+        call = call.but(width=width, mask=data.draw(some.masks(lanes)), dst_dtype=dst_dtype)
+    some.check_anywhere(data, call, src)

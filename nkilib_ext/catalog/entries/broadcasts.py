@@ -1,0 +1,58 @@
+"""Entries for the broadcasts."""
+
+import math
+from dataclasses import replace
+
+from ... import broadcast, broadcast_column, stream_shuffle_broadcast
+from .. import baselines
+from ..calls import Call
+from ..entry import KIB, Arguments, Baseline, Entry, Family, Form, Job, Picture
+from ..parts import SRC, always, by_matmul, by_transposing, is_whole_tile, values, with_partitions
+from .moves import SHUFFLE_PER_PAIR
+
+
+def _as_many_lanes(tile: Form, given: Arguments) -> Arguments:
+    return {"partitions": tile.lanes}
+
+
+_FOUR_SHUFFLES = Baseline(
+    "four shuffles", baselines.four_shuffles, is_whole_tile, computes=lambda case: Call("stream_shuffle_broadcast")
+)
+
+STREAM_SHUFFLE_BROADCAST = Entry(
+    stream_shuffle_broadcast,
+    outputs=(values("dst", with_partitions),),
+    inputs=(SRC,),
+    defaults=_as_many_lanes,
+    nearest_tile=lambda tile: tile.but(free=(math.prod(tile.shape[1:]),)),
+    cases=lambda tile: [{}, {"partitions": 129 - tile.lanes}],
+    scratch_bytes=0,
+    baselines=(_FOUR_SHUFFLES,),
+    jobs=(Job("bfloat16", dtype="bfloat16", charted=True), Job()),
+    picture=Picture("broadcast", "stream_shuffle_broadcast", columns=512),
+)
+BROADCAST = Entry(
+    broadcast,
+    outputs=(values("dst", with_partitions),),
+    inputs=(replace(SRC, may_be_in_hbm=True),),
+    defaults=_as_many_lanes,
+    cases=lambda tile: [{"lane": max(tile.lanes - 2, 0)}, {"width": 24}],
+    scratch_bytes=16 * KIB,
+    engines=(by_matmul(),),
+    baselines=(_FOUR_SHUFFLES, replace(SHUFFLE_PER_PAIR, applies=lambda case: not is_whole_tile(case))),
+    jobs=(Job(charted=True), Job("lane 77", {"lane": 77}), Job("width 24", {"width": 24})),
+    misuses=(({"lane": 128}, "lane must be from 0 to 127, got 128"),),
+)
+BROADCAST_COLUMN = Entry(
+    broadcast_column,
+    outputs=(values("dst", lambda case: with_partitions(case).but(free=(case.tile.lanes,))),),
+    inputs=(SRC,),
+    defaults=_as_many_lanes,
+    nearest_tile=lambda tile: tile.but(free=(1,)),
+    cases=lambda tile: [{}, {"partitions": 129 - tile.lanes}],
+    scratch_bytes=16 * KIB,
+    engines=(by_transposing(),),
+    baselines=(Baseline("transposed row", baselines.transposed_row, always),),
+)
+
+FAMILY = Family("Broadcasts", 10, (STREAM_SHUFFLE_BROADCAST, BROADCAST, BROADCAST_COLUMN))

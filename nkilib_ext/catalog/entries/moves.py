@@ -1,0 +1,153 @@
+"""Entries for the moves whose pattern is known at trace time."""
+
+import numpy as np
+
+from ... import (
+    KEEP,
+    copy_lanes,
+    flip,
+    lane_id,
+    lane_mask,
+    permute,
+    reference,
+    rotate,
+    shuffle_down,
+    shuffle_up,
+    shuffle_xor,
+)
+from ...sim.machine.dtypes import Array
+from ...sim.machine.targets import LANES
+from .. import baselines
+from ..calls import Call
+from ..entry import INTEGER_DTYPES, KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
+from ..expectations import expected
+from ..parts import DST, SRC, is_whole_tile, values, with_partitions
+from ..trials import prepare
+
+SHUFFLED = tuple(np.random.default_rng(0).permutation(LANES).tolist())
+_STAGING = 16 * KIB
+
+
+def _as_permute(case: Case) -> Call:
+    """A fixed move as its list of source lanes, found by moving the lanes' own numbers, and padded to a whole tile."""
+    numbering = Case(case.entry, case.call.but(fill=None), Form((case.tile.lanes, 1), "int32"))
+    trial = prepare(numbering, np.arange(case.tile.lanes, dtype=np.int32).reshape(-1, 1))
+    trial.tiles["dst"][...] = KEEP
+    sources = expected(trial)[0][:, 0].tolist()
+    return Call("permute", lanes=(*sources, *[KEEP] * (LANES - len(sources))))
+
+
+SHUFFLE_PER_PAIR = Baseline(
+    "shuffle per pair",
+    baselines.shuffle_per_pair,
+    applies=lambda case: len(case.operands) == 2,  # no mask that is a tile
+    computes=_as_permute,
+)
+
+
+def _whole_range(tile: Form, given: Arguments) -> Arguments:
+    """Copy as many lanes as both tiles have room for."""
+    room_in_dst = given.get("partitions", tile.lanes) - given.get("dst_start", 0)
+    room_in_src = tile.lanes - given.get("src_start", 0)
+    return {"partitions": tile.lanes, "dst_start": 0, "src_start": 0, "count": max(min(room_in_dst, room_in_src), 1)}
+
+
+def _lane_id_in_every_column(dst: Array, width: int | None) -> Array:
+    column = reference.lane_id(len(dst), width).reshape(-1, *[1] * (dst.ndim - 1))
+    return np.broadcast_to(column, dst.shape).astype(dst.dtype)
+
+
+PERMUTE = Entry(
+    permute,
+    outputs=(values("dst", lambda case: case.tile.but(lanes=len(case["lanes"]))),),
+    inputs=(SRC,),
+    defaults=lambda tile, given: {"lanes": tuple(reversed(range(tile.lanes)))},
+    cases=lambda tile: [
+        {"lanes": tuple(lane * 37 % tile.lanes for lane in range(tile.lanes))},
+        {"lanes": tuple(KEEP if lane % 5 == 1 else lane * lane % tile.lanes for lane in range(70))},
+    ],
+    scratch_bytes=_STAGING,
+    baselines=(SHUFFLE_PER_PAIR,),
+    jobs=(Job("at random", {"lanes": SHUFFLED}, charted=True),),
+    misuses=(({"lanes": (0, 128)}, "KEEP or one of src's 128 lanes, got 128"),),
+)
+SHUFFLE_XOR = Entry(
+    shuffle_xor,
+    outputs=(DST,),
+    inputs=(SRC,),
+    defaults={"offset": 1},
+    cases=lambda tile: [{"offset": 5, "mask": tuple(range(1, tile.lanes))}, {"offset": 64}],
+    scratch_bytes=_STAGING,
+    baselines=(SHUFFLE_PER_PAIR,),
+    jobs=(Job("5", {"offset": 5}), Job("64", {"offset": 64})),
+    misuses=(({"offset": -1}, "from 0 to 127, got -1"),),
+)
+SHUFFLE_UP = Entry(
+    shuffle_up,
+    outputs=(DST,),
+    inputs=(SRC,),
+    defaults={"delta": 1},
+    cases=lambda tile: [{"delta": 3, "fill": 9}, {"delta": 2, "width": 24}],
+    scratch_bytes=_STAGING + 4,
+    baselines=(SHUFFLE_PER_PAIR,),
+    jobs=(Job("1"),),
+    misuses=(({"delta": -1}, "0 or more, got -1"),),
+)
+SHUFFLE_DOWN = Entry(
+    shuffle_down,
+    outputs=(DST,),
+    inputs=(SRC,),
+    defaults={"delta": 1},
+    cases=lambda tile: [{"width": 8}, {"delta": 45, "fill": 0}],
+    scratch_bytes=_STAGING + 4,
+    baselines=(SHUFFLE_PER_PAIR,),
+    jobs=(Job("45", {"delta": 45}),),
+    misuses=(({"delta": -1}, "0 or more, got -1"),),
+)
+ROTATE = Entry(
+    rotate,
+    outputs=(DST,),
+    inputs=(SRC,),
+    defaults={"shift": 1},
+    cases=lambda tile: [{"shift": -33}, {"shift": 3, "width": 48}],
+    scratch_bytes=_STAGING,
+    baselines=(SHUFFLE_PER_PAIR,),
+    jobs=(Job("1"), Job("45", {"shift": 45}, charted=True), Job("3, width 8", {"shift": 3, "width": 8})),
+    picture=Picture("rotate", "rotate by one lane", columns=512),
+)
+FLIP = Entry(
+    flip,
+    outputs=(DST,),
+    inputs=(SRC,),
+    cases=lambda tile: [{}],
+    scratch_bytes=_STAGING,
+    baselines=(SHUFFLE_PER_PAIR,),
+)
+COPY_LANES = Entry(
+    copy_lanes,
+    outputs=(values("dst", with_partitions),),
+    inputs=(SRC,),
+    defaults=_whole_range,
+    cases=lambda tile: [{"dst_start": tile.lanes // 3, "src_start": min(1, tile.lanes - 1), "count": tile.lanes // 2}],
+    scratch_bytes=_STAGING,
+    baselines=(SHUFFLE_PER_PAIR,),
+    jobs=(Job("60 from 3 to 37", {"dst_start": 37, "src_start": 3, "count": 60}, charted=True),),
+    misuses=(({"dst_start": 100, "count": 29}, "from 0 to 99, got 100"),),
+)
+LANE_ID = Entry(
+    lane_id,
+    outputs=(DST,),
+    inputs=(),
+    dtypes=("float32", "bfloat16", "float16", *INTEGER_DTYPES),
+    cases=lambda tile: [{}, {"width": 5}],
+    scratch_bytes=8,
+    baselines=(Baseline("iota", baselines.lane_numbers, is_whole_tile),),
+    twin=_lane_id_in_every_column,
+)
+
+FAMILY = Family(
+    "Moves",
+    20,
+    (PERMUTE, SHUFFLE_XOR, SHUFFLE_UP, SHUFFLE_DOWN, ROTATE, FLIP, COPY_LANES, LANE_ID),
+    helpers=(lane_mask,),
+)

@@ -1,0 +1,69 @@
+"""Entries for the reductions."""
+
+from dataclasses import replace
+
+from ... import all_reduce, reduce
+from .. import baselines
+from ..calls import Call
+from ..entry import KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
+from ..parts import (
+    SRC,
+    accumulated,
+    by_matmul,
+    by_transposing,
+    every_third,
+    is_whole_float_tile,
+    is_whole_tile,
+    like_tile,
+    one_lane_a_group,
+    roundings_of_op,
+    values,
+)
+
+
+def _as_all_reduce(case: Case) -> Call:
+    return Call("all_reduce", op=case["op"])
+
+
+def _is_float_sum(case: Case) -> bool:
+    return is_whole_float_tile(case) and case["op"] == "add"
+
+
+def _all_reduce_cases(tile: Form) -> list[Arguments]:
+    return [{"op": "add"}, {"op": "maximum"}, {"op": "multiply" if tile.is_float else "bitwise_xor"}]
+
+
+ALL_REDUCE = Entry(
+    all_reduce,
+    outputs=(values("dst", accumulated(like_tile)),),
+    inputs=(SRC,),
+    defaults={"op": "add"},
+    cases=_all_reduce_cases,
+    scratch_bytes=32 * KIB,
+    tolerance=roundings_of_op,
+    engines=(by_matmul("add"), by_transposing("maximum", "minimum")),
+    baselines=(
+        Baseline("plain butterfly", baselines.plain_butterfly, is_whole_tile, computes=_as_all_reduce),
+        Baseline("ones matmul", baselines.ones_matmul, _is_float_sum, is_expert=True, computes=_as_all_reduce),
+    ),
+    jobs=(
+        Job("add", charted=True),
+        Job("maximum", {"op": "maximum"}, charted=True),
+        Job("add, bfloat16", dtype="bfloat16"),
+        Job("maximum, bfloat16", {"op": "maximum"}, "bfloat16"),
+        Job("add, int32", dtype="int32"),
+        Job("add, width 24", {"width": 24}),
+        Job("add, width 3", {"width": 3}),
+    ),
+    picture=Picture("all_reduce", "all_reduce", columns=64),
+)
+REDUCE = replace(
+    ALL_REDUCE,
+    function=reduce,
+    outputs=(values("dst", accumulated(one_lane_a_group)),),
+    cases=lambda tile: [{"op": "minimum", "width": 24, "mask": every_third(tile)}, {"op": "add"}],
+    jobs=(Job("add", charted=True), Job("maximum", {"op": "maximum"})),
+    picture=None,
+)
+
+FAMILY = Family("Reductions", 30, (REDUCE, ALL_REDUCE))

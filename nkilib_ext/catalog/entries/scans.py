@@ -1,0 +1,37 @@
+"""Entries for the scans."""
+
+from dataclasses import replace
+
+from ... import exclusive_scan, inclusive_scan
+from .. import baselines
+from ..calls import AsTile, Call
+from ..entry import KIB, Baseline, Case, Entry, Family, Job
+from ..parts import SRC, accumulated, by_matmul, is_whole_float_tile, like_tile, roundings_of_op, values
+
+
+def _is_float_sum(case: Case) -> bool:
+    return is_whole_float_tile(case) and case["op"] == "add"
+
+
+INCLUSIVE_SCAN = Entry(
+    inclusive_scan,
+    outputs=(values("dst", accumulated(like_tile)),),
+    inputs=(SRC, values("initial", accumulated(lambda case: case.tile.but(lanes=1)))),
+    defaults={"op": "add"},
+    cases=lambda tile: [{"initial": 2}, {"op": "multiply", "width": 24, "initial": AsTile()}],
+    scratch_bytes=32 * KIB,
+    tolerance=roundings_of_op,
+    engines=(by_matmul("add"),),
+    baselines=(
+        Baseline("plain ladder", baselines.plain_ladder, _is_float_sum, computes=lambda case: Call("inclusive_scan")),
+    ),
+    jobs=(Job("add", charted=True), Job("maximum", {"op": "maximum"}, charted=True)),
+)
+EXCLUSIVE_SCAN = replace(
+    INCLUSIVE_SCAN,
+    function=exclusive_scan,
+    cases=lambda tile: [{"op": "maximum", "width": 32, "reverse": True}, {"initial": AsTile()}],
+    jobs=(Job("add"),),
+)
+
+FAMILY = Family("Scans", 40, (INCLUSIVE_SCAN, EXCLUSIVE_SCAN))

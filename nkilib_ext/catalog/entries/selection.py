@@ -1,0 +1,58 @@
+"""Entries for the primitives that find the best lanes."""
+
+from dataclasses import replace
+
+from ... import argmax, argmin, topk
+from .. import baselines
+from ..entry import KIB, Baseline, Case, Entry, Family, Form, Job
+from ..parts import (
+    SRC,
+    as_int32,
+    by_transposing,
+    equal_numbers,
+    every_third,
+    is_whole_float_tile,
+    one_lane_a_group,
+    values,
+)
+
+
+def _k_lanes(case: Case) -> Form:
+    return case.tile.but(lanes=case["k"])
+
+
+ARGMAX = Entry(
+    argmax,
+    outputs=(values("dst", one_lane_a_group), values("dst_lane", as_int32(one_lane_a_group))),
+    inputs=(SRC,),
+    cases=lambda tile: [{}],
+    scratch_bytes=32 * KIB,
+    tolerance=equal_numbers,
+    engines=(by_transposing(),),
+    baselines=(Baseline("two butterflies", baselines.largest_by_butterflies, is_whole_float_tile),),
+    jobs=(Job(charted=True),),
+)
+ARGMIN = replace(
+    ARGMAX,
+    function=argmin,
+    cases=lambda tile: [{"width": 48, "mask": every_third(tile)}],
+    baselines=(Baseline("two butterflies", baselines.smallest_by_butterflies, is_whole_float_tile),),
+    jobs=(
+        Job(),
+        Job("width 32", {"width": 32}),
+    ),
+)
+TOPK = Entry(
+    topk,
+    outputs=(values("dst", _k_lanes), values("dst_lane", as_int32(_k_lanes))),
+    inputs=(SRC,),
+    defaults=lambda tile, given: {"k": min(8, tile.lanes)},
+    cases=lambda tile: [{"k": min(tile.lanes, 10 if tile.is_float else 3)}],
+    scratch_bytes=32 * KIB,
+    tolerance=equal_numbers,
+    engines=(by_transposing(),),
+    baselines=(Baseline("two butterflies", baselines.largest_by_butterflies, is_whole_float_tile),),
+    jobs=(Job("8", {"k": 8}, charted=True), Job("32", {"k": 32})),
+)
+
+FAMILY = Family("Selection", 50, (ARGMAX, ARGMIN, TOPK))

@@ -1,0 +1,38 @@
+"""Entries for the votes."""
+
+from dataclasses import replace
+
+from ... import ballot, vote_all, vote_any
+from .. import baselines
+from ..entry import KIB, Baseline, Entry, Family, Job
+from ..parts import DST, always, every_third, flags, is_whole_tile, like_tile, values
+
+_PREDICATE = flags("predicate", like_tile)
+
+VOTE_ANY = Entry(
+    vote_any,
+    outputs=(DST,),
+    inputs=(_PREDICATE,),
+    cases=lambda tile: [{"width": 4}, {"mask": every_third(tile), "dst_dtype": "uint8"}],
+    scratch_bytes=32 * KIB,
+    baselines=(Baseline("plain butterfly", baselines.any_by_butterfly, is_whole_tile),),
+    jobs=(Job(charted=True),),
+)
+VOTE_ALL = replace(
+    VOTE_ANY,
+    function=vote_all,
+    cases=lambda tile: [{"width": 2}],
+    baselines=(Baseline("plain butterfly", baselines.all_by_butterfly, is_whole_tile),),
+    jobs=(Job(),),
+)
+BALLOT = Entry(
+    ballot,
+    outputs=(values("dst", lambda case: case.tile.but(dtype="uint32")),),
+    inputs=(_PREDICATE,),
+    cases=lambda tile: [{}],
+    scratch_bytes=32 * KIB,
+    baselines=(Baseline("shifted bits", baselines.shifted_bits, always),),
+    jobs=(Job(charted=True),),
+)
+
+FAMILY = Family("Votes", 60, (VOTE_ANY, VOTE_ALL, BALLOT))
