@@ -46,6 +46,7 @@ def accumulated(form: FormOf) -> FormOf:
 
 def sample_values(rng: np.random.Generator, form: Form, case: Case) -> Array:
     """Finite floats near 1 in size, so that products stay in range; integers of the whole range."""
+    numbers: Array
     if form.is_float:
         numbers = rng.uniform(0.5, 1.6, form.shape) * (rng.integers(0, 2, form.shape) * 2 - 1)
     else:
