@@ -110,7 +110,7 @@ def _given_arguments(args: argparse.Namespace, entry: Entry) -> dict[str, Any]:
     if entry.name == "branch" and "mask" in given:
         given["predicate"] = given.pop("mask")
     for name, value in given.items():
-        if name not in entry.argument_names:
+        if name not in entry.argument_names or name in (output.name for output in entry.outputs):
             raise ValueError(f"{entry.name} takes no {_flag(name)}")
         if isinstance(value, AsTile) and name not in (operand.name for operand in entry.inputs):
             raise ValueError(f"{entry.name} needs {_flag(name)} at trace time, so it cannot be a tile")

@@ -114,7 +114,8 @@ def plain_case(entry, dtype=None, **arguments):
 def test_a_wrong_operand_is_named_before_anything_is_written(entry):
     cases = [plain_case(entry), *cases_on(entry, Form((128, 4), entry.dtypes[0]))]
     for operand in (*entry.outputs, *entry.inputs):
-        case = next(case for case in cases if case.is_tile(operand.name))
+        case = next((case for case in cases if case.is_tile(operand.name)), None)
+        assert case is not None, f"none of the entry's cases passes {operand.name} as a tile"
         wrongs = [lambda form: "a tile"]
         if not (operand.may_be_in_hbm or operand.is_opaque):
             wrongs.append(lambda form: nl.ndarray(*form, buffer=nl.private_hbm))
