@@ -15,6 +15,7 @@ from .sim.machine.launch import as_kernel, launch
 from .sim.machine.options import Options
 from .sim.machine.targets import TARGET_VARIABLE, find_target
 
+__tracebackhide__ = True  # pytest shows the user's frames, not these
 BACKEND_VARIABLE = "NKILIB_EXT_BACKEND"
 _OLDEST_SDK = (0, 5)
 _INSTALL = 'pip install "nki>=0.5" "neuronx-cc==2.*" --extra-index-url https://pip.repos.neuron.amazonaws.com'
@@ -87,7 +88,9 @@ def require_embedded(feature: str) -> None:
         )
 
 
-def simulate(kernel: Callable[..., Any], target: str | None = None, hostile: bool = False) -> Callable[..., Any]:
+def simulate(
+    kernel: Callable[..., Any], target: str | None = None, hostile: bool = False, trap_nan: bool = False
+) -> Callable[..., Any]:
     """Return a callable that runs ``kernel`` on the CPU, with arrays in and out.
 
     Args:
@@ -95,14 +98,17 @@ def simulate(kernel: Callable[..., Any], target: str | None = None, hostile: boo
         target: ``"trn1"``, ``"inf2"``, ``"trn2"`` or ``"trn3"``. By default ``NEURON_PLATFORM_TARGET_OVERRIDE``,
             read at each run; without that the embedded simulator models Trn2, and AWS's Trn3.
         hostile: Settle open questions about the hardware unkindly. Embedded simulator only.
+        trap_nan: Stop at the first instruction that makes a NaN from inputs that had none. Embedded simulator only.
     """
     if target is not None:
         find_target(target)
     if hostile:
         require_embedded("hostile=True")
+    if trap_nan:
+        require_embedded("trap_nan=True")
     if _BACKEND == "embedded":
         prepared = as_kernel(kernel)
-        return lambda *args, **kwargs: launch(prepared, args, kwargs, Options(target, hostile))[0]
+        return lambda *args, **kwargs: launch(prepared, args, kwargs, Options(target, hostile, trap_nan=trap_nan))[0]
 
     def run(*args: Any, **kwargs: Any) -> Any:
         with _targeting(target):

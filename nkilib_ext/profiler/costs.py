@@ -5,6 +5,7 @@ import math
 from ..sim.machine.dtypes import SIZE
 from ..sim.machine.events import Event, MemoryRegion, Region
 from ..sim.machine.targets import LANES, Target
+from ..sim.machine.work import Kind
 
 MIN_CYCLES = 64
 _HALF_FLOATS = ("bfloat16", "float16")
@@ -46,33 +47,33 @@ def _tensor_tensor_rate(instruction: Event, generation: int) -> float:
     operands = *instruction.outputs, *instruction.inputs
     if _in_psum(*instruction.inputs) or (generation >= 3 and _all_of(_HALF_FLOATS, *operands)):
         return 1
-    packed = instruction.details["op"] in ("add", "subtract", "multiply") and _all_of(("bfloat16",), *operands)
+    packed = instruction.op in ("add", "subtract", "multiply") and _all_of(("bfloat16",), *operands)
     return 1 if packed and _contiguous(*operands) else 2
 
 
 def _rate(instruction: Event, generation: int) -> float | None:
     """Cycles for each element of a lane, on the Vector and Scalar engines."""
-    out, details = instruction.outputs[0], instruction.details
-    match instruction.name:
-        case "tensor_copy" | "tensor_scalar":
+    out = instruction.outputs[0]
+    match instruction.cost.kind:
+        case Kind.COPY | Kind.TENSOR_SCALAR:
             return _copy_rate(instruction, generation)
-        case "tensor_tensor":
+        case Kind.TENSOR_TENSOR:
             return _tensor_tensor_rate(instruction, generation)
-        case "scalar_tensor_tensor":
-            packed = details["op"] == "subtract, multiply" and _all_of(("bfloat16",), out, *instruction.inputs[:2])
+        case Kind.SCALAR_TENSOR_TENSOR:
+            packed = instruction.op == "subtract, multiply" and _all_of(("bfloat16",), out, *instruction.inputs[:2])
             return 1 if packed and out.elements % 2 == 0 else 2
-        case "tensor_copy_predicated":
+        case Kind.PREDICATED_COPY:
             return 1 if _in_psum(*instruction.inputs) else 2
-        case "tensor_reduce":
-            packed = details["op"] in ("add", "maximum") and _all_of(("bfloat16",), out, *instruction.inputs)
+        case Kind.REDUCE:
+            packed = instruction.op in ("add", "maximum") and _all_of(("bfloat16",), out, *instruction.inputs)
             return 1 / 2 if packed else 1
-        case "memset":
-            return 1 / 2 if details["zero"] and out.dtype in _HALF_FLOATS else 1
-        case "tensor_tensor_scan":
+        case Kind.MEMSET:
+            return 1 / 2 if instruction.cost.zero and out.dtype in _HALF_FLOATS else 1
+        case Kind.SCAN:
             return 2
-        case "reciprocal":
+        case Kind.RECIPROCAL:
             return 8
-        case "nc_stream_shuffle" | "nc_transpose" | "activation" | "max8" | "nc_find_index8" | "nc_match_replace8":
+        case Kind.SHUFFLE | Kind.TRANSPOSE | Kind.ACTIVATION | Kind.SEARCH:
             return 1
     return None
 
@@ -82,7 +83,7 @@ def _tensor_engine_cycles(instruction: Event, generation: int) -> float:
     streamed = max(min(MIN_CYCLES, out.lanes), out.elements)
     if data.dtype != "float32":
         return streamed
-    halved = instruction.details["onezero"] if instruction.name == "nc_matmul" else generation >= 3
+    halved = instruction.cost.onezero if instruction.cost.kind is Kind.MATMUL else generation >= 3
     return streamed * (2 if halved else 4)
 
 
@@ -91,17 +92,21 @@ def cycles(instruction: Event, generation: int) -> float | None:
     if instruction.engine == "tensor":
         return max(MIN_CYCLES, _tensor_engine_cycles(instruction, generation))
     if instruction.engine == "gpsimd":
-        return 150 + instruction.outputs[0].elements if instruction.name in ("iota", "affine_select") else None
+        published = instruction.cost.kind in (Kind.IOTA, Kind.AFFINE_SELECT)
+        return 150 + instruction.outputs[0].elements if published else None
     rate = _rate(instruction, generation)
     if rate is None:
         return None
     if generation == 2 and any(abs(_innermost_stride(each)) > 16 for each in instruction.inputs + instruction.outputs):
         rate *= 2  # Trn1's memories stream at half their rate
     streamed = (instruction.inputs or instruction.outputs)[0].elements
-    reads_out_sums = instruction.name == "activation" and len(instruction.outputs) > 1
+    reads_out_sums = instruction.cost.kind is Kind.ACTIVATION and len(instruction.outputs) > 1
     return max(MIN_CYCLES, rate * streamed) + MIN_CYCLES * reads_out_sums
 
 
-def dma_ns(size: int, lanes: int | None, target: Target) -> float:
+def dma_ns(dma: Event, target: Target) -> float:
     """How long a transfer holds the queue. One DMA engine serves 8 lanes; within HBM, all sixteen can."""
-    return size / (target.dma_bytes_per_ns * math.ceil((lanes or LANES) / 8))
+    sides = dma.outputs[0], dma.inputs[0]
+    size = max(side.lanes * side.elements * SIZE[side.dtype] for side in sides)
+    lanes = next((side.lanes for side in sides if side.allocation.on_chip), LANES)
+    return size / (target.dma_bytes_per_ns * math.ceil(lanes / 8))

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..sim.machine.dtypes import SIZE
+from ..sim.machine.dtypes import SIZE, Array
 from ..sim.machine.events import Event, Region
 from ..sim.machine.layout import merged_axes, reach
 
@@ -84,9 +84,10 @@ def _bits(lanes: bytes) -> int:
     return sum(1 << lane for lane in set(np.frombuffer(lanes, np.intp).tolist()))
 
 
-def _lanes(instruction: Event, region: Region, side: str) -> int:
-    shuffled = instruction.details.get(side)
-    return ((1 << region.lanes) - 1 if shuffled is None else _bits(shuffled.tobytes())) << region.start_lane
+def _lanes(region: Region, only: Array | None) -> int:
+    """The lanes of a region as a bit mask: all of them, or only those in a list."""
+    listed = only is not None and only.ndim == 1
+    return (_bits(only.tobytes()) if only is not None and listed else (1 << region.lanes) - 1) << region.start_lane
 
 
 def find_hazards(instructions: Sequence[Event]) -> list[Hazards]:
@@ -103,15 +104,15 @@ def find_hazards(instructions: Sequence[Event]) -> list[Hazards]:
     for index, instruction in enumerate(instructions):
         writers: set[int] = set()
         readers: set[int] = set()
-        for region in instruction.inputs:
-            lanes = _lanes(instruction, region, "read")
+        for region, flow in zip(instruction.inputs, instruction.flows, strict=True):
+            lanes = _lanes(region, flow.lanes_read)
             for span in spans(instruction, region):
                 span.readers[lanes, instruction.engine] = index
                 for theirs, writer in span.writers.items():
                     if theirs & lanes:
                         writers.add(writer)
         for region in instruction.outputs:
-            lanes = _lanes(instruction, region, "written")
+            lanes = _lanes(region, instruction.written if region is instruction.outputs[0] else None)
             for span in spans(instruction, region):
                 for (theirs, _), reader in span.readers.items():
                     if theirs & lanes and reader != index:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from ..sim.machine.events import Event, Region
+from ..sim.machine.flows import Shuffled
 from ..sim.machine.targets import LANES, QUADRANT
 from .tables import printable
 
@@ -18,10 +19,11 @@ def feeds(instruction: Event) -> list[tuple[int, int]] | None:
     if not instruction.inputs:
         return []
     out, source = instruction.outputs[0], instruction.inputs[0]
-    if instruction.name == "nc_stream_shuffle":
-        pairs = zip(instruction.details["read"].tolist(), instruction.details["written"].tolist(), strict=True)
+    flow = instruction.flows[0]
+    if isinstance(flow, Shuffled):
+        pairs = zip(flow.lanes_read.tolist(), flow.lanes_written.tolist(), strict=True)
         return [(source.start_lane + read, out.start_lane + written) for read, written in pairs]
-    if instruction.name in ("nc_transpose", "nc_matmul", "tensor_partition_reduce"):
+    if flow.crossing is not None:
         return None
     return [(source.start_lane + lane, out.start_lane + lane) for lane in range(out.lanes)]
 
@@ -35,8 +37,8 @@ def strip(instruction: Event) -> str:
     """For each place in a quadrant of dst, the place that feeds it, or a dot. Words where that says more."""
     pairs = feeds(instruction)
     if pairs is None:
-        return "lanes become columns" if instruction.name == "nc_transpose" else "weighted sum of lanes"
-    if instruction.name != "nc_stream_shuffle":
+        return str(instruction.flows[0].crossing)
+    if not instruction.flows or not isinstance(instruction.flows[0], Shuffled):
         return "straight across" if pairs else "no input"
     places = ["."] * QUADRANT
     for source, lane in pairs:
@@ -78,7 +80,7 @@ def _draw_step(canvas: _Canvas, index: int, instruction: Event) -> None:
     top, out = _TOP + index * _ROW, instruction.outputs[0]
     bottom = top + _ROW - 10
     canvas.add("text", f"{index + 1}. {instruction.name}", x=10, y=top + 15)
-    operation = instruction.details.get("op", "")
+    operation = instruction.op or ""
     canvas.add("text", f"{operation} {out.elements} x {out.dtype}".strip(), x=28, y=top + 31, fill="#666", font_size=11)
     pairs = feeds(instruction)
     if pairs is None:

@@ -15,9 +15,9 @@ from rich.console import Console, RenderableType
 
 from ..sim.machine.dtypes import Array
 from ..sim.machine.events import MemoryRegion, Trace
+from ..sim.machine.lifetimes import peak_bytes
 from ..sim.machine.targets import PSUM_BYTES
 from .lane_slots import Slots, lane_slots
-from .memory import lifetimes, peak_bytes
 from .schedule import schedule
 from .tables import report_tables
 
@@ -36,10 +36,12 @@ class Report:
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
         self._schedule = schedule(trace.instructions, trace.target)
-        lives = lifetimes(trace.instructions)
-        self._slots = lane_slots(trace, lives)
+        self._slots = lane_slots(trace)
         capacities = {MemoryRegion.sbuf: trace.target.sbuf_bytes, MemoryRegion.psum: PSUM_BYTES}
-        self._memory = {buffer.value: (peak_bytes(lives, buffer, size), size) for buffer, size in capacities.items()}
+        self._memory = {
+            buffer.value: (max(peak_bytes(tiles, buffer, size) for tiles in trace.tiles), size)
+            for buffer, size in capacities.items()
+        }
 
     def to_dict(self) -> dict[str, Any]:
         """The whole report, every instruction included, ready for ``json.dump``."""
@@ -123,7 +125,7 @@ class Report:
         out = instruction.outputs[0]
         return {
             "name": instruction.name,
-            "op": instruction.details.get("op"),
+            "op": instruction.op,
             "engine": instruction.engine,
             "program": instruction.program,
             "file": instruction.site.file,

@@ -44,7 +44,7 @@ def schedule(instructions: Sequence[Event], target: Target) -> Schedule:
 
 def _duration(instruction: Event, target: Target) -> float | None:
     if instruction.engine == "dma":
-        return dma_ns(instruction.details["bytes"], instruction.details["lanes"], target)
+        return dma_ns(instruction, target)
     count = cycles(instruction, target.generation)
     return None if count is None else count / target.gigahertz[instruction.engine]
 

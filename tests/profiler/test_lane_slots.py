@@ -60,6 +60,7 @@ def test_slots_follow_the_data_element_by_element(dtype):
     assert slots(divergent, x) == (useful, 4 * x.size - useful, 0)
 
 
+@pytest.mark.filterwarnings("ignore:where leaves its scratch")
 @pytest.mark.parametrize("address", [None, (0, 64)])
 def test_slots_are_traced_through_moves_selects_and_hbm(address):
     def kernel(x, flags):

@@ -64,7 +64,7 @@ CASES = [
     (Rule.BUFFER, lambda a: nl.load(new(buffer=a)), HBM, SBUF),
     (Rule.DTYPE, lambda a: nisa.nc_stream_shuffle(t(), t(dtype=a), [0] * 32), F32, nl.int32),
     (Rule.DTYPE, lambda a: nisa.memset(new(dtype=nl.int32), a), 2, 2.0),
-    (Rule.DTYPE, lambda a: nisa.tensor_scalar(t(), t(), nl.add, t(128, 1, dtype=a)), F32, nl.bfloat16),
+    (Rule.DTYPE, lambda a: nisa.tensor_scalar(t(), t(), nl.add, t(128, 1, dtype=a)), F32, nl.int32),
     (Rule.DTYPE, lambda a: nisa.tensor_tensor(*[t(dtype=a)] * 3, nl.bitwise_or), nl.int16, F32),
     (Rule.DTYPE, lambda a: nisa.tensor_copy_predicated(t(), t(), t(dtype=a)), nl.uint8, F32),
     (Rule.DTYPE, lambda a: nisa.nc_matmul(new(4, 4, buffer=PSUM), t(dtype=a), t(dtype=a)), nl.float16, nl.int8),
@@ -139,7 +139,8 @@ def test_a_rule_stops_the_bad_kernel_at_its_line_and_lets_the_good_one_run(rule,
 
 
 def test_every_rule_has_a_case():
-    assert {case[0] for case in CASES} == set(Rule)
+    tested_elsewhere = {Rule.PLACEMENT, Rule.DIFFERS_ON_DEVICE, Rule.NAN, Rule.LIMIT, Rule.DEADLOCK}
+    assert {case[0] for case in CASES} == set(Rule) - tested_elsewhere
 
 
 @pytest.mark.parametrize(

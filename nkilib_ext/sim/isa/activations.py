@@ -2,64 +2,76 @@
 
 import numpy as np
 
-from ..machine.dtypes import STORAGE, Array, to_float32
-from ..machine.errors import Rule, refuse
-from ..machine.operand import first_marks, record
+from ..machine.dtypes import FLOATS, STORAGE, Array, to_float32
+from ..machine.errors import Rule, warn
+from ..machine.flows import ELEMENTWISE
+from ..machine.operand import Operand
+from ..machine.targets import Feature
 from ..machine.tensor import NkiTensor
+from ..machine.work import Kind
 from . import enums, rules
-from .accumulator import accumulate
+from .accumulator import Accumulation, plain_command
+from .arithmetic import floats_of
+from .declarations import Reads, Writes
+from .definition import Outcome, instruction
 from .operators import ACTIVATIONS, VALID_INPUTS, Function, operator_name
 
 _BIAS_DTYPES = frozenset(STORAGE) - {"tfloat32"}
 
 
+@instruction(
+    dst=Writes(rank=5),
+    reduce_res=Writes(rank=5, lanes_of="data", count=1, dtypes=FLOATS, optional=True),
+    data=Reads(ELEMENTWISE, rank=5, like="dst"),
+    scale=Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, dtypes=("float32",), number=True),
+    bias=Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, dtypes=_BIAS_DTYPES, number=True, optional=True),
+    engine="scalar",
+    cost=Kind.ACTIVATION,
+    arithmetic=True,
+)
 def activation(
-    dst: NkiTensor,
+    dst: Operand,
     op: Function,
-    data: NkiTensor,
-    bias: NkiTensor | float | None = None,
-    scale: NkiTensor | float = 1.0,
+    data: Operand,
+    bias: Operand | float | None = None,
+    scale: Operand | float = 1.0,
     reduce_op: Function | None = None,
-    reduce_res: NkiTensor | None = None,
+    reduce_res: Operand | None = None,
     reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.idle,
     name: str | None = None,
-) -> None:
+) -> Outcome:
     """``dst = op(data * scale + bias)``, optionally summed along each lane."""
-    out, source = rules.tile("dst", dst, 5), rules.tile("data", data, 5)
-    rules.elementwise(out, source)
-    run = out.core.run
-    function = operator_name("op", op, ACTIVATIONS, run.target.generation)
-    total = rules.accumulator_output(reduce_res, reduce_cmd, source)
-    if reduce_op is not None or reduce_cmd in (enums.reduce_cmd.reduce, enums.reduce_cmd.reset_reduce):
-        operator_name("reduce_op", reduce_op, ("add",), run.target.generation)
-    inputs = [source]
-    factor, mark = rules.per_lane("scale", scale, source, inputs, ("float32",))
-    argument, marks = source.floats() * factor, [source.element_marks(), mark]
+    function = operator_name("op", op, ACTIVATIONS)
+    argument = data.floats() * floats_of(scale)
     if bias is not None:
-        if run.target.generation == 2 and not isinstance(bias, NkiTensor):
-            refuse(Rule.ENGINE, "a constant bias exists from Trn2 on", f"pass a ({source.lanes}, 1) tile")
-        if run.target.generation == 2 and function == "reciprocal":
-            refuse(Rule.ENGINE, "a reciprocal takes a bias from Trn2 on", "add it with nisa.tensor_scalar")
-        offset, mark = rules.per_lane("bias", bias, source, inputs, _BIAS_DTYPES)
-        argument += offset
-        marks.append(mark)
-    rules.same_start(inputs)
+        _check_bias(function, bias, data)
+        argument += floats_of(bias)
+    result = activate(function, argument, hostile=data.core.run.hostile)
+    sums = Accumulation("scalar", "add", plain_command(reduce_cmd), result, data, reduce_res)
+    if reduce_op is not None or sums.adds:
+        operator_name("reduce_op", reduce_op, ("add",))
+    only_copies = function == "copy" and scale == 1 and not bias and not sums.adds
+    return Outcome(dst.cast(result), (function,), accumulation=sums, arithmetic=not only_copies)
+
+
+def _check_bias(function: str, bias: Operand | float, data: Operand) -> None:
+    if not isinstance(bias, Operand):
+        rules.needs(Feature.CONSTANT_BIAS, f"pass a ({data.lanes}, 1) tile")
+    if function == "reciprocal":
+        rules.needs(Feature.BIAS_WITH_ANY_FUNCTION, "add it with nisa.tensor_scalar")
+    if function == "copy" and not rules.has(Feature.BIAS_WITH_ANY_FUNCTION):
+        problem = "nl.copy with a bias is known to give wrong results on this chip"
+        warn(Rule.DIFFERS_ON_DEVICE, problem, "scale and add with nisa.tensor_scalar")
+
+
+def activate(function: str, argument: Array, *, hostile: bool) -> Array:
     result = to_float32(ACTIVATIONS[function](argument))
     # Outside its range a sine is far off, on AWS's simulator too. Of the others AWS says only that they may be.
-    if function == "sin" or (run.hostile and function in VALID_INPUTS):
-        result = np.where(_is_valid(function, argument), result, np.float32("nan"))
-    out.write_cast(result, first_marks(marks))
-    accumulate("scalar", reduce_cmd, result, first_marks(marks), source, total)
-    sums = reduce_cmd in (enums.reduce_cmd.reduce, enums.reduce_cmd.reset_reduce)
-    only_copies = function == "copy" and len(inputs) == 1 and scale == 1 and not bias and not sums
-    outputs = [out, total] if total else [out]
-    record("activation", "scalar", outputs, inputs, op=function, accumulates=sums, only_copies=only_copies)
-
-
-def _is_valid(function: str, argument: Array) -> Array:
-    low, high = VALID_INPUTS[function]
-    argument = np.abs(argument) if function == "reciprocal" else argument
-    return (low <= argument) & (argument <= high)
+    if function == "sin" or (hostile and function in VALID_INPUTS):
+        low, high = VALID_INPUTS[function]
+        bounded = np.abs(argument) if function == "reciprocal" else argument
+        result = np.where((low <= bounded) & (bounded <= high), result, np.float32("nan"))
+    return result
 
 
 def activation_reduce(

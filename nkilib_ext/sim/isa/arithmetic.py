@@ -1,209 +1,251 @@
 """Elementwise arithmetic on the Vector and GpSimd engines."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..machine.dtypes import INTEGERS, SIZE, STORAGE, UNSIGNED_OF_SIZE, Array, to_float32
-from ..machine.errors import Rule, refuse
-from ..machine.operand import Marks, Operand, first_marks, record
-from ..machine.tensor import NkiTensor
+from ..machine.dtypes import FLOATS, INTEGERS, SIZE, STORAGE, UNSIGNED_OF_SIZE, Array, to_float32
+from ..machine.errors import Rule, refuse, warn
+from ..machine.flows import ELEMENTWISE, PREFIX, WHOLE_LANE
+from ..machine.operand import Operand
+from ..machine.run import frown
+from ..machine.targets import Feature
+from ..machine.work import Kind
 from . import enums, rules
-from .operators import ARITHMETIC, BITVEC, UNARY, VECTOR_ARITHMETIC, Function, operator_name
+from .declarations import Reads, Writes
+from .definition import Outcome, instruction
+from .operators import ARITHMETIC, BITVEC, COMPARISONS, UNARY, VECTOR_ARITHMETIC, Function, arithmetic, operator_name
 
 _WORDS = ("int32", "uint32")
+_EXACT_IN_FLOAT32 = 2**24
 _BINARY = (*ARITHMETIC, *BITVEC)
 _WITH_SCALAR = (*_BINARY, *UNARY, "invert")
+# An operand that is a constant, or one value for each lane of `data`.
+PER_LANE = Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, number=True)
+_PER_LANE_OR_NONE = Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, number=True, optional=True)
 
 
-def _apply(op: str, left: Any, right: Any, reverse: bool) -> Array:
-    if op in UNARY:
-        return to_float32(UNARY[op](left))
+def floats_of(operand: Operand | float) -> Any:
+    """A tile or a constant, as float32."""
+    return operand.floats() if isinstance(operand, Operand) else np.float32(operand)
+
+
+def apply(operator: str, left: Any, right: Any, reverse: bool = False) -> Array:
+    if operator in UNARY:
+        return to_float32(UNARY[operator](left))
     left, right = (right, left) if reverse else (left, right)
-    return np.asarray(BITVEC[op](left, right)) if op in BITVEC else to_float32(ARITHMETIC[op](left, right))
+    if operator in BITVEC:
+        return np.asarray(BITVEC[operator](left, right))
+    return to_float32(arithmetic(operator)(left, right))
 
 
-def _check_bitvec(out: Operand, *inputs: Operand) -> None:
-    for operand in (out, *inputs):
+def _check_bitvec(dst: Operand, *inputs: Operand) -> None:
+    for operand in (dst, *inputs):
         rules.dtype_in(operand, INTEGERS)
-        if SIZE[operand.dtype] != SIZE[out.dtype]:
-            rules.same_dtype(out, operand)
+        if SIZE[operand.dtype] != SIZE[dst.dtype]:
+            rules.same_dtype(dst, operand)
 
 
+@instruction(
+    dst=Writes(rank=4),
+    data1=Reads(ELEMENTWISE, rank=4, like="dst"),
+    data2=Reads(ELEMENTWISE, rank=4, like="dst"),
+    not_both_in_psum=("data1", "data2"),
+    engine="vector",
+    cost=Kind.TENSOR_TENSOR,
+    arithmetic=True,
+)
 def tensor_tensor(
-    dst: NkiTensor,
-    data1: NkiTensor,
-    data2: NkiTensor,
+    dst: Operand,
+    data1: Operand,
+    data2: Operand,
     op: Function,
     engine: enums.engine = enums.engine.unknown,
     name: str | None = None,
-) -> None:
+) -> Outcome:
     """``dst = op(data1, data2)``: in float32, on raw bits, or exactly on GpSimd when all is 32-bit integers in SBUF."""
-    out, left, right = rules.tile("dst", dst, 4), rules.tile("data1", data1, 4), rules.tile("data2", data2, 4)
-    operands = [out, left, right]
-    rules.elementwise(out, left, right)
-    rules.not_both_psum(left, right)
-    rules.same_start([left, right])
-    operator = operator_name("op", op, _BINARY, out.core.run.target.generation)
-    words = out.dtype in _WORDS and all(each.dtype in _WORDS and each.buffer is rules.SBUF for each in operands)
+    operator = operator_name("op", op, _BINARY)
     if operator in BITVEC:
-        _check_bitvec(out, left, right)
-        chosen = rules.pick_engine(engine, ("vector",), operands)
-        out.write(BITVEC[operator](left.bits(), right.bits()).view(STORAGE[out.dtype]), _marks(left, right))
-    else:
-        offered = ("gpsimd",) if operator == "power" else ("gpsimd", "vector") if words else ("vector", "gpsimd")
-        chosen = rules.pick_engine(engine, offered, operands)
-        if words and chosen == "gpsimd" and operator != "power":
-            rules.same_dtype(left, right)
-            rules.same_dtype(out, left)
-            exact = ARITHMETIC[operator](left.values(), right.values())
-            out.write(exact.astype(STORAGE[out.dtype], copy=False), _marks(left, right))
-        else:
-            out.write_cast(ARITHMETIC[operator](left.floats(), right.floats()), _marks(left, right))
-    record("tensor_tensor", chosen, [out], [left, right], op=operator)
+        _check_bitvec(dst, data1, data2)
+        bits = BITVEC[operator](data1.bits(), data2.bits())
+        return Outcome(bits.view(STORAGE[dst.dtype]), (operator,), rules.pick_engine(engine, ("vector",)))
+    operands = dst, data1, data2
+    words = dst.dtype in _WORDS and all(each.dtype in _WORDS and each.buffer is rules.SBUF for each in operands)
+    offered = ("gpsimd",) if operator == "power" else ("gpsimd", "vector") if words else ("vector", "gpsimd")
+    chosen = rules.pick_engine(engine, offered)
+    if words and chosen == "gpsimd" and operator != "power":
+        return Outcome(_exactly(operator, dst, data1, data2), (operator,), chosen)
+    return Outcome(dst.cast(arithmetic(operator)(data1.floats(), data2.floats())), (operator,), chosen)
 
 
-def _marks(left: Operand, right: Operand) -> Marks:
-    return first_marks([left.element_marks(), right.element_marks()])
+def _exactly(operator: str, dst: Operand, left: Operand, right: Operand) -> Array:
+    rules.same_dtype(left, right)
+    rules.same_dtype(dst, left)
+    compares = operator in ("maximum", "minimum", *COMPARISONS)
+    if compares and not rules.has(Feature.EXACT_WORD_COMPARISON) and (_is_large(left) or _is_large(right)):
+        problem = f"nl.{operator} of integers beyond 2**24 is probably done in float32 on this chip, and so rounds"
+        warn(Rule.DIFFERS_ON_DEVICE, problem, "compare the upper and the lower 16 bits apart")
+    return np.asarray(ARITHMETIC[operator](left.values(), right.values())).astype(STORAGE[dst.dtype], copy=False)
 
 
-def _bit_operand(role: str, operand: object, data: Operand, inputs: list[Operand]) -> tuple[Any, Marks]:
-    unsigned = UNSIGNED_OF_SIZE[SIZE[data.dtype]]
-    if isinstance(operand, NkiTensor):
-        values = rules.column(role, operand, data)
-        _check_bitvec(data, values)
-        inputs.append(values)
-        return values.bits(), values.element_marks()
-    value = rules.number(role, operand)
-    if not isinstance(value, int):
-        refuse(Rule.DTYPE, f"{role} is the float {value}, but the operator is bitwise", "pass an int")
-    return unsigned.type(value % (1 << 8 * unsigned.itemsize)), None
+def _is_large(words: Operand) -> bool:
+    return bool(np.any((np.abs(words.values().astype(np.int64)) > _EXACT_IN_FLOAT32) & words.defined()))
 
 
-def _scalar_engines(operators: list[str], generation: int) -> tuple[str, ...]:
+class Step(NamedTuple):
+    """One operator of a ``tensor_scalar``, with its operand."""
+
+    operator: str
+    role: str
+    operand: Operand | float | None
+    reverse: bool
+
+    def value(self, data: Operand) -> Any:
+        """The operand as the operator takes it: float32, or bits as wide as those of ``data``."""
+        operand = self.operand
+        if self.operator in UNARY:
+            return None
+        if not isinstance(operand, Operand):
+            operand = rules.number(self.role, operand)
+        if self.operator in BITVEC:
+            return self._bits(operand, data)
+        if isinstance(operand, Operand) and operand.dtype != "float32":
+            rules.dtype_in(operand, FLOATS if operand.dtype in FLOATS else ("float32",))
+            frown(Rule.DTYPE, f"{self.role} is {operand.dtype}", "use float32")
+        return floats_of(operand)
+
+    def _bits(self, operand: Operand | float, data: Operand) -> Any:
+        if isinstance(operand, Operand):
+            _check_bitvec(data, operand)
+            return operand.bits()
+        if not isinstance(operand, int):
+            refuse(Rule.DTYPE, f"{self.role} is the float {operand}, but the operator is bitwise", "pass an int")
+        unsigned = UNSIGNED_OF_SIZE[SIZE[data.dtype]]
+        return unsigned.type(operand % (1 << 8 * unsigned.itemsize))
+
+
+def _step(index: int, op: object, operand: Operand | float | None, reverse: bool) -> Step:
+    operator, role = operator_name(f"op{index}", op, _WITH_SCALAR), f"operand{index}"
+    if (operator in UNARY or operator == "invert") and operand not in (None, 0):
+        refuse(Rule.ARGUMENT, f"nl.{operator} takes no operand, but {role} is given", "pass None")
+    if operator in ("square", "relu"):
+        rules.needs(Feature.VECTOR_SQUARE_AND_RELU, "use nisa.activation")
+    if operator == "invert":
+        return Step("bitwise_xor", role, -1, reverse=False)
+    return Step(operator, role, operand, reverse)
+
+
+def _scalar_engines(operators: tuple[str, ...]) -> tuple[str, ...]:
     if "power" in operators or "rsqrt" in operators:
         return ("gpsimd",)
-    on_scalar = generation >= 3 and operators in (["multiply"], ["add"], ["multiply", "add"])
-    return ("vector", "scalar") if on_scalar else ("vector",)
+    linear = operators in (("multiply",), ("add",), ("multiply", "add"))
+    return ("vector", "scalar") if linear and rules.has(Feature.SCALAR_ENGINE_COPY) else ("vector",)
 
 
-def _step(index: int, op: Function, operand: object, reverse: bool, generation: int) -> tuple[str, object, bool]:
-    name = operator_name(f"op{index}", op, _WITH_SCALAR, generation)
-    if (name in UNARY or name == "invert") and operand not in (None, 0):
-        refuse(Rule.ARGUMENT, f"nl.{name} takes no operand, but operand{index} is {operand!r}", "pass None")
-    if name in ("square", "relu") and generation < 4:
-        refuse(Rule.ENGINE, f"nl.{name} exists here from Trn3 on", "use nisa.activation")
-    return ("bitwise_xor", -1, False) if name == "invert" else (name, operand, reverse)
-
-
+@instruction(
+    dst=Writes(rank=4),
+    data=Reads(ELEMENTWISE, rank=4, like="dst"),
+    operand0=_PER_LANE_OR_NONE,
+    operand1=_PER_LANE_OR_NONE,
+    engine="vector",
+    cost=Kind.TENSOR_SCALAR,
+    arithmetic=True,
+)
 def tensor_scalar(
-    dst: NkiTensor,
-    data: NkiTensor,
+    dst: Operand,
+    data: Operand,
     op0: Function,
-    operand0: NkiTensor | float | None,
+    operand0: Operand | float | None,
     reverse0: bool = False,
     op1: Function | None = None,
-    operand1: NkiTensor | float | None = None,
+    operand1: Operand | float | None = None,
     reverse1: bool = False,
     engine: enums.engine = enums.engine.unknown,
     name: str | None = None,
-) -> None:
+) -> Outcome:
     """``dst = (data op0 operand0) op1 operand1``, where each operand is a constant or a column."""
-    out, source = rules.tile("dst", dst, 4), rules.tile("data", data, 4)
-    rules.elementwise(out, source)
-    generation = out.core.run.target.generation
-    steps = [_step(0, op0, operand0, reverse0, generation)]
+    steps = [_step(0, op0, operand0, reverse0)]
     if op1 is not None:
-        steps.append(_step(1, op1, operand1, reverse1, generation))
+        steps.append(_step(1, op1, operand1, reverse1))
     elif operand1 is not None:
         refuse(Rule.ARGUMENT, "operand1 is given without op1", "pass both or neither")
-    operators = [operator for operator, _, _ in steps]
+    operators = tuple([step.operator for step in steps])
     bitvec = operators[0] in BITVEC
     if (operators[-1] in BITVEC) != bitvec:
         refuse(Rule.ARGUMENT, f"{' and '.join(operators)} mix bitwise and arithmetic", "use two instructions")
     if bitvec:
-        _check_bitvec(out, source)
-    inputs, marks = [source], [source.element_marks()]
-    result = source.bits() if bitvec else source.floats()
-    for i, (operator, operand, reverse) in enumerate(steps):
-        role = f"operand{i}"
-        if operator in UNARY:
-            value, mark = None, None
-        elif bitvec:
-            value, mark = _bit_operand(role, operand, source, inputs)
-        else:
-            value, mark = rules.per_lane(role, operand, source, inputs, ("float32",))
-        result = _apply(operator, result, value, reverse)
-        marks.append(mark)
-    rules.same_start(inputs)
-    chosen = rules.pick_engine(engine, _scalar_engines(operators, generation), [out, *inputs])
-    if bitvec:
-        out.write(result.view(STORAGE[out.dtype]), first_marks(marks))
-    else:
-        out.write_cast(result, first_marks(marks))
-    record("tensor_scalar", chosen, [out], inputs, op=", ".join(operators))
+        _check_bitvec(dst, data)
+    result = data.bits() if bitvec else data.floats()
+    for step in steps:
+        result = apply(step.operator, result, step.value(data), step.reverse)
+    values = result.view(STORAGE[dst.dtype]) if bitvec else dst.cast(result)
+    return Outcome(values, operators, rules.pick_engine(engine, _scalar_engines(operators)))
 
 
+@instruction(
+    dst=Writes(rank=3),
+    data=Reads(ELEMENTWISE, rank=3, like="dst"),
+    operand1=Reads(ELEMENTWISE, rank=3, like="dst"),
+    operand0=PER_LANE,
+    not_both_in_psum=("data", "operand1"),
+    engine="vector",
+    cost=Kind.SCALAR_TENSOR_TENSOR,
+    arithmetic=True,
+)
 def scalar_tensor_tensor(
-    dst: NkiTensor,
-    data: NkiTensor,
+    dst: Operand,
+    data: Operand,
     op0: Function,
-    operand0: NkiTensor | float,
+    operand0: Operand | float,
     op1: Function,
-    operand1: NkiTensor,
+    operand1: Operand,
     reverse0: bool = False,
     reverse1: bool = False,
     name: str | None = None,
-) -> None:
+) -> Outcome:
     """``dst = (data op0 operand0) op1 operand1``, where operand0 is a constant or a column and operand1 a tile."""
-    out, source, other = rules.tile("dst", dst, 3), rules.tile("data", data, 3), rules.tile("operand1", operand1, 3)
-    rules.elementwise(out, source, other)
-    rules.not_both_psum(source, other)
-    first, second = _vector_operators(op0, op1, out)
-    inputs = [source, other]
-    value, mark = rules.per_lane("operand0", operand0, source, inputs, STORAGE)
-    rules.same_start(inputs)
-    result = _apply(second, _apply(first, source.floats(), value, reverse0), other.floats(), reverse1)
-    out.write_cast(result, first_marks([_marks(source, other), mark]))
-    record("scalar_tensor_tensor", "vector", [out], inputs, op=f"{first}, {second}")
+    first, second = operator_name("op0", op0, VECTOR_ARITHMETIC), operator_name("op1", op1, VECTOR_ARITHMETIC)
+    partial = apply(first, data.floats(), floats_of(operand0), reverse0)
+    return Outcome(dst.cast(apply(second, partial, operand1.floats(), reverse1)), (first, second))
 
 
-def _vector_operators(op0: Function, op1: Function, out: Operand) -> list[str]:
-    generation = out.core.run.target.generation
-    return [operator_name(role, op, VECTOR_ARITHMETIC, generation) for role, op in (("op0", op0), ("op1", op1))]
-
-
+@instruction(
+    dst=Writes(rank=3),
+    data0=Reads(PREFIX, rank=3, like="dst"),
+    data1=Reads(PREFIX, rank=3, like="dst"),
+    initial=Reads(WHOLE_LANE, rank=5, lanes_of="data0", count=1, number=True),
+    not_both_in_psum=("data0", "data1"),
+    engine="vector",
+    cost=Kind.SCAN,
+    arithmetic=True,
+)
 def tensor_tensor_scan(
-    dst: NkiTensor,
-    data0: NkiTensor,
-    data1: NkiTensor,
-    initial: NkiTensor | float,
+    dst: Operand,
+    data0: Operand,
+    data1: Operand,
+    initial: Operand | float,
     op0: Function,
     op1: Function,
     reverse0: bool = False,
     reverse1: bool = False,
     name: str | None = None,
-) -> None:
+) -> Outcome:
     """Along each lane, ``state = op1(op0(data0[i], state), data1[i])``."""
-    out, left, right = rules.tile("dst", dst, 3), rules.tile("data0", data0, 3), rules.tile("data1", data1, 3)
-    rules.elementwise(out, left, right)
-    rules.not_both_psum(left, right)
-    first, second = _vector_operators(op0, op1, out)
-    inputs = [left, right]
-    start, mark = rules.per_lane("initial", initial, left, inputs, STORAGE)
-    rules.same_start(inputs)
-    state = np.broadcast_to(start, (out.lanes, 1))[:, 0]
-    result = np.empty((out.count, out.lanes), np.float32)
-    for i, (a, b) in enumerate(zip(left.floats().T, right.floats().T, strict=True)):
-        result[i] = state = _apply(second, _apply(first, a, state, reverse0), b, reverse1)
-    marks = first_marks([_marks(left, right), mark])
-    out.write_cast(result.T, None if marks is None else np.minimum.accumulate(marks, axis=1))
-    record("tensor_tensor_scan", "vector", [out], inputs, op=f"{first}, {second}")
+    first, second = operator_name("op0", op0, VECTOR_ARITHMETIC), operator_name("op1", op1, VECTOR_ARITHMETIC)
+    state = np.broadcast_to(floats_of(initial), (dst.lanes, 1))[:, 0]
+    result = np.empty((dst.count, dst.lanes), np.float32)
+    for i, (a, b) in enumerate(zip(data0.floats().T, data1.floats().T, strict=True)):
+        result[i] = state = apply(second, apply(first, a, state, reverse0), b, reverse1)
+    return Outcome(dst.cast(result.T), (first, second))
 
 
-def reciprocal(dst: NkiTensor, data: NkiTensor, name: str | None = None) -> None:
+@instruction(
+    dst=Writes(rank=5),
+    data=Reads(ELEMENTWISE, rank=5, like="dst"),
+    engine="vector",
+    cost=Kind.RECIPROCAL,
+    arithmetic=True,
+)
+def reciprocal(dst: Operand, data: Operand, name: str | None = None) -> Outcome:
     """``dst = 1 / data``, in float32."""
-    out, source = rules.tile("dst", dst, 5), rules.tile("data", data, 5)
-    rules.elementwise(out, source)
-    out.write_cast(1 / source.floats(), source.element_marks())
-    record("reciprocal", "vector", [out], [source])
+    return Outcome(dst.cast(1 / data.floats()))

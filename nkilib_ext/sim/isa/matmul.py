@@ -4,18 +4,39 @@ import numpy as np
 
 from ..machine.dtypes import FLOATS, SIZE, Array
 from ..machine.errors import Rule, not_modelled, refuse
-from ..machine.operand import BY_MATMUL, BY_NOTHING, BY_OTHER, Marks, Operand, chosen_marks, first_marks, record
-from ..machine.targets import LANES, PSUM_BANK_BYTES, QUADRANT
-from ..machine.tensor import NkiTensor
+from ..machine.flows import (
+    COLUMNS_TO_LANES,
+    DOWN_COLUMNS,
+    STEERING,
+    TRANSPOSED,
+    TRANSPOSED_BY_MATMUL,
+    Chosen,
+    DownColumns,
+    Flow,
+)
+from ..machine.operand import Operand
+from ..machine.targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES, QUADRANT, Feature
+from ..machine.work import Cost, Kind
 from . import enums, rules
+from .declarations import Reads, Writes
+from .definition import Outcome, instruction
+from .rules import PSUM, SBUF
 
 _FULL_PRECISION = ("float32", "tfloat32")
 
 
+@instruction(
+    dst=Writes(rank=4, buffers=[PSUM], psum_elements=8192),
+    stationary=Reads(COLUMNS_TO_LANES, rank=4, buffers=[SBUF], dtypes=FLOATS),
+    moving=Reads(DOWN_COLUMNS, rank=4, buffers=[SBUF], dtypes=FLOATS, lanes_of="stationary"),
+    engine="tensor",
+    cost=Kind.MATMUL,
+    arithmetic=True,
+)
 def nc_matmul(
-    dst: NkiTensor,
-    stationary: NkiTensor,
-    moving: NkiTensor,
+    dst: Operand,
+    stationary: Operand,
+    moving: Operand,
     is_stationary_onezero: bool = False,
     is_moving_onezero: bool = False,
     is_transpose: bool = False,
@@ -24,131 +45,133 @@ def nc_matmul(
     tile_size: tuple[int, ...] = (),
     perf_mode: enums.matmul_perf_mode = enums.matmul_perf_mode.none,
     name: str | None = None,
-) -> None:
+) -> Outcome:
     """``dst = stationary.T @ moving``, written into PSUM or added to it."""
     if tile_position or tile_size:
         not_modelled("nc_matmul's tile_position and tile_size")
     if rules.member("perf_mode", perf_mode, enums.matmul_perf_mode) is not enums.matmul_perf_mode.none:
         not_modelled("nc_matmul's double_row mode")
-    out = rules.tile("dst", dst, 4, rules.PSUM, limit=8192)
-    left, right = rules.tile("stationary", stationary, 4, rules.SBUF), rules.tile("moving", moving, 4, rules.SBUF)
-    _check_matmul(out, left, right, is_transpose)
-    weights, data = left.floats(), right.floats()
-    for operand, values, hinted in ((left, weights, is_stationary_onezero), (right, data, is_moving_onezero)):
+    _check_matmul_dtypes(stationary, moving)
+    _check_matmul_sizes(dst, stationary, moving)
+    weights, data = stationary.floats(), moving.floats()
+    for operand, values, hinted in ((stationary, weights, is_stationary_onezero), (moving, data, is_moving_onezero)):
         if hinted and not ((values == 0) | (values == 1)).all():
             refuse(Rule.ARGUMENT, f"{operand} holds more than ones and zeros", f"drop is_{operand.role}_onezero")
     if is_transpose:
-        if accumulate or not np.array_equal(data, np.eye(right.lanes)):
-            refuse(Rule.ARGUMENT, "is_transpose needs an identity as moving, and overwrites", "use nisa.nc_transpose")
-        _transpose(out, left, "tensor")
-        return
-    adding = _accumulates(out, accumulate)
+        return _transpose_by_identity(dst, stationary, moving, accumulate)
+    rules.dtype_in(dst, ("float32", "bfloat16") if rules.has(Feature.BFLOAT16_MATMUL_RESULT) else ("float32",))
     # The sum inside the array is wider than float32.
     result = (weights.T.astype(np.float64) @ data.astype(np.float64)).astype(np.float32)
-    marks = first_marks([_column_marks(left, (-1, 1, 1)), _column_marks(right, (1, -1, 1))])
-    if adding.any():
-        result = np.where(adding, result + out.floats(), result)
-        marks = first_marks([marks, chosen_marks(adding, out.element_marks(), None)])
-    out.write_cast(result, marks)
-    out.writers()[...] = BY_MATMUL
-    inputs = [left, right, Operand("dst", dst)] if adding.any() else [left, right]
-    onezero = is_stationary_onezero or is_moving_onezero
-    record("nc_matmul", "tensor", [out], inputs, onezero=onezero, feeds=weights != 0 if is_stationary_onezero else None)
+    flows: dict[Operand, Flow] = (
+        {moving: DownColumns(np.count_nonzero(weights, axis=1) > 0)} if is_stationary_onezero else {}
+    )
+    adding = _accumulates(dst, accumulate)
+    if adding is not None:
+        result = np.where(adding, result + dst.floats(), result)
+        flows[dst] = Chosen(adding)
+    cost = Cost(Kind.MATMUL, onezero=bool(is_stationary_onezero or is_moving_onezero))
+    return Outcome(dst.cast(result), flows=flows, cost=cost)
 
 
-def _column_marks(operand: Operand, shape: tuple[int, ...]) -> Marks:
-    """A zero weight shields nothing: zero times a stale NaN is NaN."""
-    marks = operand.element_marks()
-    return None if marks is None else marks.min(axis=0).reshape(shape)
+def _check_matmul_dtypes(stationary: Operand, moving: Operand) -> None:
+    dtypes = {stationary.dtype, moving.dtype}
+    if "float8_e4m3fn" in dtypes and not rules.has(Feature.OCP_FLOAT8_MATMUL):
+        for operand in (stationary, moving):
+            rules.dtype_in(operand, FLOATS - {"float8_e4m3fn"})
+    mixes_precision = (stationary.dtype in _FULL_PRECISION) != (moving.dtype in _FULL_PRECISION)
+    if mixes_precision or dtypes == {"float8_e4m3", "float8_e4m3fn"}:
+        rules.same_dtype(stationary, moving)
 
 
-def _check_matmul(out: Operand, left: Operand, right: Operand, is_transpose: bool) -> None:
-    generation = out.core.run.target.generation
-    for operand in (left, right):
-        rules.dtype_in(operand, FLOATS if generation >= 4 else FLOATS - {"float8_e4m3fn"})
-    if {left.dtype, right.dtype} == {"float8_e4m3", "float8_e4m3fn"}:
-        rules.same_dtype(left, right)
-    if (left.dtype in _FULL_PRECISION) != (right.dtype in _FULL_PRECISION):
-        rules.same_dtype(left, right)
-    if not is_transpose:
-        rules.dtype_in(out, ("float32", "bfloat16") if generation >= 4 else ("float32",))
-    rules.same_lanes(left, right)
-    rules.same_start([left, right])
-    widest = 512 if generation < 4 else 16384 // SIZE[out.dtype]
-    if left.count > LANES or right.count > widest:
-        refuse(Rule.SIZE, f"{left} may have {LANES} columns and {right} {widest}", "split the matmul")
-    if (out.lanes, out.count) != (left.count, right.count):
-        refuse(Rule.SIZE, f"{left} and {right} do not give {out}", f"make dst ({left.count}, {right.count})")
-    _check_one_bank(out)
+def _check_matmul_sizes(dst: Operand, stationary: Operand, moving: Operand) -> None:
+    widest = PSUM_BYTES // SIZE[dst.dtype] if rules.has(Feature.WIDE_MATMUL) else PSUM_BANK_BYTES // 4
+    if stationary.count > LANES or moving.count > widest:
+        refuse(Rule.SIZE, f"{stationary} may have {LANES} columns and {moving} {widest}", "split the matmul")
+    if (dst.lanes, dst.count) != (stationary.count, moving.count):
+        problem = f"{stationary} and {moving} do not give {dst}"
+        refuse(Rule.SIZE, problem, f"make dst ({stationary.count}, {moving.count})")
+    _check_one_bank(dst)
 
 
-def _check_one_bank(out: Operand) -> None:
-    region, run = out.region, out.core.run
-    if not run.hostile or run.target.generation >= 4:
+def _check_one_bank(dst: Operand) -> None:
+    region = dst.region
+    if not dst.core.run.hostile or rules.has(Feature.WIDE_MATMUL):
         return
     if region.start_byte % 4:
-        refuse(Rule.ALIGNMENT, f"{out} starts inside a word of PSUM", "start 16-bit results on an even column")
+        refuse(Rule.ALIGNMENT, f"{dst} starts inside a word of PSUM", "start 16-bit results on an even column")
     last = region.start_byte + sum((n - 1) * stride for n, stride in zip(region.shape, region.strides, strict=True))
     if region.start_byte // PSUM_BANK_BYTES != last // PSUM_BANK_BYTES:
-        refuse(Rule.SIZE, f"{out} crosses a PSUM bank", "keep each matmul inside 512 aligned float32 columns")
+        refuse(Rule.SIZE, f"{dst} crosses a PSUM bank", "keep each matmul inside 512 aligned float32 columns")
 
 
-def _accumulates(out: Operand, accumulate: bool | None) -> Array:
-    """For each element of dst, whether the product is added to it."""
-    writers = out.writers().reshape(out.lanes, out.count)
-    by_matmul: Array = writers == BY_MATMUL
+def _accumulates(dst: Operand, accumulate: bool | None) -> Array | None:
+    """For each element of dst, whether the product is added to it. None if it is added to none."""
+    if accumulate is not None and not accumulate:
+        return None
+    stamps = dst.stamps().reshape(dst.lanes, dst.count)
+    by_matmul = (stamps & 1).astype(np.bool_)
     if accumulate is None:
-        # The compiler makes the first matmul to each place overwrite. After a memset of zero both readings agree.
-        if not out.values()[writers == BY_OTHER].any():
-            return by_matmul
-    elif not accumulate:
-        return np.zeros_like(by_matmul)
-    elif by_matmul.all() or (out.core.run.target.generation >= 4 and (writers != BY_NOTHING).all()):
-        return np.ones_like(by_matmul)
-    refuse(Rule.ACCUMULATE, f"{out} was not last written by a matmul", "pass accumulate=False on the first one")
+        # The compiler makes a tile's first matmul to each place overwrite, whatever an earlier tile left there.
+        in_this_life = stamps >= dst.stamp_of(dst.region.allocation.first_use or 0, by_matmul=False)
+        adding, by_other = in_this_life & by_matmul, in_this_life & ~by_matmul
+        # After a memset of zero it does not matter whether the compiler overwrites or adds.
+        if not by_other.any() or (not dst.values()[by_other].any() and dst.defined()[by_other].all()):
+            return adding if adding.any() else None
+    elif by_matmul.all() or (rules.has(Feature.ACCUMULATE_ONTO_ANY_DATA) and stamps.all()):
+        return np.broadcast_to(np.True_, stamps.shape)
+    refuse(Rule.ACCUMULATE, f"{dst} was not last written by a matmul", "pass accumulate=False on the first one")
 
 
+def _transpose_by_identity(dst: Operand, data: Operand, identity: Operand, accumulate: bool | None) -> Outcome:
+    rules.written(identity)
+    if accumulate or not np.array_equal(identity.floats(), np.eye(identity.lanes)):
+        refuse(Rule.ARGUMENT, "is_transpose needs an identity as moving, and overwrites", "use nisa.nc_transpose")
+    values, flow = _transposed(dst, data, "tensor")
+    return Outcome(values, flows={data: flow, identity: STEERING}, cost=Cost(Kind.TRANSPOSE), arithmetic=False)
+
+
+@instruction(
+    dst=Writes(rank=2),
+    data=Reads(TRANSPOSED, rank=5, moved=True),
+    engine="vector",
+    cost=Kind.TRANSPOSE,
+    arithmetic=False,
+)
 def nc_transpose(
-    dst: NkiTensor, data: NkiTensor, engine: enums.engine = enums.engine.unknown, name: str | None = None
-) -> None:
+    dst: Operand, data: Operand, engine: enums.engine = enums.engine.unknown, name: str | None = None
+) -> Outcome:
     """Swap the lane axis with the free axes: up to 32 x 32 on the Vector Engine, 128 x 128 on the Tensor Engine."""
-    out, source = rules.tile("dst", dst, 2), rules.tile("data", data, 5)
-    by_tensor = out.buffer is rules.PSUM and source.buffer is rules.SBUF
-    chosen = rules.pick_engine(engine, ("tensor", "vector") if by_tensor else ("vector", "tensor"), [out])
+    by_tensor = dst.buffer is PSUM and data.buffer is SBUF
+    chosen = rules.pick_engine(engine, ("tensor", "vector") if by_tensor else ("vector", "tensor"))
     if chosen == "tensor":
-        rules.tile("dst", dst, 2, rules.PSUM)
-        rules.tile("data", data, 4, rules.SBUF)
-    _transpose(out, source, chosen)
+        rules.in_buffer(dst, PSUM)
+        rules.in_buffer(data, SBUF)
+        rules.rank_within(data, 4)
+    values, flow = _transposed(dst, data, chosen)
+    return Outcome(values, engine=chosen, flows={data: flow})
 
 
-def _transpose(out: Operand, source: Operand, engine: str) -> None:
+def _transposed(dst: Operand, data: Operand, engine: str) -> tuple[Array, Flow]:
     limit = LANES if engine == "tensor" else QUADRANT
-    if max(source.lanes, source.count) > limit:
+    if max(data.lanes, data.count) > limit:
         way_out = "split it; the Tensor Engine takes 128 x 128, from SBUF into PSUM"
-        refuse(Rule.SIZE, f"{source} is above the {engine} engine's {limit} x {limit}", way_out)
-    if (out.lanes, out.count) != (source.count, source.lanes):
-        refuse(Rule.SIZE, f"{out} is not the transpose of {source}", f"make dst ({source.count}, {source.lanes})")
-    by_matmul = engine == "tensor" and out.core.run.target.generation == 2
-    if by_matmul:
-        rules.dtype_in(out, ("float32",))
-    else:
-        rules.same_dtype(out, source)
+        refuse(Rule.SIZE, f"{data} is above the {engine} engine's {limit} x {limit}", way_out)
+    if (dst.lanes, dst.count) != (data.count, data.lanes):
+        refuse(Rule.SIZE, f"{dst} is not the transpose of {data}", f"make dst ({data.count}, {data.lanes})")
     if engine == "tensor":
-        _check_one_bank(out)
-    if engine == "tensor" and SIZE[source.dtype] == 1 and not by_matmul:
+        _check_one_bank(dst)
+    if engine == "tensor" and not rules.has(Feature.EXACT_TRANSPOSE):
+        rules.dtype_in(dst, ("float32",))
+        rules.dtype_in(data, FLOATS)
+        return _through_identity(data.floats()), TRANSPOSED_BY_MATMUL
+    rules.same_dtype(dst, data)
+    if engine == "tensor" and SIZE[data.dtype] == 1:
         not_modelled("a Tensor Engine transpose of 8-bit elements")
-    if by_matmul:  # with an identity, so a NaN or an infinity spoils its whole column
-        rules.dtype_in(source, FLOATS)
-        out.write_cast(_through_identity(source.floats()), _column_marks(source, (-1, 1, 1)))
-    else:
-        marks = source.marks()
-        out.write(source.values().T.copy(), None if marks is None else marks.transpose(1, 0, 2))
-    if engine == "tensor":
-        out.writers()[...] = BY_MATMUL
-    record("nc_transpose", engine, [out], [source])
+    return data.values().T.copy(), TRANSPOSED
 
 
 def _through_identity(values: Array) -> Array:
+    """The transpose as a product with the identity gives it: a NaN or an infinity spoils its whole column."""
     special = ~np.isfinite(values)
     others_special = special.sum(axis=0) - special > 0
     return np.where(others_special, np.float32("nan"), values + np.float32(0)).T

@@ -1,13 +1,16 @@
 """What each ``op=`` means. An operator is known by the name of the ``nl`` function that stands for it."""
 
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Hashable
 from typing import Any
 
 import numpy as np
 
 from ..machine.dtypes import Array
 from ..machine.errors import Rule, refuse
+from ..machine.run import current
+from ..machine.targets import Feature
+from . import rules
 
 Function = Callable[..., Any]
 OPERATOR_NAMES: dict[object, str] = {}  # filled as the nl functions are defined
@@ -94,13 +97,47 @@ COMPARISONS = ("equal", "not_equal", "greater", "greater_equal", "less", "less_e
 VECTOR_ARITHMETIC = tuple(name for name in ARITHMETIC if name != "power")
 REDUCTIONS = ("add", "subtract", "multiply", "maximum", "minimum", "logical_and", "logical_or", "logical_xor")
 BITVEC_REDUCTIONS = ("bitwise_and", "bitwise_or", "bitwise_xor")
+_IGNORING_NAN: dict[str, np.ufunc] = {"maximum": np.fmax, "minimum": np.fmin}
 
 
-def operator_name(role: str, op: object, allowed: Collection[str], generation: int) -> str:
-    name = OPERATOR_NAMES.get(op) if callable(op) else None
+def operator_name(role: str, op: object, allowed: Collection[str]) -> str:
+    name = OPERATOR_NAMES.get(op) if callable(op) and isinstance(op, Hashable) else None
     if name is None or name not in allowed:
         given = f"nl.{name}" if name else repr(op)
         refuse(Rule.ARGUMENT, f"{role} is {given}", f"use one of nl.{', nl.'.join(allowed)}")
-    if name in ("abs_max", "abs_min") and generation < 4:
-        refuse(Rule.ENGINE, f"nl.{name} exists from Trn3 on", "compare nl.abs of both sides instead")
+    if name in ("abs_max", "abs_min"):
+        rules.needs(Feature.ABSOLUTE_EXTREMES, "compare nl.abs of both sides instead")
     return name
+
+
+def ignores_nan(shape: tuple[int, ...]) -> Array:
+    """Where a maximum or minimum passes over a NaN in hostile mode.
+
+    AWS does not say whether a NaN wins. Here it does, but in hostile mode only at every other place, as on a
+    chessboard, so that a kernel can count on neither answer.
+    """
+    return np.asarray(np.indices(shape).sum(axis=0) % 2 == 0)
+
+
+def _unkind(keeping_nan: Array, without_nan: Callable[[], Array]) -> Array:
+    if not np.isnan(keeping_nan).any():
+        return keeping_nan
+    return np.where(ignores_nan(keeping_nan.shape), without_nan(), keeping_nan)
+
+
+def arithmetic(name: str) -> Function:
+    """The function of an arithmetic operator in the current run."""
+    function = ARITHMETIC[name]
+    if name in _IGNORING_NAN and current().run.hostile:
+        return lambda left, right: _unkind(function(left, right), lambda: _IGNORING_NAN[name](left, right))
+    return function
+
+
+def fold(name: str, values: Array, axis: int) -> Array:
+    """Reduce one axis with an arithmetic or bitwise operator. The axis stays, with size 1."""
+    function = BITVEC.get(name) or ARITHMETIC[name]
+    assert isinstance(function, np.ufunc)
+    result = np.asarray(function.reduce(values, axis=axis, keepdims=True)).astype(values.dtype, copy=False)
+    if name in _IGNORING_NAN and current().run.hostile:
+        return _unkind(result, lambda: _IGNORING_NAN[name].reduce(values, axis=axis, keepdims=True))
+    return result

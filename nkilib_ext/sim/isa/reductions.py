@@ -7,11 +7,15 @@ import numpy as np
 
 from ..machine.dtypes import INTEGERS, Array
 from ..machine.errors import Rule, refuse
+from ..machine.flows import BLOCKS, DOWN_COLUMNS
 from ..machine.layout import Shape, whole
-from ..machine.operand import Operand, record
-from ..machine.tensor import NkiTensor
+from ..machine.operand import Operand
+from ..machine.work import Kind
 from . import rules
-from .operators import ARITHMETIC, BITVEC, BITVEC_REDUCTIONS, REDUCTIONS, Function, operator_name
+from .declarations import Reads, Writes
+from .definition import Outcome, instruction
+from .operators import BITVEC, BITVEC_REDUCTIONS, REDUCTIONS, Function, fold, operator_name
+from .rules import SBUF
 
 Axis = int | Sequence[int]
 
@@ -25,57 +29,55 @@ def trailing_axes(axis: Axis, shape: Shape) -> int:
     return axes[0]
 
 
-def _reduce(out: Operand, source: Operand, operator: str, shape: Shape, axis: int, scale: float) -> None:
-    marks = source.element_marks()
-    if marks is not None:
-        marks = marks.reshape(shape).min(axis=axis).reshape(out.lanes, out.count, 1)
+def _reduced(dst: Operand, data: Operand, operator: str, shape: Shape, *, axis: int, scale: float = 1) -> Array:
+    """Reduce one axis of data, seen as ``shape``, and scale the result."""
     if operator in BITVEC:
-        rules.dtype_in(source, INTEGERS)
-        rules.same_dtype(out, source)
-        out.write(_fold(BITVEC[operator], source.values().reshape(shape), axis), marks)
-    else:
-        result = _fold(ARITHMETIC[operator], source.floats().reshape(shape), axis)
-        out.write_cast(result if scale == 1 else result * np.float32(scale), marks)
+        rules.dtype_in(data, INTEGERS)
+        rules.same_dtype(dst, data)
+        return fold(operator, data.values().reshape(shape), axis)
+    result = fold(operator, data.floats().reshape(shape), axis)
+    return dst.cast(result if scale == 1 else result * np.float32(scale))
 
 
-def _fold(function: Function, values: Array, axis: int) -> Array:
-    assert isinstance(function, np.ufunc)
-    return np.asarray(function.reduce(values, axis=axis, keepdims=True)).astype(values.dtype, copy=False)
-
-
+@instruction(
+    dst=Writes(rank=5),
+    data=Reads(BLOCKS, rank=5, lanes_of="dst"),
+    engine="vector",
+    cost=Kind.REDUCE,
+    arithmetic=True,
+)
 def tensor_reduce(
-    dst: NkiTensor,
+    dst: Operand,
     op: Function,
-    data: NkiTensor,
+    data: Operand,
     axis: Axis,
     negate: bool = False,
     keepdims: bool = False,
     name: str | None = None,
-) -> None:
+) -> Outcome:
     """Reduce the last free axes of each lane."""
-    out, source = rules.tile("dst", dst, 5), rules.tile("data", data, 5)
-    operator = operator_name("op", op, (*REDUCTIONS, *BITVEC_REDUCTIONS), out.core.run.target.generation)
-    rules.same_lanes(out, source)
-    kept = math.prod(source.shape[1 : trailing_axes(axis, source.shape)])
-    if out.count != kept:
-        refuse(Rule.SIZE, f"reducing axis {axis} of {source} does not give {out}", f"give dst {kept} element(s) a lane")
+    operator = operator_name("op", op, (*REDUCTIONS, *BITVEC_REDUCTIONS))
+    kept = math.prod(data.shape[1 : trailing_axes(axis, data.shape)])
+    if dst.count != kept:
+        refuse(Rule.SIZE, f"reducing axis {axis} of {data} does not give {dst}", f"give dst {kept} element(s) a lane")
     if negate and operator in BITVEC:
         refuse(Rule.ARGUMENT, "negate goes with arithmetic operators only", "leave it out")
-    _reduce(out, source, operator, (source.lanes, kept, -1), 2, -1 if negate else 1)
-    record("tensor_reduce", "vector", [out], [source], op=operator)
+    values = _reduced(dst, data, operator, (data.lanes, kept, -1), axis=2, scale=-1 if negate else 1)
+    return Outcome(values, (operator,))
 
 
-def tensor_partition_reduce(dst: NkiTensor, op: Function, data: NkiTensor, name: str | None = None) -> None:
+@instruction(
+    dst=Writes(rank=5, buffers=[SBUF]),
+    data=Reads(DOWN_COLUMNS, rank=5, buffers=[SBUF]),
+    engine="gpsimd",
+    cost=Kind.PARTITION_REDUCE,
+    arithmetic=True,
+)
+def tensor_partition_reduce(dst: Operand, op: Function, data: Operand, name: str | None = None) -> Outcome:
     """Reduce all lanes into one."""
-    out, source = rules.tile("dst", dst, 5, rules.SBUF), rules.tile("data", data, 5, rules.SBUF)
-    offered = ("add", "average", "maximum", "bitwise_or", "bitwise_and")
-    operator = operator_name("op", op, offered, out.core.run.target.generation)
-    rules.same_count(out, source)
-    if out.lanes != 1:
-        refuse(Rule.SIZE, f"{out} must be one lane", "pass dst[0:1]")
-    shape = (source.lanes, source.count)
-    if operator == "average":
-        _reduce(out, source, "add", shape, 0, 1 / source.lanes)
-    else:
-        _reduce(out, source, operator, shape, 0, 1)
-    record("tensor_partition_reduce", "gpsimd", [out], [source], op=operator)
+    operator = operator_name("op", op, ("add", "average", "maximum", "bitwise_or", "bitwise_and", "bitwise_xor"))
+    rules.same_count(dst, data)
+    if dst.lanes != 1:
+        refuse(Rule.SIZE, f"{dst} must be one lane", "pass dst[0:1]")
+    combine, scale = ("add", 1 / data.lanes) if operator == "average" else (operator, 1)
+    return Outcome(_reduced(dst, data, combine, (data.lanes, data.count), axis=0, scale=scale), (operator,))

@@ -7,42 +7,63 @@ from typing import TypeVar
 import numpy as np
 
 from ..machine.allocator import legal_starts
-from ..machine.dtypes import FLOATS, SIZE, Array
 from ..machine.errors import Rule, refuse
-from ..machine.events import MemoryRegion
 from ..machine.layout import merged_axes
-from ..machine.operand import Marks, Operand
-from ..machine.tensor import NkiTensor
+from ..machine.operand import Operand
+from ..machine.regions import MemoryRegion
+from ..machine.run import current, frown
+from ..machine.targets import Feature, first_target_with
 from . import enums
 
 SBUF, PSUM = MemoryRegion.sbuf, MemoryRegion.psum
-_ELEMENT_LIMIT = {SBUF: 65535, PSUM: 4096}
-_STRIDE_LIMIT = 32767
 _Member = TypeVar("_Member", bound=Enum)
 
 
-def tile(role: str, tensor: object, rank: int, only: MemoryRegion | None = None, limit: int | None = None) -> Operand:
-    """An operand of a compute engine: on chip, on a legal lane, and within what an instruction can address."""
-    operand = Operand(role, tensor)
-    region = operand.region
-    if not region.allocation.on_chip:
-        refuse(Rule.BUFFER, f"{operand} is in HBM, which only a DMA reaches", "go through SBUF with nisa.dma_copy")
-    if only is not None and operand.buffer is not only:
-        problem = f"{operand} is in {operand.buffer.name.upper()}, but must be in {only.name.upper()}"
-        refuse(Rule.BUFFER, problem, "move between SBUF and PSUM with nisa.tensor_copy")
-    if len(operand.shape) > rank:
+def has(feature: Feature) -> bool:
+    """Whether the chip that is being simulated has the feature."""
+    return current().run.target.has(feature)
+
+
+def needs(feature: Feature, way_out: str) -> None:
+    if not has(feature):
+        refuse(Rule.ENGINE, f"{feature.description} exists from {first_target_with(feature).name.title()} on", way_out)
+
+
+def number(role: str, value: object) -> int | float:
+    if isinstance(value, int | np.integer):
+        if abs(int(value)) >= 2**128:
+            refuse(Rule.RANGE, f"{role} is an integer that not even float32 can hold", "pass a smaller number")
+        return int(value)
+    if isinstance(value, float | np.floating):
+        return float(value)
+    refuse(Rule.ARGUMENT, f"{role} must be a number, got {value!r}", "pass a constant known at trace time")
+
+
+def member(role: str, value: object, enumeration: type[_Member]) -> _Member:
+    if isinstance(value, enumeration):
+        return value
+    for each in enumeration:
+        if type(value) is int and value == each.value:
+            frown(Rule.ARGUMENT, f"{role} is the bare number {value}", f"pass nisa.{enumeration.__name__}.{each.name}")
+            return each
+    refuse(Rule.ARGUMENT, f"{role} is {value!r}", f"pass a member of nisa.{enumeration.__name__}")
+
+
+def pick_engine(asked: object, offered: tuple[str, ...]) -> str:
+    """The engine asked for, or for ``unknown`` the first on offer."""
+    if asked is enums.engine.unknown:
+        return offered[0]
+    name = member("engine", asked, enums.engine).name
+    if name not in offered and name != "unknown":
+        problem = f"the {name} engine cannot do this on {current().run.target.name}"
+        refuse(Rule.ENGINE, problem, f"use {' or '.join(f'nisa.engine.{each}' for each in offered)}")
+    return offered[0] if name == "unknown" else name
+
+
+def rank_within(operand: Operand, rank: int) -> None:
+    """Free axes of size 1 do not count."""
+    if len(operand.shape) > rank and sum(size > 1 for size in operand.region.shape) >= rank:
         refuse(Rule.RANK, f"{operand} has rank {len(operand.shape)}, above {rank}", "merge free axes with .reshape")
-    if region.start_lane:
-        check_start(operand, operand.lanes)
-    limit = limit or _ELEMENT_LIMIT[operand.buffer]
-    if operand.count > limit:
-        refuse(Rule.SIZE, f"{operand} has more than {limit} elements a lane", "split the instruction by columns")
-    if region.allocation.lane_bytes > _STRIDE_LIMIT:
-        for _, stride in merged_axes(region.shape, region.strides):
-            if abs(stride) > _STRIDE_LIMIT * SIZE[operand.dtype]:
-                problem = f"{operand} has a stride beyond {_STRIDE_LIMIT} elements"
-                refuse(Rule.SIZE, problem, "issue one instruction for each index of that axis")
-    return operand
 
 
 def check_start(operand: Operand, lanes: int) -> None:
@@ -59,53 +80,39 @@ def _placement(operand: Operand) -> str:
     return f" (hostile mode put its tile on lane {allocation.first_lane})" if moved else ""
 
 
-def column(role: str, tensor: object, like: Operand) -> Operand:
-    """An operand that holds one value for each lane of ``like``."""
-    operand = tile(role, tensor, 5)
-    if (operand.lanes, operand.count) != (like.lanes, 1):
-        refuse(Rule.SIZE, f"{operand} must hold one element for each lane of {like}", f"pass a ({like.lanes}, 1) tile")
-    return operand
+def same_start(inputs: list[Operand]) -> None:
+    in_sbuf = [operand for operand in inputs if operand.buffer is SBUF]
+    for other in in_sbuf[1:]:
+        if other.region.start_lane != in_sbuf[0].region.start_lane:
+            places = [f"{each} on lane {each.region.start_lane}{_placement(each)}" for each in (in_sbuf[0], other)]
+            way_out = "copy one to the other's lanes first; tiles cut from 128-lane tiles lie where you slice them"
+            refuse(Rule.SAME_START, f"the inputs start apart: {' and '.join(places)}", way_out)
 
 
-def number(role: str, value: object) -> int | float:
-    if isinstance(value, int | np.integer):
-        return int(value)
-    if isinstance(value, float | np.floating):
-        return float(value)
-    refuse(Rule.ARGUMENT, f"{role} must be a number, got {value!r}", "pass a constant known at trace time")
+def same_lanes(first: Operand, other: Operand) -> None:
+    if other.lanes != first.lanes:
+        way_out = "slice both to the same lanes, or spread a row with nkilib_ext.broadcast"
+        refuse(Rule.SIZE, f"{first} and {other} differ in lanes", way_out)
 
 
-def member(role: str, value: object, enumeration: type[_Member]) -> _Member:
-    if not isinstance(value, enumeration):
-        refuse(Rule.ARGUMENT, f"{role} is {value!r}", f"pass a member of nisa.{enumeration.__name__}")
-    return value
+def same_count(first: Operand, other: Operand) -> None:
+    if other.count != first.count:
+        refuse(Rule.SIZE, f"{first} and {other} differ in elements a lane", _how_to_match(other, first))
 
 
-def pick_engine(asked: object, offered: tuple[str, ...], operands: list[Operand]) -> str:
-    """The engine asked for, or for ``unknown`` the first on offer."""
-    name = offered[0] if asked is enums.engine.unknown else member("engine", asked, enums.engine).name
-    if name not in offered:
-        problem = f"the {name} engine cannot do this on {operands[0].core.run.target.name}"
-        refuse(Rule.ENGINE, problem, f"use {' or '.join(f'nisa.engine.{each}' for each in offered)}")
-    if name == "gpsimd":
-        for operand in operands:
-            if operand.buffer is PSUM:
-                refuse(Rule.BUFFER, f"{operand} is in PSUM, which GpSimd cannot reach", "copy it to SBUF first")
-    return name
-
-
-def same_lanes(first: Operand, *others: Operand) -> None:
-    for other in others:
-        if other.lanes != first.lanes:
-            way_out = "slice both to the same lanes, or spread a row with nkilib_ext.broadcast"
-            refuse(Rule.SIZE, f"{first} and {other} differ in lanes", way_out)
-
-
-def same_count(first: Operand, *others: Operand) -> None:
-    for other in others:
-        if other.count != first.count:
-            way_out = "slice both alike, or repeat a column with .broadcast(1, n)"
-            refuse(Rule.SIZE, f"{first} and {other} differ in elements a lane", way_out)
+def _how_to_match(smaller: Operand, larger: Operand) -> str:
+    """The calls that would repeat an input until it matches, if there are any."""
+    repeats, rest = divmod(larger.count, smaller.count)
+    units = [axis for axis in range(1, len(smaller.shape)) if smaller.shape[axis] == 1]
+    if rest or not units:
+        return "slice both to the same number of elements"
+    sizes = dict.fromkeys(units[-1:], repeats)
+    if len(smaller.shape) == len(larger.shape):
+        pairs = list(zip(smaller.shape[1:], larger.shape[1:], strict=True))
+        if all(size in (1, wanted) for size, wanted in pairs):
+            sizes = {axis: larger.shape[axis] for axis in units if larger.shape[axis] > 1}
+    calls = "".join(f".broadcast({axis}, {size})" for axis, size in sizes.items())
+    return f"slice both alike, or repeat {smaller.role} with {calls}"
 
 
 def same_dtype(first: Operand, other: Operand) -> None:
@@ -119,13 +126,16 @@ def dtype_in(operand: Operand, allowed: Collection[str]) -> None:
         refuse(Rule.DTYPE, f"{operand.role} is {operand.dtype}", f"use {', '.join(sorted(allowed))}")
 
 
-def same_start(inputs: list[Operand]) -> None:
-    in_sbuf = [operand for operand in inputs if operand.buffer is SBUF]
-    for other in in_sbuf[1:]:
-        if other.region.start_lane != in_sbuf[0].region.start_lane:
-            places = [f"{each} on lane {each.region.start_lane}{_placement(each)}" for each in (in_sbuf[0], other)]
-            way_out = "copy one to the other's lanes first; tiles cut from 128-lane tiles lie where you slice them"
-            refuse(Rule.SAME_START, f"the inputs start apart: {' and '.join(places)}", way_out)
+def in_buffer(operand: Operand, buffer: MemoryRegion) -> None:
+    if operand.buffer is not buffer:
+        problem = f"{operand} is in {operand.buffer.name.upper()}, but must be in {buffer.name.upper()}"
+        refuse(Rule.BUFFER, problem, "move between SBUF and PSUM with nisa.tensor_copy")
+
+
+def not_in_psum(*operands: Operand) -> None:
+    for operand in operands:
+        if operand.buffer is PSUM:
+            refuse(Rule.BUFFER, f"{operand} is in PSUM, which GpSimd cannot reach", "use a tile in SBUF")
 
 
 def not_both_psum(first: Operand, other: Operand) -> None:
@@ -133,43 +143,31 @@ def not_both_psum(first: Operand, other: Operand) -> None:
         refuse(Rule.BUFFER, f"{first.role} and {other.role} are both in PSUM", "copy one to SBUF first")
 
 
+def written(operand: Operand) -> None:
+    defined = operand.defined()
+    if not defined.all():
+        first = [int(index) for index in np.unravel_index(defined.argmin(), operand.shape)]
+        problem = f"{operand} is uninitialised at {first}, in {operand.region.allocation}"
+        refuse(Rule.UNINITIALISED, problem, "write all of it first, or leave those elements out")
+
+
+def _same_columns(dst: Operand, src: Operand) -> bool:
+    a, b = dst.region, src.region
+    return a.start_byte == b.start_byte and merged_axes(a.shape, a.strides) == merged_axes(b.shape, b.strides)
+
+
 def no_shifted_overlap(dst: Operand, src: Operand) -> None:
     """Data streams through an engine column by column, so a write can overtake the read of a later column."""
-    if dst.memory is not src.memory:
-        return
-    a, b = dst.region, src.region
-    if a.start_byte == b.start_byte and merged_axes(a.shape, a.strides) == merged_axes(b.shape, b.strides):
-        return
-    if np.shares_memory(dst.array, src.array):
+    if not _same_columns(dst, src) and np.shares_memory(dst.array, src.array):
         refuse(Rule.OVERLAP, f"{dst} overlaps {src} at other columns", "write to a separate tile")
 
 
-def elementwise(dst: Operand, *inputs: Operand) -> None:
-    """The rules of an instruction that maps element i of its inputs to element i of dst."""
-    same_lanes(dst, *inputs)
-    same_count(dst, *inputs)
-    if dst.core.run.hostile:
-        for operand in inputs:
-            no_shifted_overlap(dst, operand)
+def no_overlap(dst: Operand, src: Operand) -> None:
+    if np.shares_memory(dst.array, src.array):
+        refuse(Rule.OVERLAP, f"{dst} overlaps {src}, which AWS leaves undefined", "use a separate tensor")
 
 
-def per_lane(
-    role: str, value: object, like: Operand, inputs: list[Operand], dtypes: Collection[str]
-) -> tuple[Array | np.float32, Marks]:
-    """A constant or a column, as float32. A column joins ``inputs``."""
-    if not isinstance(value, NkiTensor):
-        return np.float32(number(role, value)), None
-    operand = column(role, value, like)
-    dtype_in(operand, dtypes)
-    inputs.append(operand)
-    return operand.floats(), operand.element_marks()
-
-
-def accumulator_output(reduce_res: object, command: object, like: Operand) -> Operand | None:
-    if member("reduce_cmd", command, enums.reduce_cmd) is enums.reduce_cmd.load_reduce:
-        refuse(Rule.ARGUMENT, "this instruction has no load_reduce", "use reset_reduce or reduce")
-    if reduce_res is None:
-        return None
-    total = column("reduce_res", reduce_res, like)
-    dtype_in(total, FLOATS)
-    return total
+def same_elements(dst: Operand, src: Operand) -> bool:
+    """Whether two operands are the very same elements, in the same order."""
+    same_lanes = (dst.region.start_lane, dst.lanes) == (src.region.start_lane, src.lanes)
+    return dst.memory is src.memory and dst.dtype == src.dtype and same_lanes and _same_columns(dst, src)

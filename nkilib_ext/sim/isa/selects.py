@@ -5,121 +5,132 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..machine.dtypes import FLOATS, INTEGERS, STORAGE, Array, cast
+from ..machine.dtypes import FLOATS, INTEGERS, STORAGE, Array
 from ..machine.errors import Rule, refuse
+from ..machine.flows import STEERING, Chosen, Flow
 from ..machine.layout import whole
-from ..machine.operand import Operand, chosen_marks, first_marks, record
-from ..machine.tensor import NkiTensor
+from ..machine.operand import Operand
+from ..machine.work import Kind
 from . import enums, rules
-from .accumulator import accumulate
+from .accumulator import Accumulation, plain_command
+from .arithmetic import floats_of
 from .copies import constant
+from .declarations import Reads, Writes
+from .definition import Outcome, instruction
 from .operators import ARITHMETIC, COMPARISONS, Function, operator_name
+from .rules import SBUF
 from .symbols import equal, maximum
 
 Pattern = Sequence[Sequence[int]]
 
 
+def _chosen_flows(chosen: Array, operand: Operand | float) -> dict[Operand, Flow]:
+    return {operand: Chosen(chosen)} if isinstance(operand, Operand) else {}
+
+
+@instruction(
+    dst=Writes(rank=4),
+    predicate=Reads(STEERING, rank=4, like="dst", dtypes=("uint8", "uint16", "uint32")),
+    src=Reads(Chosen, rank=4, like="dst", dtype_of="dst", number=True, moved=True),
+    not_both_in_psum=("src", "predicate"),
+    engine="vector",
+    cost=Kind.PREDICATED_COPY,
+    arithmetic=False,
+)
 def tensor_copy_predicated(
-    dst: NkiTensor, src: NkiTensor | float, predicate: NkiTensor, reverse_pred: bool = False, name: str | None = None
-) -> None:
+    dst: Operand, src: Operand | float, predicate: Operand, reverse_pred: bool = False, name: str | None = None
+) -> Outcome:
     """Copy src where the predicate is nonzero; elsewhere dst keeps what it holds."""
-    out, flags = rules.tile("dst", dst, 4), rules.tile("predicate", predicate, 4)
-    rules.dtype_in(flags, ("uint8", "uint16", "uint32"))
-    inputs = [flags]
-    if isinstance(src, NkiTensor):
-        source = rules.tile("src", src, 4)
-        inputs.append(source)
-        rules.same_dtype(out, source)
-        rules.not_both_psum(source, flags)
-        if reverse_pred:
-            refuse(Rule.ARGUMENT, "reverse_pred needs a number as src", "invert the predicate with nisa.tensor_scalar")
-    elif out.dtype in FLOATS and not isinstance(rules.number("src", src), float):
-        refuse(Rule.DTYPE, f"src is the int {src}, but dst is {out.dtype}", f"write {float(src)}")
-    rules.elementwise(out, *inputs)
-    rules.same_start(inputs)
-    chosen = (flags.values() != 0) != bool(reverse_pred)
-    where = chosen.reshape(out.array.shape)
-    doubt = flags.element_marks()
-    if isinstance(src, NkiTensor):
-        marks = source.marks()
-        out.write(source.values()[chosen], None if marks is None else marks[chosen], where)
-    else:
-        out.write(constant("src", src, out.dtype), None, where)
-    if doubt is not None:
-        np.minimum(out.byte_marks(), doubt.reshape(*out.array.shape, 1), out=out.byte_marks())
-    record("tensor_copy_predicated", "vector", [out], inputs, chosen=chosen)
+    if isinstance(src, Operand) and reverse_pred:
+        refuse(Rule.ARGUMENT, "reverse_pred needs a number as src", "invert the predicate with nisa.tensor_scalar")
+    if isinstance(src, int) and dst.dtype in FLOATS:
+        refuse(Rule.DTYPE, f"src is the int {src}, but dst is {dst.dtype}", f"write {src}.0")
+    chosen = (predicate.values() != 0) != bool(reverse_pred)
+    values = src.array if isinstance(src, Operand) else constant("src", src, dst.dtype)
+    return Outcome(values, flows=_chosen_flows(chosen, src), written=chosen)
 
 
+@instruction(
+    dst=Writes(rank=5),
+    reduce_res=Writes(rank=5, lanes_of="on_true", count=1, dtypes=FLOATS, optional=True),
+    predicate=Reads(STEERING, rank=5, like="dst", dtypes=("int8", "uint8", "int16", "uint16")),
+    on_true=Reads(Chosen, rank=5, like="dst", dtypes=set(STORAGE) - {"int32", "uint32", "tfloat32"}),
+    on_false=Reads(Chosen, rank=5, lanes_of="on_true", count=1, dtypes=("float32",), number=True),
+    not_both_in_psum=("on_true", "predicate"),
+    engine="vector",
+    cost=Kind.SELECT,
+    arithmetic=False,
+)
 def select_reduce(
-    dst: NkiTensor,
-    predicate: NkiTensor,
-    on_true: NkiTensor,
-    on_false: NkiTensor | float,
-    reduce_res: NkiTensor | None = None,
+    dst: Operand,
+    predicate: Operand,
+    on_true: Operand,
+    on_false: Operand | float,
+    reduce_res: Operand | None = None,
     reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.idle,
     reduce_op: Function = maximum,
     reverse_pred: bool = False,
     name: str | None = None,
-) -> None:
+) -> Outcome:
     """Choose between a tile and a constant or column, and optionally take each lane's maximum."""
-    out, flags, data = (rules.tile(*each, 5) for each in (("dst", dst), ("predicate", predicate), ("on_true", on_true)))
-    rules.dtype_in(flags, ("int8", "uint8", "int16", "uint16"))
-    rules.dtype_in(data, set(STORAGE) - {"int32", "uint32", "tfloat32"})
-    rules.not_both_psum(data, flags)
-    rules.elementwise(out, flags, data)
-    operator_name("reduce_op", reduce_op, ("maximum",), out.core.run.target.generation)
-    inputs = [flags, data]
-    other, other_marks = rules.per_lane("on_false", on_false, data, inputs, ("float32",))
-    rules.same_start(inputs)
-    total = rules.accumulator_output(reduce_res, reduce_cmd, data)
-    chosen = (flags.values() != 0) != bool(reverse_pred)
-    result = np.where(chosen, data.floats(), other)
-    marks = first_marks([chosen_marks(chosen, data.element_marks(), other_marks), flags.element_marks()])
-    out.write_cast(result, marks)
-    accumulate("vector", reduce_cmd, result, marks, data, total)
-    reduces = reduce_cmd in (enums.reduce_cmd.reduce, enums.reduce_cmd.reset_reduce)
-    record("select_reduce", "vector", [out, total] if total else [out], inputs, chosen=chosen, accumulates=reduces)
+    operator = operator_name("reduce_op", reduce_op, ("maximum",))
+    chosen = (predicate.values() != 0) != bool(reverse_pred)
+    result = np.where(chosen, on_true.floats(), floats_of(on_false))
+    maxima = Accumulation("vector", operator, plain_command(reduce_cmd), result, on_true, reduce_res)
+    flows = _chosen_flows(chosen, on_true) | _chosen_flows(~chosen, on_false)
+    return Outcome(dst.cast(result), flows=flows, accumulation=maxima)
 
 
-def _affine(out: Operand, pattern: Pattern, offset: int, channel_multiplier: int) -> Array:
-    if not 1 <= len(pattern) <= 4 or not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pattern):
+def _affine(dst: Operand, pattern: Pattern, offset: int, channel_multiplier: int) -> Array:
+    pairs = isinstance(pattern, Sequence) and all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pattern)
+    if not pairs or not 1 <= len(pattern) <= 4:
         refuse(Rule.ARGUMENT, f"pattern is {pattern!r}", "pass one to four [step, count] pairs")
     counts = [whole(count, "a count") for _, count in pattern]
-    if math.prod(counts) != out.count or min(counts) < 1:
-        refuse(Rule.SIZE, f"the counts {counts} do not cover {out}", f"make them multiply to {out.count}")
-    values = whole(offset, "offset") + whole(channel_multiplier, "channel_multiplier") * np.arange(out.lanes)
+    if math.prod(counts) != dst.count or min(counts) < 1:
+        refuse(Rule.SIZE, f"the counts {counts} do not cover {dst}", f"make them multiply to {dst.count}")
+    values = _word(offset, "offset") + _word(channel_multiplier, "channel_multiplier") * np.arange(dst.lanes)
     for step, count in pattern:
-        values = values[..., None] + whole(step, "a step") * np.arange(count)
-    return values.reshape(out.lanes, out.count).astype(np.int32)
+        values = values[..., None] + _word(step, "a step") * np.arange(count)
+    return values.reshape(dst.lanes, dst.count).astype(np.int32)
 
 
+def _word(value: object, what: str) -> int:
+    number = whole(value, what)
+    if not -(2**31) <= number < 2**32:
+        refuse(Rule.RANGE, f"{what} is {number}, which does not fit 32 bits", "pass a smaller number")
+    return number
+
+
+@instruction(dst=Writes(rank=5, buffers=[SBUF]), engine="gpsimd", cost=Kind.IOTA, arithmetic=False)
 def iota(
-    dst: NkiTensor, pattern: Pattern, offset: int = 0, channel_multiplier: int = 0, name: str | None = None
-) -> None:
+    dst: Operand, pattern: Pattern, offset: int = 0, channel_multiplier: int = 0, name: str | None = None
+) -> Outcome:
     """Write ``offset + lane * channel_multiplier + sum(step * index)``."""
-    out = rules.tile("dst", dst, 5, rules.SBUF)
-    values = _affine(out, pattern, offset, channel_multiplier)
-    out.write(values if out.dtype == "int32" else cast(values, out.dtype), None)
-    record("iota", "gpsimd", [out], [])
+    values = _affine(dst, pattern, offset, channel_multiplier)
+    return Outcome(values if dst.dtype == "int32" else dst.cast(values))
 
 
+@instruction(
+    dst=Writes(rank=3, buffers=[SBUF]),
+    on_true_tile=Reads(Chosen, rank=3, buffers=[SBUF], like="dst"),
+    engine="gpsimd",
+    cost=Kind.AFFINE_SELECT,
+    arithmetic=False,
+)
 def affine_select(
-    dst: NkiTensor,
+    dst: Operand,
     pattern: Pattern,
     channel_multiplier: int,
-    on_true_tile: NkiTensor,
+    on_true_tile: Operand,
     on_false_value: float,
     cmp_op: Function = equal,
     offset: int = 0,
     name: str | None = None,
-) -> None:
+) -> Outcome:
     """Keep the tile where ``cmp_op(iota value, 0)`` holds, and write a constant elsewhere."""
-    out, data = rules.tile("dst", dst, 3, rules.SBUF), rules.tile("on_true_tile", on_true_tile, 3, rules.SBUF)
-    rules.elementwise(out, data)
-    compare = ARITHMETIC[operator_name("cmp_op", cmp_op, COMPARISONS, out.core.run.target.generation)]
-    chosen = compare(_affine(out, pattern, offset, channel_multiplier), 0)
-    fill = cast(np.array([rules.number("on_false_value", on_false_value)], np.float32), out.dtype)
-    exact = out.dtype == data.dtype and out.dtype in INTEGERS
-    kept = data.values() if exact else cast(data.values(), out.dtype)
-    out.write(np.where(chosen, kept, fill), chosen_marks(chosen, data.element_marks(), None))
-    record("affine_select", "gpsimd", [out], [data], chosen=chosen)
+    compare = ARITHMETIC[operator_name("cmp_op", cmp_op, COMPARISONS)]
+    chosen = compare(_affine(dst, pattern, offset, channel_multiplier), 0)
+    fill = dst.cast(np.array([rules.number("on_false_value", on_false_value)], np.float32))
+    exact = dst.dtype == on_true_tile.dtype and dst.dtype in INTEGERS
+    kept = on_true_tile.values() if exact else dst.cast(on_true_tile.values())
+    return Outcome(np.where(chosen, kept, fill), flows={on_true_tile: Chosen(chosen)})

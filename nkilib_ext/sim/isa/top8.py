@@ -6,36 +6,27 @@ import numpy as np
 
 from ..machine.dtypes import STORAGE, Array
 from ..machine.errors import Rule, refuse
-from ..machine.operand import Marks, Operand, first_marks, record
-from ..machine.tensor import NkiTensor
+from ..machine.flows import WHOLE_LANE
+from ..machine.operand import Operand
+from ..machine.work import Kind
 from . import rules
+from .declarations import Reads, Writes
+from .definition import Outcome, instruction
+from .operators import ignores_nan
 
 _MISSING = -1  # all ones, once it is stored unsigned
+_INDEX_DTYPES = ("uint16", "uint32")
+_EIGHT_VALUES = Reads(WHOLE_LANE, rank=3, lanes_of="data", count=8)
 
 
-def _searched(role: str, tensor: NkiTensor, rank: int) -> Operand:
-    data = rules.tile(role, tensor, rank)
+def _check_length(data: Operand) -> None:
     if not 8 <= data.count <= 16384:
         refuse(Rule.SIZE, f"{data} must have 8 to 16384 elements a lane", "pad it with -inf, or split it")
-    return data
 
 
-def _eight(role: str, tensor: NkiTensor, data: Operand, rank: int = 3) -> Operand:
-    operand = rules.tile(role, tensor, rank)
-    if (operand.lanes, operand.count) != (data.lanes, 8):
-        refuse(Rule.SIZE, f"{operand} must hold 8 elements for each lane of {data}", f"pass a ({data.lanes}, 8) tile")
-    return operand
-
-
-def _indices(role: str, tensor: NkiTensor, data: Operand) -> Operand:
-    operand = _eight(role, tensor, data)
-    rules.dtype_in(operand, ("uint16", "uint32"))
-    return operand
-
-
-def _match(data: Operand, wanted: Operand, slots: Iterable[int]) -> tuple[Array, Array, Marks]:
-    """Give each slot in turn its first match that is still free. Returns the positions, the matched, and the marks."""
-    rules.same_start([data, wanted])
+def _match(data: Operand, wanted: Operand, slots: Iterable[int]) -> tuple[Array, Array]:
+    """Give each slot in turn its first match that is still free. Returns the positions, and which were matched."""
+    _check_length(data)
     values, targets = data.floats(), wanted.floats()
     positions, taken = np.empty((data.lanes, 8), np.int64), np.zeros(values.shape, np.bool_)
     lanes = np.arange(data.lanes)
@@ -45,43 +36,59 @@ def _match(data: Operand, wanted: Operand, slots: Iterable[int]) -> tuple[Array,
         found = matches[lanes, first]
         positions[:, slot] = np.where(found, first, _MISSING)
         taken[lanes, first] |= found
-    return positions, taken, first_marks([data.lane_marks(), wanted.lane_marks()])
+    return positions, taken
 
 
-def max8(dst: NkiTensor, src: NkiTensor, name: str | None = None) -> None:
+@instruction(
+    dst=Writes(rank=2, lanes_of="src", count=8),
+    src=Reads(WHOLE_LANE, rank=3),
+    engine="vector",
+    cost=Kind.SEARCH,
+    arithmetic=True,
+)
+def max8(dst: Operand, src: Operand, name: str | None = None) -> Outcome:
     """The eight largest elements of each lane, descending."""
-    data = _searched("src", src, 3)
-    out = _eight("dst", dst, data, rank=2)
-    out.write_cast(np.sort(data.floats(), axis=1)[:, :-9:-1], data.lane_marks())
-    record("max8", "vector", [out], [data])
+    _check_length(src)
+    values = src.floats()
+    largest = np.sort(values, axis=1)[:, :-9:-1]  # this puts NaN first
+    if src.core.run.hostile and np.isnan(largest[:, 0]).any():
+        largest = np.where(ignores_nan((src.lanes, 1)), -np.sort(-values, axis=1)[:, :8], largest)
+    return Outcome(dst.cast(largest))
 
 
-def nc_find_index8(dst: NkiTensor, data: NkiTensor, vals: NkiTensor, name: str | None = None) -> None:
+@instruction(
+    dst=Writes(rank=3, lanes_of="data", count=8, dtypes=_INDEX_DTYPES),
+    data=Reads(WHOLE_LANE, rank=3),
+    vals=_EIGHT_VALUES,
+    engine="vector",
+    cost=Kind.SEARCH,
+    arithmetic=True,
+)
+def nc_find_index8(dst: Operand, data: Operand, vals: Operand, name: str | None = None) -> Outcome:
     """Where each of eight values stands in its lane. Repeated values take successive matches."""
-    searched = _searched("data", data, 3)
-    out, wanted = _indices("dst", dst, searched), _eight("vals", vals, searched)
-    positions, _, marks = _match(searched, wanted, range(8))
-    out.write(positions.astype(STORAGE[out.dtype]), marks)
-    record("nc_find_index8", "vector", [out], [searched, wanted])
+    positions, _ = _match(data, vals, range(8))
+    return Outcome(positions.astype(STORAGE[dst.dtype]))
 
 
+@instruction(
+    dst=Writes(rank=5),
+    dst_idx=Writes(rank=3, lanes_of="data", count=8, dtypes=_INDEX_DTYPES, optional=True),
+    data=Reads(WHOLE_LANE, rank=5, like="dst"),
+    vals=_EIGHT_VALUES,
+    engine="vector",
+    cost=Kind.SEARCH,
+    arithmetic=True,
+)
 def nc_match_replace8(
-    dst: NkiTensor,
-    data: NkiTensor,
-    vals: NkiTensor,
+    dst: Operand,
+    data: Operand,
+    vals: Operand,
     imm: float,
-    dst_idx: NkiTensor | None = None,
+    dst_idx: Operand | None = None,
     name: str | None = None,
-) -> None:
+) -> Outcome:
     """Replace one match of each of eight values. Repeated values fill ``dst_idx`` from its end."""
-    searched = _searched("data", data, 5)
-    outputs, wanted = [rules.tile("dst", dst, 5)], _eight("vals", vals, searched)
-    rules.elementwise(outputs[0], searched)
     replacement = np.float32(rules.number("imm", imm))
-    if dst_idx is not None:
-        outputs.append(_indices("dst_idx", dst_idx, searched))
-    positions, taken, marks = _match(searched, wanted, reversed(range(8)))
-    outputs[0].write_cast(np.where(taken, replacement, searched.floats()), marks)
-    if dst_idx is not None:
-        outputs[1].write(positions.astype(STORAGE[outputs[1].dtype]), marks)
-    record("nc_match_replace8", "vector", outputs, [searched, wanted])
+    positions, taken = _match(data, vals, reversed(range(8)))
+    others = None if dst_idx is None else {dst_idx: positions.astype(STORAGE[dst_idx.dtype])}
+    return Outcome(dst.cast(np.where(taken, replacement, data.floats())), others=others)

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from .dtypes import SIZE, checked_dtype
 from .errors import Rule, find_caller, refuse
-from .events import Allocation, MemoryRegion
 from .layout import Layout, Shape, checked_shape, dense_strides, whole
 from .memory import Memory
+from .regions import Allocation, MemoryRegion
 from .run import Core, Run, current
 from .targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES
 from .tensor import NkiTensor
@@ -40,7 +40,8 @@ def ndarray(
 
 def hbm_tensor(owner: Core | Run, shape: Shape, dtype: str, buffer: MemoryRegion, name: str) -> NkiTensor:
     size = math.prod(shape) * SIZE[dtype]
-    allocation = Allocation(name, find_caller().site, buffer, False, 1, size)
+    (owner.run if isinstance(owner, Core) else owner).count_hbm(size)
+    allocation = Allocation(name, find_caller().site, buffer, on_chip=False, lanes=1, lane_bytes=size)
     return NkiTensor(Layout(shape, dense_strides(shape), 0, False), dtype, allocation, Memory(1, size), owner)
 
 
@@ -49,7 +50,7 @@ def _shared(core: Core, shape: Shape, dtype: str, name: str) -> NkiTensor:
     shared = core.run.shared
     if core.shared_allocated == len(shared):
         shared.append(hbm_tensor(core.run, shape, dtype, MemoryRegion.shared_hbm, name))
-    tensor = shared[core.shared_allocated]
+    tensor: NkiTensor = shared[core.shared_allocated]
     core.shared_allocated += 1
     if (tensor.shape, tensor.dtype) != (shape, dtype):
         problem = f"program {core.program} allocates {shape} {dtype} where an earlier one allocated {tensor._summary()}"
@@ -63,9 +64,11 @@ def _tile(core: Core, shape: Shape, dtype: str, buffer: MemoryRegion, name: str,
     lanes, lane_bytes = shape[0], math.prod(shape[1:]) * SIZE[dtype]
     if lanes > LANES:
         refuse(Rule.CAPACITY, f"shape {shape} has {lanes} lanes, of {LANES}", "split axis 0 into tiles of 128")
-    tile = Allocation(name, find_caller().site, buffer, True, lanes, lane_bytes)
+    caller = find_caller()
+    tile = Allocation(name, caller.site, buffer, True, lanes, lane_bytes, scratch_of=caller.library_function)
+    alignment = PSUM_BANK_BYTES if buffer is MemoryRegion.psum else SIZE[dtype]
     if address is not None:
-        _place(tile, address, PSUM_BANK_BYTES if buffer is MemoryRegion.psum else SIZE[dtype])
+        _place(tile, address, alignment)
     elif core.run.hostile:
         tile.first_lane = legal_starts(lanes)[-1]
     target = core.run.target
@@ -75,7 +78,10 @@ def _tile(core: Core, shape: Shape, dtype: str, buffer: MemoryRegion, name: str,
             f"a {shape} {dtype} tile ends at byte {tile.first_byte + lane_bytes:,} of each lane, "
             f"but {target.name}'s {buffer.name.upper()} has {capacity:,}"
         )
-        refuse(Rule.CAPACITY, problem, "work on fewer columns at a time")
+        fits = lane_bytes <= capacity
+        last_start = (capacity - lane_bytes) // alignment * alignment
+        refuse(Rule.CAPACITY, problem, f"place it at byte {last_start:,} or below" if fits else "use fewer columns")
+    core.tiles.append(tile)
     if tile.placed and buffer not in core.placed:
         core.placed[buffer] = Memory(LANES, capacity)
     memory = core.placed[buffer] if tile.placed else Memory(lanes, lane_bytes)

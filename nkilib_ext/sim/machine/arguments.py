@@ -12,10 +12,9 @@ from .dtypes import Array
 from .errors import Rule, SimulationError, describe, refuse
 from .events import MemoryRegion, Trace
 from .operand import Operand
+from .outputs import check_initialised
 from .run import Run
 from .tensor import NkiTensor
-
-CheckOutput = Callable[[Operand, str], None]
 
 
 class _Input(NamedTuple):
@@ -30,6 +29,7 @@ class Arguments:
     def __init__(self, run: Run, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._run = run
         self._inputs: dict[tuple[Any, ...], _Input] = {}
+        self._updates: list[tuple[Any, Any]] = []
         names = _positional_names(function)
         self.args = tuple(
             self._wrap(value, names[i] if i < len(names) else f"args[{i}]") for i, value in enumerate(args)
@@ -47,8 +47,8 @@ class Arguments:
             self._inputs[key] = _Input(value, array, host.to_hbm(self._run, value, buffer, name))
         return self._inputs[key].tensor
 
-    def finish(self, returned: Any, trace: Trace, check_output: CheckOutput) -> Any:
-        """Check every output, and only then update the arguments that the kernel wrote. Gives the kernel's result."""
+    def unload(self, returned: Any, trace: Trace) -> Any:
+        """Check every output, and give the kernel's result. The caller's arrays wait for ``write_back``."""
 
         def to_host(tensor: NkiTensor, as_torch: bool) -> Any:
             output = Operand("output", tensor)
@@ -56,7 +56,7 @@ class Arguments:
                 problem = f"{trace.kernel} returns a tensor in {tensor.buffer.value}"
                 way_out = "allocate outputs with buffer=nl.shared_hbm, and store into them with nisa.dma_copy"
                 raise SimulationError(describe(Rule.LAUNCH, problem, way_out, tensor._allocation.site))
-            check_output(output, trace.kernel)
+            check_initialised(output, trace.kernel)
             trace.results.append(output.region)
             return host.to_host(output.array[0], tensor.dtype, as_torch)
 
@@ -65,11 +65,14 @@ class Arguments:
         written = [each for each in self._inputs.values() if each.tensor._memory.written]
         for each in written:
             self._check_writable(each)
-        updates = [(each.original, to_host(each.tensor, host.is_torch(each.original))) for each in written]
+        self._updates = [(each.original, to_host(each.tensor, host.is_torch(each.original))) for each in written]
         self._run.loose_ends.check()
-        for original, values in updates:
-            host.write_back(original, values)
         return result
+
+    def write_back(self) -> None:
+        """Update the arguments that the kernel wrote."""
+        for original, values in self._updates:
+            host.write_back(original, values)
 
     def _check_writable(self, written: _Input) -> None:
         name = written.tensor.name

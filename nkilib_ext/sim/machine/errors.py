@@ -7,7 +7,7 @@ import warnings
 from collections import defaultdict
 from contextvars import ContextVar
 from enum import Enum
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import Any, NamedTuple, NoReturn
 
 _SIM = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -31,7 +31,8 @@ class Rule(Enum):
     LAYOUT = "a view is one strided pattern over its storage"
     SHUFFLE_MASK = "a shuffle mask is 32 integers, each 0-31 or 255, that name only lanes of src"
     OVERLAP = "dst overlaps an input only at the same columns"
-    CAPACITY = "a tile fits its memory"
+    CAPACITY = "the tiles that are live together fit their memory"
+    PLACEMENT = "the tiles of one memory are all placed by address=, or all by the compiler"
     ACCUMULATE = "a matmul accumulates only onto what a matmul wrote"
     ENGINE = "an instruction runs on an engine, and a target, that has it"
     ARGUMENT = "each argument is of a kind that NKI documents"
@@ -39,6 +40,10 @@ class Rule(Enum):
     LAUNCH = "a kernel runs under nki.simulate, takes arrays, and returns shared_hbm tensors of its own run"
     PYTHON_VALUE = "a tile has values only when the kernel runs, so Python and NumPy cannot look at them"
     NAME = "a kernel uses only names that NKI has"
+    DEADLOCK = "every core that takes part in a barrier, an exchange or a collective reaches it"
+    DIFFERS_ON_DEVICE = "a kernel avoids what is known to give another result on a device"
+    NAN = "with trap_nan=True, no instruction makes a NaN from inputs that had none"
+    LIMIT = "a launch stays within the simulator's limits on size"
     NOT_MODELLED = "the embedded simulator refuses what it does not model"
 
 
@@ -91,6 +96,18 @@ def find_caller() -> Caller:
         library_function = frame.f_code.co_name
         frame = outer
     return Caller(Site(frame.f_code.co_filename, frame.f_lineno), library_function, nki_function)
+
+
+def users_frames(traceback: TracebackType | None) -> TracebackType | None:
+    """The same traceback without the frames of the simulator and the primitives."""
+    entries = []
+    while traceback is not None:
+        if not traceback.tb_frame.f_code.co_filename.startswith((_SIM, _PRIMITIVES)):
+            entries.append(traceback)
+        traceback = traceback.tb_next
+    for entry in reversed(entries):
+        traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
+    return traceback
 
 
 def describe(rule: Rule, problem: str, way_out: str, site: Site) -> str:

@@ -1,70 +1,52 @@
 """What a run leaves behind for the profiler: every instruction and the regions that it touched, but no data."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
-from enum import Enum
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from .dtypes import Array
 from .errors import Site
+from .flows import Flow
+from .regions import Allocation, MemoryRegion, Region
 from .targets import Target
+from .work import Cost
+
+__all__ = ["KEEP", "Allocation", "Event", "MemoryRegion", "Region", "Trace"]
 
 KEEP = 255  # the shuffle-mask entry that leaves a lane alone
 
 
-class MemoryRegion(Enum):
-    sbuf = "sbuf"
-    psum = "psum"
-    private_hbm = "private_hbm"
-    shared_hbm = "shared_hbm"
-
-
-@dataclass(eq=False, slots=True)
-class Allocation:
-    """One tensor's place. A tensor in HBM counts as a single long lane."""
-
-    name: str
-    site: Site
-    buffer: MemoryRegion
-    on_chip: bool
-    lanes: int
-    lane_bytes: int
-    first_lane: int = 0
-    first_byte: int = 0
-    placed: bool = False  # by ``address=``: it shares its bytes with whatever else is placed there
-
-
-class Region(NamedTuple):
-    """One operand. Lanes and bytes are physical; ``shape`` and ``strides`` (in bytes) leave the lane axis out."""
-
-    role: str  # the parameter's name
-    allocation: Allocation
-    dtype: str
-    start_lane: int
-    lanes: int
-    start_byte: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-    elements: int  # a lane
-
-
 class Event(NamedTuple):
-    name: str
+    """One instruction that was issued."""
+
+    name: str  # for people to read; nothing else depends on it
     engine: str
-    outputs: tuple[Region, ...]
+    cost: Cost
+    operators: tuple[str, ...]  # the names of its nl operators or activation function
+    outputs: tuple[Region, ...]  # the main result first; a barrier has none
     inputs: tuple[Region, ...]
-    details: dict[str, Any]  # what else its cost or its data flow depends on: an operator, a mask, a predicate
+    flows: tuple[Flow, ...]  # how each input reaches the main result
+    written: Array | None  # the part of the main result that is written: its lanes, a mask, or None for all of it
+    arithmetic: bool  # it computes, rather than moves, fills or chooses
+    moves_bits: bool  # its data travels byte by byte, unchanged
+    accumulates: bool  # it adds its results to the engine's registers, which a later instruction may read
+    meeting: Hashable | None  # the events of different cores that wait for each other have the same one
     site: Site
     primitive: str | None
     program: int
 
     @property
     def op(self) -> str | None:
-        return self.details.get("op")
+        return ", ".join(self.operators) or None
 
 
 @dataclass
 class Trace:
+    """The instructions of all cores, in an order in which none comes before one that it waits for."""
+
     kernel: str
     target: Target
     programs: int
     instructions: list[Event] = field(default_factory=list)
     results: list[Region] = field(default_factory=list)  # the returned tensors and the mutated inputs
+    tiles: list[list[Allocation]] = field(default_factory=list)  # for each core, the tiles that it allocated

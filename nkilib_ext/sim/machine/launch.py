@@ -2,22 +2,24 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arguments import Arguments
-from .errors import WARNED, Rule, SimulationError, describe, refuse
+from .errors import WARNED, Rule, SimulationWarning, refuse, users_frames
 from .events import Trace
 from .jit_options import check_jit_options, configured_cores
-from .memory import CLEAN, UNWRITTEN
-from .operand import Operand
+from .lifetimes import check_memory
 from .options import Options
+from .origins import Origins
 from .run import ACTIVE, Core, Run
 from .targets import find_target
+from .turns import CoreId, Turns
 
+__tracebackhide__ = True  # pytest shows the user's frames, not these
 Function = Callable[..., Any]
 _observers: list[Callable[[Trace], None]] = []
 
@@ -79,55 +81,67 @@ def observing(observer: Callable[[Trace], None]) -> Iterator[None]:
         _observers.remove(observer)
 
 
-def launch(
-    kernel: Kernel,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-    options: Options,
-) -> tuple[Any, Trace]:
-    """Run a kernel. The trace holds its instructions only if ``record`` or an observer asked for them."""
-    target = find_target(options.target)
-    grid = kernel.programs or configured_cores(target)
-    trace = Trace(kernel.name, target, grid or 1)
+class Call(NamedTuple):
+    """The arguments of one chip."""
+
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+
+
+def launch(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options) -> tuple[Any, Trace]:
+    """Run a kernel on one chip. The trace holds its instructions only if ``record`` or an observer asked for them."""
+    return launch_on_ranks(kernel, [Call(args, kwargs)], options)[0]
+
+
+def launch_on_ranks(kernel: Kernel, calls: Sequence[Call], options: Options) -> list[tuple[Any, Trace]]:
+    """Run a kernel on one chip for each call, all at once, and give the result and the trace of each."""
     observers = list(_observers)
-    run = Run(
-        trace.target,
-        options.hostile,
-        trace.programs,
-        grid is not None,
-        trace if options.record or observers else None,
-    )
-    arguments = Arguments(run, kernel.function, args, kwargs)
     token, warned = ACTIVE.set(None), WARNED.set(set())
     try:
-        with np.errstate(all="ignore"):  # infinities and NaN are ordinary results on the device
-            for program in range(run.programs):
-                ACTIVE.set(Core(run, program))
-                returned = kernel.function(*arguments.args, **arguments.kwargs)
-        result = arguments.finish(returned, trace, _check_initialised)
+        turns, origins, target = Turns(), Origins(), find_target(options.target)
+        grid = kernel.programs or configured_cores(target)
+        chips = []
+        for rank, call in enumerate(calls):
+            trace = Trace(kernel.name, target, grid or 1)
+            recorded = trace if options.record or observers else None
+            run = Run(target, options, trace.programs, grid is not None, recorded, turns, origins, rank, len(calls))
+            chips.append(_Chip(kernel, run, trace, call))
+        returned = turns.run({core: job for chip in chips for core, job in chip.jobs().items()})
+        results = [(chip.check_and_unload(returned), chip.trace) for chip in chips]
+        for chip in chips:
+            chip.arguments.write_back()
+    except (AssertionError, SimulationWarning) as error:  # a rule was broken, so the frames to look at are the user's
+        raise error.with_traceback(users_frames(error.__traceback__))  # noqa: B904, it is the same error
     finally:
         ACTIVE.reset(token)
         WARNED.reset(warned)
     for observer in observers:
-        observer(trace)
-    return result, trace
+        for _, trace in results:
+            observer(trace)
+    return results
 
 
-def _check_initialised(output: Operand, kernel: str) -> None:
-    if output.memory.clean or output.byte_marks().min() == CLEAN:
-        return
-    marks = output.byte_marks()[0].min(axis=-1)
-    first = tuple(int(i) for i in np.argwhere(marks != CLEAN)[0])
-    run, allocation, mark = output.core.run, output.region.allocation, int(marks[first])
-    problem = (
-        f"{kernel}: uninitialised data reaches {np.count_nonzero(marks != CLEAN)} of the {marks.size} elements "
-        f"of an output {output.shape}, first at {list(first)}"
-    )
-    if mark == UNWRITTEN:
-        problem += ": no instruction wrote it"
-        raise SimulationError(describe(Rule.UNINITIALISED, problem, "store every element", allocation.site))
-    origin, store = run.origin_of(mark), run.stores[allocation, mark]
-    problem += f". It was stored at {store}"
-    problem += f", and {origin.event}" if origin else "; too many places read unwritten data to tell which this was"
-    way_out = "write those lanes and columns first (nisa.memset), or leave them out of the store"
-    raise SimulationError(describe(Rule.UNINITIALISED, problem, way_out, origin.site if origin else store))
+class _Chip:
+    """One chip's part in a launch: its arguments, and a program for each of its cores."""
+
+    def __init__(self, kernel: Kernel, run: Run, trace: Trace, call: Call) -> None:
+        self.kernel, self.trace = kernel, trace
+        self.arguments = Arguments(run, kernel.function, call.args, call.kwargs)
+        self.cores = [Core(run, program) for program in range(run.programs)]
+        trace.tiles = [core.tiles for core in self.cores]
+
+    def jobs(self) -> dict[CoreId, Callable[[], Any]]:
+        return {core.id: functools.partial(self._run_program, core) for core in self.cores}
+
+    def _run_program(self, core: Core) -> Any:
+        ACTIVE.set(core)
+        with np.errstate(all="ignore"):  # infinities and NaN are ordinary results on the device
+            return self.kernel.function(*self.arguments.args, **self.arguments.kwargs)
+
+    def check_and_unload(self, returned: dict[CoreId, Any]) -> Any:
+        """The kernel's result, which is what its last program returned."""
+        ACTIVE.set(self.cores[-1])
+        result = self.arguments.unload(returned[self.cores[-1].id], self.trace)
+        for core in self.cores:
+            check_memory(core.tiles, core.run.target)
+        return result

@@ -6,14 +6,14 @@ from .dtypes import Array
 
 UNWRITTEN = 0
 CLEAN = 255
-# Any other mark says that the byte derives from an unwritten one, and indexes the read that began it (Run.origins).
+# Any other mark says that the byte derives from an unwritten one, and indexes the read that began it (see origins.py).
 # Earlier reads have smaller marks, so the minimum of several marks names the first read.
 
 
 class Memory:
     """The bytes of one tensor, or of a whole SBUF or PSUM for the tiles that ``address=`` places in it."""
 
-    __slots__ = ("clean", "data", "marks", "pitch", "written")
+    __slots__ = ("clean", "data", "marks", "pitch", "stamps", "written")
 
     def __init__(self, lanes: int, pitch: int) -> None:
         self.pitch = pitch
@@ -22,6 +22,7 @@ class Memory:
         self.marks: Array | None = None
         self.clean = False
         self.written = False  # by an instruction
+        self.stamps: Array | None = None  # in PSUM, what last wrote each element: see Operand.stamps
 
     def all_marks(self) -> Array:
         if self.marks is None:

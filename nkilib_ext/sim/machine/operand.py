@@ -1,22 +1,20 @@
 """A tensor as one instruction sees it: its elements lane by lane, and the marks that travel with them."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from .dtypes import SIZE, STORAGE, UNSIGNED_OF_SIZE, Array, cast, to_float32
-from .errors import Rule, find_caller, refuse
-from .events import Event, MemoryRegion, Region
+from .errors import Rule, refuse
 from .layout import is_dense
 from .memory import CLEAN, UNWRITTEN
+from .regions import MemoryRegion, Region
 from .run import current
 from .tensor import NkiTensor
 
 # None if all is clean. Else (lanes, elements, bytes), where any axis may have size 1 and then holds for all of it.
 Marks = Array | None
-BY_NOTHING, BY_MATMUL, BY_OTHER = 0, 1, 2  # what last wrote a byte of PSUM
 
 
 class Operand:
@@ -56,6 +54,20 @@ class Operand:
             return False
         return is_dense(self.region.shape, self.region.strides, size)
 
+    def repeats(self) -> bool:
+        """Whether the view visits some element more than once."""
+        shape, strides, size = self.region.shape, self.region.strides, SIZE[self.dtype]
+        if strides == (size,):
+            return False
+        axes = sorted((abs(stride), count) for stride, count in zip(strides, shape, strict=True) if count > 1)
+        span = size
+        for stride, count in axes:
+            if stride < span:  # this axis steps inside the reach of the finer ones, so only counting can tell
+                steps = np.ix_(*(stride * np.arange(count) for stride, count in axes))
+                return stride == 0 or len(np.unique(sum(steps))) < self.count
+            span += stride * (count - 1)
+        return False
+
     def values(self) -> Array:
         """The elements as (lanes, count). Not to be written: it may be a copy."""
         return self.array.reshape(self.lanes, self.count)
@@ -66,15 +78,27 @@ class Operand:
     def bits(self) -> Array:
         return self.values().view(UNSIGNED_OF_SIZE[SIZE[self.dtype]])
 
+    def cast(self, values: Array) -> Array:
+        """Convert a result to this operand's dtype, as the engines do."""
+        return cast(values, self.dtype)
+
     def byte_marks(self) -> Array:
         """A writable view of the marks, with the operand's axes and one more for the bytes of an element."""
         shape, start, strides = self._geometry
         return np.ndarray((*shape, SIZE[self.dtype]), np.uint8, self.memory.all_marks(), start, (*strides, 1))
 
+    def defined(self) -> Array:
+        """For each element, as (lanes, count), whether it holds written data. Asking does not count as a read."""
+        if self.memory.clean:
+            return np.ones((self.lanes, self.count), np.bool_)
+        size = SIZE[self.dtype]
+        words = self._over(self.memory.all_marks(), UNSIGNED_OF_SIZE[size])
+        return np.asarray(words == (1 << 8 * size) - 1).reshape(self.lanes, self.count)
+
     def marks(self, lanes: Array | None = None) -> Marks:
         """Read the marks, of these lanes or of all. An unwritten byte takes this instruction as its origin."""
         memory, size = self.memory, SIZE[self.dtype]
-        if memory.clean:
+        if memory.clean or (lanes is not None and not len(lanes)):
             return None
         words = self._over(memory.all_marks(), UNSIGNED_OF_SIZE[size])
         words = words if lanes is None else words[lanes]
@@ -84,89 +108,89 @@ class Operand:
             return None
         marks = words.copy().reshape(-1, self.count, 1).view(np.uint8)
         if not marks.all():
-            tile = self.region.allocation
-            name = f"{tile.name!r}, " if tile.name else ""
-            event = f"first read by {find_caller().nki_function} as {self.role} ({name}allocated at {tile.site})"
-            marks[marks == UNWRITTEN] = self.core.run.mark_for(event)
+            unwritten, tensor = marks == UNWRITTEN, self.region.allocation
+            rows = np.flatnonzero(unwritten.reshape(len(marks), -1).any(axis=1))
+            in_tile = (rows if lanes is None else lanes[rows]) + self.region.start_lane - tensor.first_lane
+            marks[unwritten] = self.core.run.origins.mark_for_read(tensor, self.role, in_tile)
         return marks
 
-    def element_marks(self) -> Marks:
-        """One mark an element: arithmetic spoils all of a result, whichever of its bytes was undefined."""
-        marks = self.marks()
-        if marks is None:
-            return None
-        lowest = marks[:, :, :1]
-        for byte in range(1, marks.shape[2]):  # several times faster than a minimum along so short an axis
-            lowest = np.minimum(lowest, marks[:, :, byte : byte + 1])
-        return lowest
+    def write(self, values: Array, marks: Marks, where: Array | None = None) -> None:
+        """Store values of the operand's own dtype, or one value everywhere.
 
-    def lane_marks(self) -> Marks:
-        marks = self.marks()
-        return None if marks is None else marks.reshape(self.lanes, 1, -1).min(axis=2, keepdims=True)
+        ``where`` is either a list of lanes, and then values and marks cover only those, or a (lanes, count) mask.
+        """
+        shape = self.array.shape
+        if where is not None and where.ndim == 2:
+            where = where.reshape(shape)
+            np.copyto(self.array, values.reshape(shape) if values.size > 1 else values.reshape(()), where=where)
+        elif values is not self.array:
+            self.array[... if where is None else where] = (
+                values.reshape(()) if values.size == 1 else values.reshape(-1, *shape[1:])
+            )
+        self._mark(marks, where)
 
-    def write(self, values: Array, marks: Marks, where: Any = ...) -> None:
-        """Store values of the operand's own dtype. ``where`` picks lanes or elements; both arrays cover only those."""
-        if values.size > 1 and (where is ... or where.ndim == 1):
-            values = values.reshape(-1, *self.array.shape[1:])
-        self.array[where] = values
-        self.mark(marks, where)
-
-    def write_cast(self, values: Array, marks: Marks) -> None:
-        self.write(cast(values, self.dtype), marks)
-
-    def mark(self, marks: Marks, where: Any = ...) -> None:
-        """Note that ``array[where]`` has been written."""
+    def _mark(self, marks: Marks, where: Array | None) -> None:
         memory, size = self.memory, SIZE[self.dtype]
         memory.written = True
+        part = ... if where is None else where
         if self.buffer is MemoryRegion.psum:
-            self.writers()[where] = BY_OTHER
+            self.stamps()[part] = self.stamp_of(self.core.run.issued - 1, by_matmul=False)
         if marks is not None:
-            view = self.byte_marks()
-            if where is ... or where.ndim == 1:
-                lanes = self.lanes if where is ... else len(where)
-                marks = np.broadcast_to(marks, (lanes, self.count, marks.shape[2]))
-                marks = marks.reshape(lanes, *view.shape[1:-1], -1)
-            view[where] = marks
+            if not self.region.allocation.on_chip:
+                self.core.run.origins.note_store(self.region.allocation, marks)
+            by_lanes = where is not None and where.ndim == 1
+            spread = self._spread(marks, len(where) if where is not None and by_lanes else self.lanes)
+            self.byte_marks()[part] = spread if where is None or by_lanes else spread[where]
         elif memory.clean:
             pass
-        elif where is ... and self._is_whole_memory():
+        elif where is None and self._is_whole_memory():
             memory.mark_all_clean()
         else:
-            self._over(memory.all_marks(), UNSIGNED_OF_SIZE[size])[where] = (1 << 8 * size) - 1
+            self._over(memory.all_marks(), UNSIGNED_OF_SIZE[size])[part] = (1 << 8 * size) - 1
 
-    def writers(self) -> Array:
-        """For each element of a PSUM operand, what last wrote it through this tile."""
-        region, known = self.region, self.core.psum_writers
-        tile = region.allocation
-        if tile not in known:
-            known[tile] = np.full(tile.lanes * tile.lane_bytes, BY_NOTHING, np.uint8)
-        start = (region.start_lane - tile.first_lane) * tile.lane_bytes + region.start_byte - tile.first_byte
-        return np.ndarray(self.array.shape, np.uint8, known[tile], start, (tile.lane_bytes, *region.strides))
+    def _spread(self, marks: Array, lanes: int) -> Array:
+        """Give marks the operand's own axes."""
+        return np.broadcast_to(marks, (lanes, self.count, marks.shape[2])).reshape(lanes, *self.region.shape, -1)
+
+    def spoil(self, marks: Array) -> None:
+        """Make elements undefined wherever these marks are, whatever they held."""
+        np.minimum(self.byte_marks(), self._spread(marks, self.lanes), out=self.byte_marks())
+
+    def spoil_lanes_beyond(self, lanes: Array, event: str) -> None:
+        """Make the operand's columns undefined in lanes past its end, as far as its memory has such lanes."""
+        (_, *shape), start, strides = self._geometry
+        lanes = lanes[start // self.memory.pitch + lanes < self.memory.data.size // self.memory.pitch]
+        if len(lanes):
+            geometry = (lanes[-1] + 1, *shape, SIZE[self.dtype])
+            mark = self.core.run.origins.mark_for(event)
+            np.ndarray(geometry, np.uint8, self.memory.data, start, (*strides, 1))[lanes] = 0xFF
+            np.ndarray(geometry, np.uint8, self.memory.all_marks(), start, (*strides, 1))[lanes] = mark
+
+    def stamps(self) -> Array:
+        """For each element of a PSUM operand, the stamp of the last write to its address, or 0."""
+        memory = self.memory
+        if memory.stamps is None:
+            memory.stamps = np.zeros(memory.data.size, np.uint32 if self.region.allocation.placed else np.uint8)
+        (shape, start, strides), scale = self._geometry, memory.stamps.itemsize
+        return np.ndarray(shape, memory.stamps.dtype, memory.stamps, start * scale, [each * scale for each in strides])
+
+    def stamp_of(self, instruction: int, by_matmul: bool) -> int:
+        """A stamp is odd after a matmul. It also tells the time where tiles share bytes, and so inherit stamps."""
+        return 2 * (instruction + 1 if self.region.allocation.placed else 1) + by_matmul
 
 
-def first_marks(marks: Iterable[Marks]) -> Marks:
-    """The marks of a result that depends on several inputs."""
-    result = None
-    for each in marks:
-        if each is not None:
-            result = each if result is None else np.minimum(result, each)
-    return result
+def by_element(marks: Array) -> Array:
+    """One mark an element: arithmetic spoils all of a result, whichever of its bytes was undefined."""
+    lowest = marks[:, :, :1]
+    for byte in range(1, marks.shape[2]):  # several times faster than a minimum along so short an axis
+        lowest = np.minimum(lowest, marks[:, :, byte : byte + 1])
+    return lowest
 
 
-def chosen_marks(condition: Array, on_true: Marks, on_false: Marks) -> Marks:
-    """The marks of a select: the side not chosen spoils nothing."""
-    if on_true is None and on_false is None:
-        return None
-    sides = [np.uint8(CLEAN) if marks is None else marks for marks in (on_true, on_false)]
-    return np.where(condition[:, :, None], *sides)
+def earliest(first: Marks, second: Marks) -> Marks:
+    """The marks of a result that depends on two inputs."""
+    return first if second is None else second if first is None else np.minimum(first, second)
 
 
-def record(name: str, engine: str, outputs: list[Operand], inputs: list[Operand], **details: Any) -> None:
-    core = outputs[0].core
-    trace = core.run.trace
-    if trace is not None:
-        caller = find_caller()
-        written, read = tuple([each.region for each in outputs]), tuple([each.region for each in inputs])
-        trace.instructions.append(
-            Event(name, engine, written, read, details, caller.site, caller.library_function, core.program)
-        )
+def is_clean(marks: Marks) -> bool:
+    return marks is None or bool(marks.min() == CLEAN)

@@ -1,6 +1,30 @@
-"""The choices that a launch is made with."""
+"""The choices that a launch is made with, and the limits on its size."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Limit(NamedTuple):
+    """A bound on the size of one launch, far above real kernels, which an environment variable can raise."""
+
+    variable: str
+    default: int
+
+    def read(self) -> int:
+        text = os.environ.get(self.variable)
+        if not text:
+            return self.default
+        if not (text.isascii() and text.isdigit() and len(text) < 20 and int(text) > 0):
+            raise ValueError(f"{self.variable} must be a positive whole number, got {text!r}")
+        return int(text)
+
+    def way_out(self) -> str:
+        return f"if that is meant, raise the limit with the environment variable {self.variable}"
+
+
+MAX_HBM_BYTES = Limit("NKILIB_EXT_MAX_HBM_BYTES", 32 * 2**30)
+MAX_INSTRUCTIONS = Limit("NKILIB_EXT_MAX_INSTRUCTIONS", 10_000_000)
 
 
 @dataclass(frozen=True)
@@ -8,3 +32,6 @@ class Options:
     target: str | None = None  # by default the environment's, and failing that Trn2
     hostile: bool = False  # settle open questions about the hardware unkindly
     record: bool = False  # keep an event for every instruction
+    trap_nan: bool = False  # stop at the first instruction that makes a NaN from inputs that had none
+    max_hbm_bytes: int = field(default_factory=MAX_HBM_BYTES.read)
+    max_instructions: int = field(default_factory=MAX_INSTRUCTIONS.read)

@@ -2,63 +2,72 @@
 
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
 from .dtypes import Array
-from .errors import Rule, Site, find_caller, refuse, warn
-from .events import Allocation, MemoryRegion, Trace
+from .errors import Rule, refuse, warn
+from .events import Trace
 from .loose_ends import LooseEnds
-from .memory import CLEAN, Memory
+from .memory import Memory
+from .options import MAX_HBM_BYTES, MAX_INSTRUCTIONS, Options
+from .origins import Origins
+from .regions import Allocation, MemoryRegion
 from .targets import Target
-
-if TYPE_CHECKING:
-    from .tensor import NkiTensor
-
-_LAST_ORIGIN = CLEAN - 1
+from .turns import CoreId, Turns
 
 
-class Origin(NamedTuple):
-    """Where undefined data entered the computation."""
-
-    event: str
-    site: Site
-
-
-@dataclass
+@dataclass(eq=False)
 class Run:
-    """What the programs of one launch share."""
+    """What the programs of one launch share, on one chip."""
 
     target: Target
-    hostile: bool
+    options: Options
     programs: int
     has_grid: bool
     trace: Trace | None
-    origins: dict[Origin, int] = field(default_factory=dict)
-    stores: dict[tuple[Allocation, int], Site] = field(default_factory=dict)  # where each mark reached HBM
-    shared: list["NkiTensor"] = field(default_factory=list)  # shared_hbm tensors, in the order of allocation
+    turns: Turns = field(default_factory=Turns)  # shared with the other chips, if there are any
+    origins: Origins = field(default_factory=Origins)  # likewise
+    rank: int = 0
+    ranks: int = 1
+    shared: list[Any] = field(default_factory=list)  # the tensors in shared_hbm, in the order of allocation
     loose_ends: LooseEnds = field(default_factory=LooseEnds)
+    issued: int = 0  # instructions so far, on all its cores
+    hbm_bytes: int = 0
 
-    def mark_for(self, event: str) -> int:
-        """The mark of data that becomes undefined here. Past 253 distinct places, they all share the last."""
-        origin = Origin(event, find_caller().site)
-        if origin not in self.origins and len(self.origins) + 1 == _LAST_ORIGIN:
-            return _LAST_ORIGIN
-        return self.origins.setdefault(origin, len(self.origins) + 1)
+    @property
+    def hostile(self) -> bool:
+        return self.options.hostile
 
-    def origin_of(self, mark: int) -> Origin | None:
-        return next((origin for origin, known in self.origins.items() if known == mark), None)
+    def count_instruction(self) -> int:
+        """The number of the instruction that is being issued, from 0."""
+        if self.issued >= self.options.max_instructions:
+            problem = f"the kernel issues more than {self.options.max_instructions:,} instructions"
+            refuse(Rule.LIMIT, problem, MAX_INSTRUCTIONS.way_out())
+        self.turns.check()
+        self.issued += 1
+        return self.issued - 1
+
+    def count_hbm(self, size: int) -> None:
+        self.hbm_bytes += size
+        if self.hbm_bytes > self.options.max_hbm_bytes:
+            problem = f"the kernel's tensors take {self.hbm_bytes:,} bytes of HBM, above {self.options.max_hbm_bytes:,}"
+            refuse(Rule.LIMIT, problem, MAX_HBM_BYTES.way_out())
 
 
-@dataclass
+@dataclass(eq=False)
 class Core:
     """One program of a launch, with its own SBUF, PSUM and engine registers."""
 
     run: Run
     program: int
     shared_allocated: int = 0
+    tiles: list[Allocation] = field(default_factory=list)
     placed: dict[MemoryRegion, Memory] = field(default_factory=dict)
-    psum_writers: dict[Allocation, Array] = field(default_factory=dict)  # by byte: see Operand.writers
     accumulators: dict[str, tuple[Array, Array]] = field(default_factory=dict)  # by engine: values and marks
+
+    @property
+    def id(self) -> CoreId:
+        return CoreId(self.run.rank, self.program)
 
 
 ACTIVE: ContextVar[Core | None] = ContextVar("nki_core", default=None)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from ..isa import enums
 from ..isa.activations import activation, activation_reduce
 from ..isa.arithmetic import reciprocal, scalar_tensor_tensor, tensor_scalar, tensor_tensor, tensor_tensor_scan
-from ..isa.copies import memset, nc_stream_shuffle, tensor_copy
+from ..isa.copies import memset, nc_n_gather, nc_stream_shuffle, tensor_copy
 from ..isa.dma import dma_copy
 from ..isa.enums import dge_mode, engine, matmul_perf_mode, nc_version, oob_mode, reduce_cmd
 from ..isa.matmul import nc_matmul, nc_transpose
@@ -23,6 +23,7 @@ gpsimd_engine, unknown_engine = engine.gpsimd, engine.unknown
 __all__ = [
     "activation", "activation_reduce", "affine_select", "dge_mode", "dma_copy", "engine", "get_nc_version",
     "gpsimd_engine", "iota", "matmul_perf_mode", "max8", "memset", "nc_find_index8", "nc_match_replace8", "nc_matmul",
+    "nc_n_gather",
     "nc_stream_shuffle", "nc_transpose", "nc_version", "oob_mode", "reciprocal", "reduce_cmd", "scalar_engine",
     "scalar_tensor_tensor", "select_reduce", "tensor_copy", "tensor_copy_predicated", "tensor_engine",
     "tensor_partition_reduce", "tensor_reduce", "tensor_scalar", "tensor_tensor", "tensor_tensor_scan",

@@ -1,0 +1,307 @@
+"""``@instruction``: the one definition of an instruction, and everything that happens when it is issued.
+
+A definition declares the operands, the engine and the kind of cost, and its body computes the values. All the rest is
+done here, for every instruction alike: the shared rules, the marks of uninitialised data, the write and the event.
+"""
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..machine.dtypes import FLOATS, Array
+from ..machine.errors import Rule, find_caller, refuse, warn
+from ..machine.events import Event
+from ..machine.flows import WHOLE_LANE, Flow
+from ..machine.operand import Marks, Operand, by_element, earliest
+from ..machine.run import Core, current
+from ..machine.tensor import NkiTensor
+from ..machine.work import Cost, Kind
+from . import rules
+from .accumulator import Accumulation
+from .declarations import Declaration, Reads, Writes
+
+__tracebackhide__ = True  # pytest shows the user's frames, not these
+
+
+class Outcome(NamedTuple):
+    """What the body of an instruction gives back. Most need only the first two fields."""
+
+    values: Array | None  # of the main result, in its dtype: (lanes, count), or one value for all. None without one.
+    operators: tuple[str, ...] = ()
+    engine: str | None = None  # in place of the definition's
+    cost: Cost | None = None  # in place of the definition's plain kind
+    flows: Mapping[Operand, Flow] | None = None  # in place of the declared ones; an output named here is also read
+    written: Array | None = None  # the lanes that ``values`` covers, or a (lanes, count) mask of what to store
+    others: Mapping[Operand, Array] | None = None  # the values of further outputs
+    accumulation: Accumulation | None = None
+    stray_lanes: Array | None = None  # lanes past the result's end that may be overwritten; hostile mode spoils them
+    arithmetic: bool | None = None  # in place of the definition's
+    meeting: Hashable | None = None  # where this core waited for others
+    returns: Any = None  # what the call returns to the kernel
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    engine: str
+    cost: Cost
+    arithmetic: bool
+    operands: Mapping[str, Declaration]
+    not_both_in_psum: tuple[str, str] | None
+    positions: Mapping[str, int]  # of each operand among the parameters
+    body: Callable[..., Outcome]
+
+
+DEFINITIONS: dict[str, Definition] = {}
+
+
+def instruction(
+    *,
+    engine: str,
+    cost: Kind,
+    arithmetic: bool,
+    not_both_in_psum: tuple[str, str] | None = None,
+    **operands: Declaration,
+) -> Callable[[Callable[..., Outcome]], Callable[..., Any]]:
+    """Define an instruction. Kernels call it with AWS's signature, and the body receives each tensor as an Operand.
+
+    Args:
+        engine: The engine that runs it, unless its ``Outcome`` names another.
+        cost: The kind of work that the profiler prices it as.
+        arithmetic: Whether it computes, rather than moves, fills or chooses.
+        not_both_in_psum: Two inputs of which at most one may be in PSUM.
+        operands: A ``Writes`` or a ``Reads`` for every parameter that takes a tensor.
+    """
+
+    def define(body: Callable[..., Outcome]) -> Callable[..., Any]:
+        signature = inspect.signature(body)
+        _check_complete(body.__name__, signature, operands, not_both_in_psum or ())
+        positions = {role: list(signature.parameters).index(role) for role in operands}
+        definition = DEFINITIONS[body.__name__] = Definition(
+            body.__name__, engine, Cost(cost), arithmetic, operands, not_both_in_psum, positions, body
+        )
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            return _issue(definition, list(args), kwargs)
+
+        call.__code__ = call.__code__.replace(co_name=body.__name__)  # errors name the frame that the user called
+        return functools.update_wrapper(call, body)
+
+    return define
+
+
+def _check_complete(
+    name: str, signature: inspect.Signature, operands: Mapping[str, Declaration], named: tuple[str, ...]
+) -> None:
+    """Fail at import if a definition lacks a part."""
+    tensors = {role for role, each in signature.parameters.items() if "Operand" in str(each.annotation)}
+    if tensors != set(operands):
+        raise TypeError(f"{name} takes the tensors {sorted(tensors)}, but declares {sorted(operands)}")
+    for role, declared in operands.items():
+        if not isinstance(declared, Reads | Writes):
+            raise TypeError(f"{name} must declare {role} with Reads or Writes")
+        for other in (declared.like, declared.lanes_of, declared.dtype_of, *named):
+            if other is not None and other not in operands:
+                raise TypeError(f"{name} refers to {other}, which it does not declare")
+
+
+class _Operands(NamedTuple):
+    """The tensors of one call, in the order of their declarations."""
+
+    outputs: list[Operand]
+    inputs: list[tuple[Operand, Reads]]
+
+
+def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> Any:
+    core = current()
+    number = core.run.count_instruction()
+    outputs, inputs = operands = _bind(definition, args, kwargs, number)
+    outcome = definition.body(*args, **kwargs)
+    engine = outcome.engine or definition.engine
+    if engine == "gpsimd":
+        rules.not_in_psum(*outputs, *(operand for operand, _ in inputs))
+    reads = _flows(definition, operands, outcome)
+    if outputs:
+        had_nan = core.run.options.trap_nan and _takes_nan(reads, [*args, *kwargs.values()])
+        _store(outputs, reads, outcome, engine)
+        if core.run.options.trap_nan and not had_nan:
+            _trap_nan(outputs, outcome)
+    if core.run.trace is not None:
+        core.run.trace.instructions.append(_event(definition, core, engine, outputs, reads, outcome))
+    return outcome.returns
+
+
+def _bind(definition: Definition, args: list[Any], kwargs: dict[str, Any], number: int) -> _Operands:
+    """Turn each tensor among the arguments into an Operand, in place, and apply the rules that it was declared with."""
+    by_role: dict[str, Operand] = {}
+    outputs: list[Operand] = []
+    inputs: list[tuple[Operand, Reads]] = []
+    for role, declared in definition.operands.items():
+        position = definition.positions[role]
+        given: Any = args if position < len(args) else kwargs
+        key = position if position < len(args) else role
+        if given is kwargs and role not in kwargs:
+            continue  # it has a default, or the call to the body will say that it is missing
+        value = given[key]
+        if value is None and declared.optional:
+            continue
+        if isinstance(declared, Reads) and declared.number and not isinstance(value, NkiTensor):
+            given[key] = rules.number(role, value)
+            continue
+        given[key] = by_role[role] = operand = Operand(role, value)
+        declared.check_alone(operand)
+        allocation = operand.region.allocation
+        if allocation.first_use is None:
+            allocation.first_use = number
+        allocation.last_use = number
+        if isinstance(declared, Reads):
+            inputs.append((operand, declared))
+        else:
+            outputs.append(operand)
+    try:
+        _check_together(definition, by_role, _Operands(outputs, inputs))
+    except KeyError as missing:
+        raise TypeError(f"{definition.name}() needs a tensor as {missing}") from None
+    return _Operands(outputs, inputs)
+
+
+def _check_together(definition: Definition, by_role: dict[str, Operand], operands: _Operands) -> None:
+    for role, operand in by_role.items():
+        definition.operands[role].check_among(operand, by_role)
+    for operand, declared in operands.inputs:
+        if operands.outputs:
+            declared.check_against(operand, operands.outputs[0])
+        if declared.must_be_written:
+            rules.written(operand)
+    if len(operands.inputs) > 1:
+        pair = definition.not_both_in_psum
+        if pair is not None and pair[0] in by_role and pair[1] in by_role:
+            rules.not_both_psum(by_role[pair[0]], by_role[pair[1]])
+        rules.same_start([operand for operand, declared in operands.inputs if declared.rank is not None])
+
+
+class _Read(NamedTuple):
+    operand: Operand
+    flow: Flow
+    moves_bits: bool
+
+
+def _flows(definition: Definition, operands: _Operands, outcome: Outcome) -> list[_Read]:
+    given = outcome.flows or {}
+    result_dtype = operands.outputs[0].dtype if operands.outputs else None
+    reads = []
+    for operand, declared in operands.inputs:
+        flow = given.get(operand, declared.flow)
+        if isinstance(flow, type):
+            raise TypeError(f"{definition.name} must give the {flow.__name__} flow of {operand.role} in its Outcome")
+        reads.append(_Read(operand, flow, declared.moved and operand.dtype == result_dtype))
+    if given:
+        reads += [_Read(operand, given[operand], moves_bits=False) for operand in operands.outputs if operand in given]
+    return reads
+
+
+def _store(outputs: list[Operand], reads: list[_Read], outcome: Outcome, engine: str) -> None:
+    result, values = outputs[0], outcome.values
+    assert values is not None, "an instruction with an output must give its values"
+    marks: Marks = None
+    steering: Marks = None
+    for operand, flow, moves_bits in reads:
+        read = operand.marks(flow.lanes_read)
+        if read is not None:
+            inherited = flow.forward(read if moves_bits else by_element(read), operand.region, result.region)
+            if flow.steers:
+                steering = earliest(steering, inherited)
+            else:
+                marks = earliest(marks, inherited)
+    if result.repeats():
+        _check_repeated_result(result, values, outcome.written)
+    result.write(values, marks, outcome.written)
+    if engine == "tensor":
+        result.stamps()[...] = result.stamp_of(result.core.run.issued - 1, by_matmul=True)
+    if steering is not None:
+        result.spoil(steering)
+    if outcome.stray_lanes is not None and result.core.run.hostile:
+        event = f"spoiled by a short {find_caller().nki_function} whose mask is not padded with 255"
+        result.spoil_lanes_beyond(outcome.stray_lanes, event)
+    if len(outputs) > 1 or outcome.accumulation:
+        _store_others(outputs, earliest(marks, steering), outcome)
+
+
+def _store_others(outputs: list[Operand], marks: Marks, outcome: Outcome) -> None:
+    result, accumulation = outputs[0], outcome.accumulation
+    lane_marks = None if marks is None else WHOLE_LANE.forward(marks, result.region, result.region)
+    if accumulation is not None:
+        accumulation.apply(lane_marks)
+    for other in outputs[1:]:
+        if accumulation is None or other is not accumulation.total:
+            assert outcome.others is not None, f"the instruction must give the values of {other.role}"
+            if other.repeats():
+                _check_repeated_result(other, outcome.others[other], None)
+            other.write(outcome.others[other], lane_marks)
+
+
+def _check_repeated_result(result: Operand, values: Array, written: Array | None) -> None:
+    """AWS does not say which write wins. If they all agree, that cannot matter."""
+    problem, way_out = f"{result} repeats elements", "write to a view that visits each element once"
+    if values.size > 1:
+        region, bits = result.region, values.reshape(-1, result.count).view(f"u{values.itemsize}")
+        steps = [stride * np.arange(size) for size, stride in zip(region.shape, region.strides, strict=True)]
+        _, first, place = np.unique(np.ravel(sum(np.ix_(*steps))), return_index=True, return_inverse=True)
+        if (written is not None and written.ndim == 2) or not np.array_equal(bits, bits[:, first[place]]):
+            refuse(Rule.OVERLAP, f"{problem}, which would receive different values", way_out)
+    warn(Rule.OVERLAP, problem, way_out)
+
+
+def _defined_nan(operand: Operand) -> Array:
+    if operand.dtype not in FLOATS:
+        return np.zeros((operand.lanes, operand.count), np.bool_)
+    return np.asarray(np.isnan(operand.floats()) & operand.defined())
+
+
+def _takes_nan(reads: list[_Read], arguments: list[Any]) -> bool:
+    if any(isinstance(each, float | np.floating) and np.isnan(each) for each in arguments):
+        return True
+    return any(_defined_nan(read.operand).any() for read in reads)
+
+
+def _trap_nan(outputs: list[Operand], outcome: Outcome) -> None:
+    for output in outputs:
+        made = _defined_nan(output)
+        if outcome.written is not None and output is outputs[0]:
+            made &= outcome.written if outcome.written.ndim == 2 else _lanes_as_mask(outcome.written, output.lanes)
+        if made.any():
+            first = [int(index) for index in np.unravel_index(made.argmax(), output.shape)]
+            operators = f" ({', '.join(outcome.operators)})" if outcome.operators else ""
+            problem = f"makes NaN in {output}{operators}, first at {first}, from inputs that had none"
+            refuse(Rule.NAN, problem, "look at its inputs with print(tile) or nkilib_ext.peek(tile)")
+
+
+def _lanes_as_mask(lanes: Array, count: int) -> Array:
+    return np.isin(np.arange(count), lanes)[:, None]
+
+
+def _event(
+    definition: Definition, core: Core, engine: str, outputs: list[Operand], reads: list[_Read], outcome: Outcome
+) -> Event:
+    caller = find_caller()
+    return Event(
+        name=definition.name,
+        engine=engine,
+        cost=outcome.cost or definition.cost,
+        operators=outcome.operators,
+        outputs=tuple([each.region for each in outputs]),
+        inputs=tuple([read.operand.region for read in reads]),
+        flows=tuple([read.flow for read in reads]),
+        written=outcome.written,
+        arithmetic=definition.arithmetic if outcome.arithmetic is None else outcome.arithmetic,
+        moves_bits=any([read.moves_bits for read in reads]),  # noqa: C419, a list is faster than a generator
+        accumulates=outcome.accumulation is not None and outcome.accumulation.adds,
+        meeting=outcome.meeting,
+        site=caller.site,
+        primitive=caller.library_function,
+        program=core.program,
+    )

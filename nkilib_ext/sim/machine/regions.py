@@ -1,0 +1,52 @@
+"""Where tensors lie, and which part of one an instruction touches. Nothing here holds data."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import NamedTuple
+
+from .errors import Site
+
+
+class MemoryRegion(Enum):
+    sbuf = "sbuf"
+    psum = "psum"
+    private_hbm = "private_hbm"
+    shared_hbm = "shared_hbm"
+
+
+@dataclass(eq=False, slots=True)
+class Allocation:
+    """One tensor's place and lifetime. A tensor in HBM counts as a single long lane."""
+
+    name: str
+    site: Site
+    buffer: MemoryRegion
+    on_chip: bool
+    lanes: int
+    lane_bytes: int
+    first_lane: int = 0
+    first_byte: int = 0
+    placed: bool = False  # by ``address=``: it shares its bytes with whatever else is placed there
+    scratch_of: str | None = None  # the primitive that allocated it, if one did
+    # The first and the last instruction that touch it, counted from 0 in the order of the run's trace.
+    first_use: int | None = None
+    last_use: int = 0
+
+    def __str__(self) -> str:
+        kind = "tile" if self.on_chip else "tensor"
+        what = f"the scratch of {self.scratch_of}" if self.scratch_of else f"the {kind}"
+        return f"{what} {self.name!r} allocated at {self.site}" if self.name else f"{what} allocated at {self.site}"
+
+
+class Region(NamedTuple):
+    """One operand. Lanes and bytes are physical; ``shape`` and ``strides`` (in bytes) leave the lane axis out."""
+
+    role: str  # the parameter's name
+    allocation: Allocation
+    dtype: str
+    start_lane: int
+    lanes: int
+    start_byte: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    elements: int  # a lane
