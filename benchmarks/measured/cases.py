@@ -3,11 +3,13 @@
 from .case import Case
 from .kernels import (
     autotune,
+    block_sizes,
     convolution,
     mamba,
     nkibench_attention,
     nkibench_elementwise,
     nkibench_matmuls,
+    softmax,
     streaming,
     trn3_rates,
     tutorial_matmul,
@@ -17,7 +19,9 @@ from .pricing import modelled_us
 _MODULES = (
     tutorial_matmul,
     autotune,
+    block_sizes,
     streaming,
+    softmax,
     convolution,
     trn3_rates,
     mamba,
