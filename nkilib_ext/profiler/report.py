@@ -92,6 +92,8 @@ class Report:
             "instruction_count": len(trace.instructions),
             "modelled_ns": timing.plain.total,
             "cautious_ns": timing.cautious.total,
+            "in_order_ns": timing.in_order.total,
+            "launch_ns": timing.launch_ns,
             "unpriced": timing.priced.count(False),
             "engines": self._totals_by("engine"),
             "primitives": {name: totals for name, totals in self._totals_by("primitive").items() if name is not None},

@@ -1,57 +1,38 @@
-"""The cost model, against figures worked out by hand from its description."""
+"""When instructions run: what each waits for, what may be reordered, and what may be rotated."""
 
 import numpy as np
 import pytest
 
 from nkilib_ext import nisa, nl, profile
+from nkilib_ext.profiler.model.dependencies import find_dependencies
+from nkilib_ext.profiler.schedule import Schedule
+from nkilib_ext.sim.machine.launch import as_kernel, launch
+from nkilib_ext.sim.machine.options import Options
+from nkilib_ext.sim.machine.targets import TRN2
+from nkilib_ext.sim.machine.work import Cost, Kind
 
 pytestmark = pytest.mark.embedded
-BF16, F16, F32, PSUM = nl.bfloat16, nl.float16, nl.float32, nl.psum
-CLOCKS = {"trn1": (2.8, 1.12, 1.4, 1.4), "trn2": (2.4, 0.96, 1.2, 1.2), "trn3": (2.4, 1.2, 1.2, 1.2)}
+# On Trn2, for 512 float32 elements: from an instruction's start to its result
+COPY, HALF_COPY, SQUARE, SHUFFLE = 425.36, 289.68, 720.96, 680.6
+HANDOFF, OVERLAP = 35, 83
+MOVING = 8 * (6 + 2048 / 23)  # a DMA of such a tile
+LOAD, STORE = 1300 + MOVING, 1080 + MOVING
 
 
-def t(dtype=F32, buffer=nl.sbuf, shape=(128, 512)):
-    return nl.ndarray(shape, dtype, buffer)
+def t(dtype=nl.float32, buffer=nl.sbuf, shape=(128, 512), **placement):
+    return nl.ndarray(shape, dtype, buffer, **placement)
 
 
-def report_of(kernel, *args, target="trn2"):
-    return profile(kernel, target)(*args)[1].to_dict()
+def hbm(shape=(128, 512)):
+    return nl.ndarray(shape, nl.float32, nl.hbm)
 
 
-@pytest.mark.parametrize(
-    ("instruction", "on_trn1", "on_trn2"),
-    [
-        (lambda: nisa.nc_stream_shuffle(t(BF16), t(BF16), [0] * 32), 512, 512),
-        (lambda: nisa.tensor_copy(t()[:, :3], t()[:, :3]), 64, 64),
-        (lambda: nisa.tensor_copy(t(), t()), 512, 512),
-        (lambda: nisa.tensor_copy(t(BF16), t(F16)), 512, 128),
-        (lambda: nisa.tensor_copy(t(nl.int16), t(nl.int16)), 512, 512),
-        (lambda: nisa.tensor_copy(t(BF16)[:, ::2], t(BF16)[:, :256]), 256, 128),
-        (lambda: nisa.tensor_copy(t(BF16), t(BF16, shape=(128, 2, 300))[:, :, :256]), 512, 128),
-        (lambda: nisa.tensor_copy(t(), t(shape=(128, 4096))[:, ::8]), 1024, 512),
-        (lambda: nisa.tensor_scalar(t(BF16), t(BF16, PSUM), nl.add, 1.0), 512, 256),
-        (lambda: nisa.tensor_tensor(t(), t(), t(), nl.add), 1024, 1024),
-        (lambda: nisa.tensor_tensor(t(), t(), t(F32, PSUM), nl.add), 512, 512),
-        (lambda: nisa.tensor_tensor(t(BF16), t(BF16), t(BF16), nl.add), 512, 512),
-        (lambda: nisa.tensor_tensor(t(F16), t(F16), t(F16), nl.maximum), 1024, 512),
-        (lambda: nisa.scalar_tensor_tensor(t(), t(), nl.add, 1.0, nl.add, t()), 1024, 1024),
-        (lambda: nisa.tensor_copy_predicated(t(), t(), t(nl.uint8)), 1024, 1024),
-        (lambda: nisa.tensor_reduce(t(BF16)[:, :1], nl.maximum, t(BF16), 1), 256, 256),
-        (lambda: nisa.memset(t(F16), 0.0), 256, 256),
-        (lambda: nisa.reciprocal(t(), t()), 4096, 4096),
-        (lambda: nisa.activation_reduce(t(), nl.exp, t(), nl.add, t()[:, :1]), 576, 576),
-        (lambda: nisa.iota(t(), [[1, 512]]), 662, 662),
-        (lambda: nisa.nc_matmul(t(F32, PSUM), t(BF16)[:, :128], t(BF16)), 512, 512),
-        (lambda: nisa.nc_matmul(t(F32, PSUM), t()[:, :128], t()), 2048, 2048),
-        (lambda: nisa.nc_matmul(t(F32, PSUM), t()[:, :128], t(), is_stationary_onezero=True), 1024, 1024),
-        (lambda: nisa.nc_transpose(t(F32, PSUM)[:, :128], t()[:, :128]), 512, 256),
-    ],
-)
-def test_one_instruction(instruction, on_trn1, on_trn2):
-    for target, cycles in (("trn1", on_trn1), ("trn2", on_trn2), ("trn3", on_trn2)):
-        report = report_of(instruction, target=target)
-        clock = CLOCKS[target][("tensor", "vector", "scalar", "gpsimd").index(*report["engines"])]
-        assert (report["modelled_ns"], report["cautious_ns"]) == pytest.approx((cycles / clock, (cycles + 150) / clock))
+def trace(kernel, *args):
+    return launch(as_kernel(kernel), args, {}, Options("trn2", record=True))[1].instructions
+
+
+def schedule(kernel, *args):
+    return Schedule(trace(kernel, *args), TRN2)
 
 
 def independent(a, b):
@@ -71,44 +52,241 @@ def other_lanes(a, b):
 
 def two_engines(a, b):
     nisa.tensor_copy(t(), a)
-    nisa.activation(t(), nl.exp, a)
+    nisa.activation(t(), nl.square, a)
 
 
 def overwritten_input(a, b):
     nisa.tensor_copy(b, a)
-    nisa.activation(a, nl.exp, t())
+    nisa.activation(a, nl.square, t())
+
+
+def overwritten_result(a, b):
+    nisa.tensor_copy(a, b)
+    nisa.activation(a, nl.square, t())
 
 
 def handed_over(a, b):
     nisa.tensor_copy(b, a)
-    nisa.activation(t(), nl.exp, b)
+    nisa.activation(t(), nl.square, b)
 
 
 @pytest.mark.parametrize(
-    ("steps", "vector_cycles", "scalar_cycles"),
-    [(independent, 512, 0), (dependent, 612, 0), (other_lanes, 1024, 0), (two_engines, 512, 0)]
-    + [(overwritten_input, 512, 512), (handed_over, 512, 612)],
+    ("steps", "ns"),
+    [
+        (independent, 2 * HALF_COPY - OVERLAP),
+        (dependent, 2 * HALF_COPY + HANDOFF),
+        (other_lanes, 2 * SHUFFLE + 26),
+        (two_engines, SQUARE),
+        (overwritten_input, COPY + HANDOFF + SQUARE),
+        (overwritten_result, COPY + HANDOFF + SQUARE),
+        (handed_over, COPY + HANDOFF + SQUARE),
+    ],
 )
-def test_what_an_instruction_waits_for(steps, vector_cycles, scalar_cycles):
-    assert report_of(lambda: steps(t(), t()))["modelled_ns"] == pytest.approx(
-        vector_cycles / 0.96 + scalar_cycles / 1.2
-    )
+def test_what_an_instruction_waits_for_when_tiles_cannot_move(steps, ns):
+    assert schedule(lambda: steps(t(address=(0, 0)), t(address=(0, 2048)))).plain.total == pytest.approx(ns)
 
 
-def test_dmas_share_a_queue_and_land_later():
-    def kernel(x):
-        first, _ = nl.load(x), nl.load(x[0:9])
-        spill = t(F32, nl.hbm)
+def test_a_tile_whose_contents_are_dead_is_rotated_but_not_by_the_cautious_model():
+    times = schedule(lambda: overwritten_input(t(), t()))
+    assert (times.plain.total, times.cautious.total) == pytest.approx((SQUARE, COPY + HANDOFF + SQUARE))
+
+
+def test_a_tile_that_still_holds_live_data_is_not_rotated():
+    def kernel():
+        tile = nl.zeros((128, 1024), nl.float32)
+        overwritten_input(tile[:, :512], t())
+        nisa.tensor_copy(t(), tile[:, 512:])
+
+    timeline = schedule(kernel).plain
+    assert timeline.starts[2] == pytest.approx(timeline.results[1] + HANDOFF)
+
+
+@pytest.mark.parametrize("fresh", [False, True])
+@pytest.mark.parametrize(("columns", "overlapped"), [(20_000, True), (30_000, False)])
+def test_a_load_runs_ahead_only_as_far_as_sbuf_has_room(columns, overlapped, fresh):
+    def kernel():
+        tile = t(shape=(1, columns))
+        for _ in range(2):
+            tile = t(shape=(1, columns)) if fresh else tile
+            nisa.dma_copy(tile, hbm((1, columns)))
+            nisa.reciprocal(tile, tile)
+
+    timeline = schedule(kernel).plain
+    assert (timeline.starts[2] < timeline.results[1]) == overlapped
+
+
+def test_matmuls_run_ahead_only_by_the_eight_banks_of_psum():
+    def kernel():
+        for _ in range(9):
+            product = t(buffer=nl.psum)
+            nisa.nc_matmul(product, t(nl.bfloat16)[:, :128], t(nl.bfloat16))
+            nisa.reciprocal(t(), product)
+
+    timeline = schedule(kernel).plain
+    assert timeline.starts[14] == pytest.approx(7 * 512 / 2.4)
+    assert timeline.starts[16] == pytest.approx(timeline.results[1] + HANDOFF)
+
+
+def test_an_engine_takes_what_is_ready():
+    def kernel():
+        nisa.tensor_copy(t(), nl.load(hbm()))
+        nisa.tensor_copy(t(), t())
+
+    times = schedule(kernel)
+    assert times.plain.starts == pytest.approx([0, LOAD + HANDOFF, 0])
+    assert times.in_order.starts == pytest.approx([0, LOAD + HANDOFF, LOAD + HANDOFF + COPY - OVERLAP])
+
+
+def test_matmuls_add_to_one_result_without_a_pause():
+    def kernel():
+        product = t(buffer=nl.psum)
+        for step in range(3):
+            nisa.nc_matmul(product, t(nl.bfloat16)[:, :128], t(nl.bfloat16), accumulate=step > 0)
+
+    assert schedule(kernel).plain.total == pytest.approx(203 + 4 * 512 / 2.4)
+
+
+@pytest.mark.parametrize(("columns", "holds"), [((0, 64, 0, 64), 2), ((0, 0, 0, 0), 3.5)])
+def test_matmuls_on_different_tiles_of_the_array_run_side_by_side(columns, holds):
+    (matmul,) = trace(lambda: nisa.nc_matmul(t(buffer=nl.psum)[:64], t(nl.bfloat16)[:, :64], t(nl.bfloat16)))
+    tiled = [matmul._replace(cost=Cost(Kind.MATMUL, tile=(0, column, 128, 64))) for column in columns]
+    assert Schedule(tiled, TRN2).plain.ends[-1] == pytest.approx(holds * 512 / 2.4)
+
+
+def test_a_vector_transpose_is_quicker_on_the_same_quadrants():
+    def kernel():
+        for lane in (0, 0, 32, 32, 0):
+            nisa.nc_transpose(t()[:32, :32], t()[lane : lane + 32, :32])
+
+    assert np.diff(schedule(kernel).in_order.starts) == pytest.approx([234, 93, 234, 93])
+
+
+@pytest.mark.parametrize(
+    ("functions", "loads"),
+    [("exp exp square exp", 1), ("exp log exp", 1), ("exp tanh log", 2), ("exp sqrt exp sqrt", 4), ("relu copy", 0)],
+)
+def test_function_tables_are_loaded_when_the_function_is_not_in_the_last_one(functions, loads):
+    def kernel():
+        for name in functions.split():
+            nisa.activation(t(), getattr(nl, name), t())
+
+    assert len(schedule(kernel).plain.table_loads) == loads
+
+
+def test_dmas_take_turns_and_a_load_waits_for_the_store_of_its_bytes():
+    def kernel():
+        first, _ = nl.load(hbm()), nl.load(hbm())
+        spill = hbm()
         nl.store(spill, first)
         nl.load(spill)
 
-    whole, nine_lanes = 128 * 2048 / (23 * 16), 9 * 2048 / (23 * 2)
-    starts = [each["start_ns"] for each in report_of(kernel, np.ones((128, 512), np.float32))["instructions"]]
-    assert whole + nine_lanes < whole + 1300
-    assert starts == pytest.approx([0, whole, whole + 1300, 2 * (whole + 1300)])
+    assert schedule(kernel).plain.starts == pytest.approx([0, MOVING, LOAD + HANDOFF, LOAD + STORE + 2 * HANDOFF])
 
 
-def test_an_instruction_with_no_published_cost_makes_the_total_a_lower_bound():
-    _, report = profile(lambda: nisa.tensor_tensor(*[t(nl.int32)] * 3, nl.add))()
-    assert (report.to_dict()["unpriced"], report.to_dict()["instructions"][0]["duration_ns"]) == (1, None)
-    assert "Modelled time: at least" in str(report)
+def test_dmas_on_other_lanes_use_other_dma_engines():
+    def kernel(second_lane):
+        for lane in (0, second_lane):
+            nisa.dma_copy(t()[lane : lane + 8], hbm()[:8])
+
+    assert [schedule(kernel, lane).plain.starts[1] for lane in (0, 8)] == pytest.approx([MOVING, 600])
+
+
+@pytest.mark.parametrize(("first_column", "waits"), [(512, False), (511, True)])
+def test_blocks_of_columns_in_hbm_are_told_apart(first_column, waits):
+    def kernel():
+        matrix = hbm((128, 2048))
+        nl.store(matrix[:, :512], t())
+        nl.load(matrix[:, first_column : first_column + 512])
+
+    assert schedule(kernel).plain.starts[1] == pytest.approx(STORE + HANDOFF if waits else MOVING)
+
+
+def test_a_core_waits_for_the_other_at_a_meeting():
+    def kernel():
+        shared = hbm()
+        nl.store(shared, nl.reciprocal(t()))
+        nisa.dma_copy(t(), shared)
+        nl.load(shared)
+
+    slow, store, reader, load = trace(kernel)
+    barrier = reader._replace(cost=Cost(Kind.BARRIER), engine="gpsimd", outputs=(), meeting="first")
+    first_core = [each._replace(program=0) for each in (barrier, load)]
+    second_core = [each._replace(program=1) for each in (slow, store, barrier)]
+    times = Schedule(first_core + second_core, TRN2)
+    for timeline in (times.plain, times.in_order):
+        assert timeline.starts[1] == pytest.approx(timeline.results[3] + HANDOFF + 1190 + HANDOFF)
+        assert timeline.reasons[1].name == "partner"
+
+
+def columns_between_whole_reads(count):
+    tile = t(shape=(1, count))
+    for column in range(count):
+        nisa.memset(tile[:, column : column + 1], 0.0)
+        nisa.tensor_reduce(t(shape=(1, 1)), nl.add, tile, 1)
+
+
+def whole_reads_then_columns(count):
+    tile = nl.zeros((1, count), nl.float32)
+    for _ in range(count):
+        nisa.tensor_reduce(t(shape=(1, 1)), nl.add, tile, 1)
+    for column in range(count):
+        nisa.memset(tile[:, column : column + 1], 0.0)
+
+
+def columns_in_hbm(count):
+    matrix, tile = hbm((2, count)), t(shape=(2, count))
+    for column in range(count):
+        nl.store(matrix[:, column : column + 1], tile[:, :1])
+        nisa.dma_copy(tile, matrix)
+
+
+@pytest.mark.parametrize("kernel", [columns_between_whole_reads, whole_reads_then_columns, columns_in_hbm])
+def test_the_waits_grow_no_faster_than_the_trace(kernel):
+    def waits(count):
+        graph = find_dependencies(trace(kernel, count), TRN2)
+        return sum(map(len, graph.waits_without_rotation()))
+
+    assert waits(600) < 2.6 * waits(300)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_instruction_passes_one_that_touches_its_bytes(seed):
+    """Against a comparison of every pair, on a trace splintered enough for its histories to be summarised."""
+    rng = np.random.default_rng(seed)
+
+    def view(tiles, lanes, width):
+        lane, column = rng.choice(range(0, 128, lanes)), rng.integers(200 - width + 1)
+        return tiles[rng.integers(2)][lane : lane + lanes, column : column + width]
+
+    def kernel():
+        tiles = [t(shape=(128, 200), address=(0, 800 * place)) for place in range(2)]
+        for _ in range(250):
+            lanes, width = rng.choice([32, 64, 128]), rng.choice([1, 1, 1, 3, 150])
+            engine = rng.choice([nisa.engine.vector, nisa.engine.scalar, nisa.engine.gpsimd])
+            pair = view(tiles, lanes, width), t(shape=(lanes, width))
+            nisa.tensor_copy(*pair[:: 1 if rng.random() < 0.3 else -1], engine=engine)
+
+    def overlap(a, b):
+        lanes = a.start_lane < b.start_lane + b.lanes and b.start_lane < a.start_lane + a.lanes
+        columns = a.start_byte < b.start_byte + 4 * b.elements and b.start_byte < a.start_byte + 4 * a.elements
+        return a.allocation is b.allocation and lanes and columns
+
+    events = trace(kernel)
+    times = Schedule(events, TRN2)
+    pairs = [
+        (earlier, later)
+        for later, second in enumerate(events)
+        for earlier, first in enumerate(events[:later])
+        if overlap(*first.outputs, *second.inputs)
+        or overlap(*first.inputs, *second.outputs)
+        or overlap(*first.outputs, *second.outputs)
+    ]
+    assert len(pairs) > 200
+    for timeline in (times.plain, times.in_order, times.cautious):
+        assert all(timeline.ends[earlier] <= timeline.starts[later] for earlier, later in pairs)
+
+
+def test_the_report_gives_the_launch_apart_and_prices_every_instruction():
+    facts = profile(lambda: nisa.tensor_tensor(*[t(nl.int32)] * 3, nl.add), "trn2")()[1].to_dict()
+    assert (facts["launch_ns"], facts["unpriced"]) == (9400, 0)
+    assert facts["modelled_ns"] == facts["instructions"][0]["duration_ns"] == pytest.approx(1271, abs=1)

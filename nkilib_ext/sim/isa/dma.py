@@ -40,7 +40,7 @@ def dma_copy(
     _check_descriptors(descriptors, engine)
     if descriptors is enums.dge_mode.hwdge:
         rules.same_dtype(dst, src)
-    return Outcome(copied(src, dst), cost=Cost(Kind.DMA, descriptors=descriptors.name))
+    return Outcome(copied(src, dst), cost=Cost(Kind.DMA, descriptors=descriptors.name, trigger=engine.name))
 
 
 def _check_priority(priority: object) -> None:

@@ -13,18 +13,29 @@ class Kind(Enum):
     TENSOR_TENSOR = auto()
     SCALAR_TENSOR_TENSOR = auto()
     PREDICATED_COPY = auto()
-    SELECT = auto()
+    SELECT = auto()  # by a predicate or a range, on the Vector Engine
     AFFINE_SELECT = auto()
     REDUCE = auto()
     PARTITION_REDUCE = auto()
-    SCAN = auto()
+    SCAN = auto()  # along a lane
     RECIPROCAL = auto()
     ACTIVATION = auto()
     SEARCH = auto()  # for the eight largest elements of a lane, or for their places
-    GATHER = auto()
+    STATISTICS = auto()  # means and variances along a lane
+    EXPONENTIAL = auto()  # on the Vector Engine
+    GATHER = auto()  # by indices, on GpSimd
+    NONZERO = auto()  # GpSimd looks along a lane for flagged elements or for boundaries
+    TOPK = auto()
     MATMUL = auto()
     TRANSPOSE = auto()
+    REGISTER = auto()  # a sequencer loads, stores or computes one integer
+    BARRIER = auto()  # between cores; its input is the tensor that they share
+    # The DMA engines do the rest. The source is the first input that is not an index.
     DMA = auto()
+    DMA_TRANSPOSE = auto()
+    DMA_COMPUTE = auto()  # each source is moved once
+    EXCHANGE = auto()  # with the other core
+    COLLECTIVE = auto()  # with other chips
 
 
 class Cost(NamedTuple):
@@ -34,3 +45,6 @@ class Cost(NamedTuple):
     zero: bool = False  # a memset writes zeros
     onezero: bool = False  # a matmul was told that one side holds only ones and zeros
     descriptors: str = "unknown"  # who makes a DMA's descriptors: the name of a member of nisa.dge_mode
+    trigger: str = "unknown"  # the engine that asks for them: the name of a member of nisa.engine
+    run_length: int | None = None  # for a DMA by indices, the neighbouring elements that each index moves
+    tile: tuple[int, int, int, int] | None = None  # of a matmul on part of the array: its row, column, rows and columns

@@ -1,0 +1,131 @@
+"""Which earlier instructions each one must wait for, by the lanes and bytes that they touch."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+
+from ...sim.machine.dtypes import SIZE, Array
+from ...sim.machine.events import Allocation, Event, MemoryRegion, Region
+from ...sim.machine.targets import PSUM_BYTES, Target
+from ...sim.machine.work import Kind
+from .footprints import Runs, Sheet, lanes_of, runs_of
+from .graph import Graph, Reason
+from .history import History
+from .rotation import Stay, Stays, add_reuse_waits, add_space_waits
+
+
+def find_dependencies(events: Sequence[Event], target: Target) -> Graph:
+    graph = Graph(len(events))
+    by_core: dict[int, list[int]] = defaultdict(list)
+    for index, event in enumerate(events):
+        by_core[event.program].append(index)
+    for indices in by_core.values():
+        core = _Core(graph, _sheets([events[index] for index in indices]))
+        for index in indices:
+            core.add(index, events[index])
+        core.allocate(target)
+    _add_meetings(graph, events)
+    return graph
+
+
+def _written(event: Event) -> tuple[Region, ...]:
+    """After a barrier a tensor holds what the other core wrote, just as if the barrier had written it."""
+    return event.inputs if event.cost.kind is Kind.BARRIER else event.outputs
+
+
+def _sheets(events: Sequence[Event]) -> dict[Allocation, Sheet]:
+    """The tensors in HBM that a core both reads and writes. No other can make it wait."""
+    read: dict[Allocation, list[Region]] = defaultdict(list)
+    written: dict[Allocation, list[Region]] = defaultdict(list)
+    for event in events:
+        for regions, found in ((event.inputs, read), (_written(event), written)):
+            for region in regions:
+                if not region.allocation.on_chip:
+                    found[region.allocation].append(region)
+    return {tensor: Sheet(regions + read[tensor]) for tensor, regions in written.items() if tensor in read}
+
+
+class _Core:
+    """The waits among the instructions of one core."""
+
+    def __init__(self, graph: Graph, sheets: dict[Allocation, Sheet]) -> None:
+        self._graph = graph
+        self._sheets = sheets
+        self._histories: dict[Allocation, History] = {}
+        self._placed = {buffer: History(graph) for buffer in (MemoryRegion.sbuf, MemoryRegion.psum)}
+        self._stays: dict[Allocation, Stays] = {}  # of the tiles that the compiler is free to place
+        self._last_to_sum: dict[str, int] = {}  # by engine
+
+    def add(self, index: int, event: Event) -> None:
+        waits, earliest = self._graph.waits[index], self._graph.earliest
+        for region, flow in zip(event.inputs, event.flows, strict=True):
+            if (history := self._history(region.allocation)) is not None:
+                writers = history.read(index, *self._footprint(region, flow.lanes_read))
+                oldest = index
+                for writer in writers:
+                    waits[writer] = Reason.data
+                    oldest = min(oldest, earliest[writer])
+                if stays := self._stays.get(region.allocation):
+                    stays.read(index, oldest)
+        for place, region in enumerate(_written(event)):
+            if (history := self._history(region.allocation)) is not None:
+                replaced = history.write(index, *self._footprint(region, None if place else event.written))
+                if stays := self._stays.get(region.allocation):
+                    stays.write(index, region.elements * SIZE[region.dtype], replaced)
+                else:
+                    for earlier in replaced:
+                        waits.setdefault(earlier, Reason.reuse)
+        self._keep_sums_in_order(index, event)
+
+    def _keep_sums_in_order(self, index: int, event: Event) -> None:
+        """An engine has one set of registers for its sums, so a sum that is not yet read out must not be disturbed."""
+        if event.accumulates or len(event.outputs) > 1:
+            if (earlier := self._last_to_sum.pop(event.engine, None)) is not None:
+                self._graph.waits[index].setdefault(earlier, Reason.reuse)
+            if len(event.outputs) == 1:
+                self._last_to_sum[event.engine] = index
+
+    def _history(self, tensor: Allocation) -> History | None:
+        history = self._histories.get(tensor)
+        if history is None and (tensor.on_chip or tensor in self._sheets):
+            history = self._histories[tensor] = self._placed[tensor.buffer] if tensor.placed else History(self._graph)
+            if tensor.on_chip and not tensor.placed:
+                self._stays[tensor] = Stays(tensor)
+        return history
+
+    def _footprint(self, region: Region, chosen_lanes: Array | None) -> tuple[Runs, int]:
+        if region.allocation.on_chip:
+            return runs_of(region), lanes_of(region, chosen_lanes)
+        return self._sheets[region.allocation].footprint(region)
+
+    def allocate(self, target: Target) -> None:
+        by_buffer: dict[MemoryRegion, list[Stay]] = defaultdict(list)
+        for tile, stays in self._stays.items():
+            by_buffer[tile.buffer] += stays.all
+            for stay in stays.all:
+                add_reuse_waits(self._graph, stay)
+        for buffer, capacity in ((MemoryRegion.sbuf, target.sbuf_bytes), (MemoryRegion.psum, PSUM_BYTES)):
+            placed = [tile for tile in self._histories if tile.placed and tile.buffer is buffer]
+            add_space_waits(self._graph, by_buffer[buffer], capacity - _bytes_under(placed))
+
+
+def _bytes_under(tiles: list[Allocation]) -> int:
+    total = reached = 0
+    for start, end in sorted((tile.first_byte, tile.first_byte + tile.lane_bytes) for tile in tiles):
+        total += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return total
+
+
+def _add_meetings(graph: Graph, events: Sequence[Event]) -> None:
+    """What waits for one core's part in a meeting also waits for the other cores' parts."""
+    parties: dict[Hashable, list[int]] = defaultdict(list)
+    for index, event in enumerate(events):
+        if event.meeting is not None:
+            parties[event.meeting].append(index)
+    partners = {index: members for members in parties.values() for index in members}
+    if partners:
+        graph.has_meetings = True
+        for waits in graph.waits:
+            for awaited in [node for node in waits if node in partners]:
+                for partner in partners[awaited]:
+                    waits.setdefault(partner, Reason.partner)

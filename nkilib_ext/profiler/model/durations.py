@@ -1,0 +1,74 @@
+"""How long each instruction takes, by one price table."""
+
+import functools
+from collections.abc import Hashable
+from typing import NamedTuple
+
+from ...sim.machine.events import Event
+from ...sim.machine.targets import LANES
+from .demands import Demand, demand_of
+from .function_tables import Tables, tables_with
+from .prices import Basis, Table, Term
+from .transfers import TRANSFERS, Transfer, issue_ns, transfer_ns, transfer_of
+
+Work = Demand | Transfer
+_LANE_OPERAND = {"vector": Term.VECTOR_LANE_OPERAND, "scalar": Term.SCALAR_LANE_OPERAND}
+_READ_OUT = {"vector": Term.VECTOR_READ_OUT, "scalar": Term.SCALAR_READ_OUT}
+
+
+class Duration(NamedTuple):
+    """Nanoseconds from an instruction's start."""
+
+    unit: str  # the engine that it holds, or the queue that issues a DMA
+    hold: float
+    result: float
+    basis: Basis
+    # Some instructions hold their engine for another time unless the one before them had the same setting.
+    setting: Hashable = None
+    hold_after_change: float = 0
+    tables: Tables | None = None  # one of which must be loaded
+    dma_engines: range | None = None
+    transfer: float = 0  # how long those are kept
+
+
+def work_of(event: Event) -> Work:
+    return transfer_of(event) if event.cost.kind in TRANSFERS else demand_of(event)
+
+
+@functools.lru_cache(maxsize=4096)
+def duration_of(work: Work, table: Table) -> Duration:
+    return _transfer_duration(work, table) if isinstance(work, Transfer) else _compute_duration(work, table)
+
+
+def _compute_duration(demand: Demand, table: Table) -> Duration:
+    kind, engine = demand.kind, demand.engine
+    hoped, sure = table.price(kind, engine, demand.forms), table.price(kind, engine, demand.sure_forms)
+    elements = demand.elements * (table[Term.WIDE_STRIDE_FACTOR] if demand.wide_strides else 1)
+    hold, result = hoped.hold.at(elements), hoped.result.at(elements)
+    if table.cautious:
+        hold, result = max(hold, sure.hold.at(elements)), max(result, sure.result.at(elements))
+    if engine in _LANE_OPERAND:
+        extra = demand.lane_operands * table[_LANE_OPERAND[engine]] + demand.reads_out * table[_READ_OUT[engine]]
+        hold, result = hold + extra, result + extra
+    basis = hoped.source.basis if hoped == sure else Basis.ASSUMED
+    duration = Duration(engine, hold, result, basis, tables=tables_with(demand.function))
+    if demand.quadrants is not None:
+        return duration._replace(setting=demand.quadrants, hold_after_change=hold + table[Term.QUADRANT_CHANGE])
+    if demand.tile is not None and not table.cautious:
+        # Matmuls on different tiles of the array run side by side, so each in turn takes only its share of the time.
+        *_, rows, columns = demand.tile
+        share = rows * columns / LANES**2
+        return duration._replace(setting=demand.tile, hold_after_change=hold * share, basis=Basis.ASSUMED)
+    return duration
+
+
+def _transfer_duration(transfer: Transfer, table: Table) -> Duration:
+    issue, moving = issue_ns(transfer, table), transfer_ns(transfer, table)
+    rate, latency = transfer.terms
+    # The latencies were measured from the start of an ordinary issue.
+    result = table[latency] + moving + max(0, issue - table[Term.DMA_ISSUE])
+    bases = {table.terms[term].source.basis for term in (rate, latency)}
+    basis = next(basis for basis in reversed(Basis) if basis in bases)
+    # A core has two generators of descriptors in hardware, and GpSimd makes them in software.
+    unit = "gpsimd" if transfer.mode == "swdge" else "second dma" if transfer.trigger == "scalar" else "dma"
+    return Duration(unit, issue, result, basis, dma_engines=transfer.engines, transfer=moving)

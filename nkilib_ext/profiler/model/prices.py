@@ -1,0 +1,144 @@
+"""What a price table holds. The tables themselves are in ``targets.py``. All times are in nanoseconds."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import NamedTuple
+
+from ...sim.machine.work import Kind
+
+
+class Basis(Enum):
+    MEASURED = "measured"
+    AWS = "AWS's"
+    ASSUMED = "assumed"
+
+
+class Source(NamedTuple):
+    basis: Basis
+    origin: str  # who measured or published it, or what it is assumed from
+
+
+class Form(Enum):
+    """What about its operands can give an instruction another price. A table need not tell them all apart."""
+
+    PLAIN = ""
+    SBUF = "within SBUF"
+    PSUM = "from PSUM"
+    HALF = "16-bit, within SBUF"
+    HALF_INDIRECT = "16-bit, strided or with one side in PSUM"
+    WIDENING = "16-bit to 32-bit, within SBUF"
+    PAIRED = "16-bit, in pairs"
+    NUMBER = "of a number"
+    FLOAT32 = "float32"
+    FLOAT32_ONEZERO = "float32, with a onezero hint"
+    FLOAT32_SHORT = "float32, over at most 64 lanes"
+    FLOAT32_SHORT_ONEZERO = "float32, over at most 64 lanes, with a onezero hint"
+
+
+class Line(NamedTuple):
+    """A time that grows with the elements of a lane."""
+
+    start: float
+    each: float = 0
+    least: float = 0
+
+    def at(self, elements: float) -> float:
+        return max(self.least, self.start + self.each * elements)
+
+    def times(self, factor: float) -> "Line":
+        return Line(self.start * factor, self.each * factor, self.least * factor)
+
+    def plus(self, ns: float) -> "Line":
+        return Line(self.start + ns, self.each, self.least and self.least + ns)
+
+
+class Price(NamedTuple):
+    result: Line  # from an instruction's start until its result can be read
+    hold: Line  # from its start until its engine can start another
+    source: Source
+
+    def times(self, factor: float, source: Source) -> "Price":
+        return Price(self.result.times(factor), self.hold.times(factor), source)
+
+
+class Figure(NamedTuple):
+    """A price that is a single number."""
+
+    value: float
+    source: Source
+
+
+class Row(NamedTuple):
+    kind: Kind
+    engine: str
+    form: Form = Form.PLAIN
+
+
+class Term(Enum):
+    """The prices that belong to no one instruction. Each value says what the figure means."""
+
+    LAUNCH = "Launching a kernel"
+    HANDOFF = "From a result to the start of its reader"
+    TABLE_LOAD = "Loading a function table"
+    VECTOR_LANE_OPERAND = "Each (P, 1) operand, on the Vector Engine"
+    SCALAR_LANE_OPERAND = "Each (P, 1) operand, on the Scalar Engine"
+    VECTOR_READ_OUT = "Reading out the Vector Engine's sums"
+    SCALAR_READ_OUT = "Reading out the Scalar Engine's sums"
+    QUADRANT_CHANGE = "A Vector transpose that changes quadrants holds its engine longer by"
+    WIDE_STRIDE_FACTOR = "A stride of over 16 bytes multiplies the elements by"
+    DMA_ISSUE = "Issuing a DMA"
+    DMA_ISSUE_STATIC = "Issuing one with static descriptors"
+    DMA_ISSUE_SOFTWARE = "Issuing one with descriptors from GpSimd"
+    DMA_ISSUE_SOFTWARE_EACH = "The same, for each descriptor"
+    DESCRIPTOR = "A descriptor, besides its bytes"
+    SHORTEST_DESCRIPTOR = "The shortest descriptor, with its bytes"
+    TINY_LOAD = "Each descriptor that loads under 4 bytes; these do not overlap"
+    TINY_STORE = "Each descriptor that stores under 4 bytes, likewise"
+    SMALL_STORE = "Each descriptor that stores under 32 bytes, likewise"
+    LOAD_RATE = "Bytes a nanosecond for each of 16 DMA engines: loading"
+    STORE_RATE = "The same, storing"
+    SBUF_RATE = "The same, within SBUF"
+    HBM_RATE = "The same, within HBM"
+    TRANSPOSING_LOAD_SHARE = "The share of that rate in a transposing DMA from HBM"
+    TRANSPOSING_SBUF_SHARE = "Its share in a transposing DMA within SBUF"
+    LOAD_LATENCY = "From a load's issue to its data, besides the transfer"
+    STORE_LATENCY = "The same, for a store"
+    SBUF_LATENCY = "The same, for a DMA within SBUF"
+    EXCHANGE_LATENCY = "The same, for a DMA to the other core"
+    COLLECTIVE_LATENCY = "A collective, besides its bytes"
+    COLLECTIVE_RATE = "Bytes a nanosecond in a collective"
+
+
+# A larger figure is a slower machine, except for these
+SPEEDS = frozenset(term for term in Term if term.name.endswith(("_RATE", "_SHARE")))
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Every price of one target."""
+
+    rows: dict[Row, Price]
+    terms: dict[Term, Figure]
+    cautious: bool = False  # whether a fast form needs a measurement, or AWS's word, for those very operands
+
+    def __getitem__(self, term: Term) -> float:
+        return self.terms[term].value
+
+    def price(self, kind: Kind, engine: str, forms: tuple[Form, ...]) -> Price:
+        """The price of the first of ``forms`` that the table tells apart, or else the plain one."""
+        for form in (*forms, Form.PLAIN):
+            if (price := self.rows.get(Row(kind, engine, form))) is not None:
+                return price
+        usual = next(price for row, price in self.rows.items() if row.kind is kind and row.form is Form.PLAIN)
+        return usual._replace(source=Source(Basis.ASSUMED, "as on the engine that usually does it"))
+
+    def with_assumptions_doubled(self) -> "Table":
+        rows = {
+            row: price.times(2, price.source) if price.source.basis is Basis.ASSUMED else price
+            for row, price in self.rows.items()
+        }
+        terms = {
+            term: Figure(value * (1 / 2 if term in SPEEDS else 2) if source.basis is Basis.ASSUMED else value, source)
+            for term, (value, source) in self.terms.items()
+        }
+        return replace(self, rows=rows, terms=terms, cautious=True)

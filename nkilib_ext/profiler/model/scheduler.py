@@ -1,0 +1,166 @@
+"""When each instruction runs: in program order, or as soon as it is ready."""
+
+import heapq
+from collections import defaultdict, deque
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+
+from ...sim.machine.events import Event
+from ...sim.machine.work import Kind
+from .durations import Duration
+from .function_tables import Tables
+from .graph import Graph, Reason
+from .prices import Table, Term
+from .transfers import DMA_ENGINES
+
+NOTHING = -1  # the cause of an instruction that waited for nothing
+_QUEUED_DMAS = 8  # that may be issued and not yet moving; neuron-neff-doc's profiles show about as many in flight
+
+
+@dataclass
+class Timeline:
+    """Nanoseconds from the end of the launch, for each instruction."""
+
+    starts: list[float]
+    ends: list[float]  # when its engine is free again
+    results: list[float]  # when its result can be read
+    causes: list[int]  # the instruction that it waited for last
+    reasons: list[Reason]  # why it waited for that one
+    table_loads: dict[int, float] = field(default_factory=dict)  # when each began, by the instruction that needed it
+
+    @property
+    def total(self) -> float:
+        return max(self.results, default=0.0)
+
+
+@dataclass(slots=True, eq=False)
+class _Unit:
+    """An engine, or a queue that issues DMAs. It starts one instruction at a time."""
+
+    dma_engines: list[tuple[float, int]]  # of its core: when each is free, and the last DMA that it served
+    free: float = 0.0
+    last: int = NOTHING
+    setting: Hashable = None
+    tables: Tables = frozenset()  # those that hold every function used since the last load
+    queued: deque[float] = field(
+        default_factory=lambda: deque(maxlen=_QUEUED_DMAS)
+    )  # when its latest DMAs start to move
+    ready: list[int] = field(default_factory=list)  # a heap
+    awake: bool = False
+
+
+class _Run:
+    """One pass over the graph. The two orders differ only in which node they hand to ``finish`` next."""
+
+    def __init__(
+        self, events: Sequence[Event], durations: Sequence[Duration], table: Table, waits: list[dict[int, Reason]]
+    ) -> None:
+        size, nodes = len(events), len(waits)
+        self.size, self.durations, self.waits = size, durations, waits
+        self.handoff, self.table_load = table[Term.HANDOFF], table[Term.TABLE_LOAD]
+        self.timeline = Timeline([0.0] * size, [0.0] * size, [0.0] * nodes, [NOTHING] * nodes, [Reason.data] * nodes)
+        self.ready_at = [0.0] * nodes
+        self.is_matmul = [event.cost.kind is Kind.MATMUL for event in events]
+        dma_engines: dict[int, list[tuple[float, int]]] = defaultdict(lambda: [(0.0, NOTHING)] * DMA_ENGINES)
+        places = [(event.program, duration.unit) for event, duration in zip(events, durations, strict=True)]
+        units = {(core, name): _Unit(dma_engines[core]) for core, name in dict.fromkeys(places)}
+        self.units: list[_Unit | None] = [units[place] for place in places]
+        self.units += [None] * (nodes - size)
+
+    def note_when_ready(self, node: int) -> float:
+        """Everything that the node waits for has been given its time. Work out which of them comes last."""
+        timeline, units, unit = self.timeline, self.units, self.units[node]
+        latest, cause, why = 0.0, NOTHING, Reason.data
+        for other, reason in self.waits[node].items():
+            if unit is None:
+                time = timeline.results[other]
+            elif units[other] is unit and self._needs_only_order(node, other, reason):
+                time, reason = timeline.starts[other], Reason.engine
+            else:
+                time = timeline.results[other] + self.handoff
+            if time >= latest:
+                latest, cause, why = time, other, reason
+        if cause >= self.size:  # a join stands for the last of its members
+            why = Reason.partner if timeline.reasons[cause] is Reason.partner else why
+            cause = timeline.causes[cause]
+        self.ready_at[node], timeline.causes[node], timeline.reasons[node] = latest, cause, why
+        if unit is None:
+            timeline.results[node] = latest
+        return latest
+
+    def _needs_only_order(self, node: int, other: int, reason: Reason) -> bool:
+        """A pipeline reads and writes in order, and the Tensor Engine adds to its own result without a pause."""
+        if reason is Reason.data:
+            return self.is_matmul[node] and self.is_matmul[other]
+        return self.durations[other].dma_engines is None
+
+    def start(self, node: int, unit: _Unit) -> None:
+        duration, timeline = self.durations[node], self.timeline
+        start, free, reason = self.ready_at[node], unit.free, Reason.engine
+        if duration.tables is not None:
+            unit.tables &= duration.tables
+            if not unit.tables:  # the load needs no data, so it begins as soon as the engine is free
+                timeline.table_loads[node] = free
+                unit.tables, free, reason = duration.tables, free + self.table_load, Reason.table
+        if free > start:
+            start, timeline.causes[node], timeline.reasons[node] = free, unit.last, reason
+        changed = duration.setting is not None and duration.setting != unit.setting
+        unit.free = end = start + (duration.hold_after_change if changed else duration.hold)
+        unit.last, unit.setting = node, duration.setting
+        if (engines := duration.dma_engines) is not None:
+            free, last = max(unit.dma_engines[engines.start : engines.stop])
+            if free > start:  # it is issued while the one before is still moving, and then takes its turn
+                start, timeline.causes[node], timeline.reasons[node] = free, last, Reason.engine
+            unit.dma_engines[engines.start : engines.stop] = [(start + duration.transfer, node)] * len(engines)
+            unit.queued.append(start)
+            if len(unit.queued) == _QUEUED_DMAS:
+                unit.free = max(end, unit.queued[0])
+            end = max(end, start + duration.transfer)
+        timeline.starts[node], timeline.ends[node], timeline.results[node] = start, end, start + duration.result
+
+    def finished(self) -> Timeline:
+        timeline = self.timeline
+        del timeline.results[self.size :], timeline.causes[self.size :], timeline.reasons[self.size :]
+        return timeline
+
+
+def in_program_order(events: Sequence[Event], durations: Sequence[Duration], table: Table, graph: Graph) -> Timeline:
+    """Each engine takes its instructions in the order of the program. A cautious table rotates no tile either."""
+    run = _Run(events, durations, table, graph.waits_without_rotation() if table.cautious else graph.waits)
+    for node in graph.program_order:
+        run.note_when_ready(node)
+        if (unit := run.units[node]) is not None:
+            run.start(node, unit)
+    return run.finished()
+
+
+def in_ready_order(events: Sequence[Event], durations: Sequence[Duration], table: Table, graph: Graph) -> Timeline:
+    """Whenever an engine is free, it takes the earliest instruction of the program that is ready."""
+    run = _Run(events, durations, table, graph.waits)
+    followers: list[list[int]] = [[] for _ in graph.waits]
+    for node, waits in enumerate(graph.waits):
+        for other in waits:
+            followers[other].append(node)
+    unfinished = [len(waits) for waits in graph.waits]
+    # At equal times, instructions become ready before a unit chooses among them. A unit is named by any of its nodes.
+    becomes_ready, unit_chooses = 0, 1
+    agenda = [(0.0, becomes_ready, node) for node, count in enumerate(unfinished) if not count]
+    while agenda:
+        time, what, node = heapq.heappop(agenda)
+        if (unit := run.units[node]) is not None:
+            if what == becomes_ready:
+                heapq.heappush(unit.ready, node)
+                if not unit.awake:
+                    unit.awake = True
+                    heapq.heappush(agenda, (max(time, unit.free), unit_chooses, node))
+                continue
+            node = heapq.heappop(unit.ready)
+            run.start(node, unit)
+            unit.awake = bool(unit.ready)
+            if unit.awake:
+                heapq.heappush(agenda, (unit.free, unit_chooses, node))
+        for follower in followers[node]:
+            unfinished[follower] -= 1
+            if not unfinished[follower]:
+                heapq.heappush(agenda, (run.note_when_ready(follower), becomes_ready, follower))
+    return run.finished()

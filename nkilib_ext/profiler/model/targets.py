@@ -1,0 +1,246 @@
+"""The price table of each target. Others measured and published these figures; docs/cost-model.md credits them."""
+
+from typing import NamedTuple
+
+from ...sim.machine.targets import TRN1, TRN2, TRN3, Target
+from ...sim.machine.work import Kind
+from .prices import SPEEDS, Basis, Figure, Form, Line, Price, Row, Source, Table, Term
+
+VOYAGER = Source(Basis.MEASURED, "voyager-compiler")
+NEFF_DOC = Source(Basis.MEASURED, "neuron-neff-doc")
+BOTH = Source(Basis.MEASURED, "voyager-compiler, neuron-neff-doc")
+TRN3_BENCH = Source(Basis.MEASURED, "trn3-bench")
+AWS_REFERENCE = Source(Basis.AWS, "NKI's API reference")
+AWS_GUIDE = Source(Basis.AWS, "the architecture and DMA guides")
+
+_OVERLAP_NS = 83  # of consecutive Vector or Scalar instructions (neuron-neff-doc)
+_MASK_LOAD_NS = 26  # a shuffle overlaps nothing, and its successor's mask has to be loaded (neuron-neff-doc)
+
+
+def _assumed(like: str) -> Source:
+    return Source(Basis.ASSUMED, like)
+
+
+def _pipelined(start: float, each: float, source: Source) -> Price:
+    return Price(Line(start, each), Line(start - _OVERLAP_NS, each), source)
+
+
+def _blocking(start: float, each: float, source: Source) -> Price:
+    return Price(Line(start, each), Line(start, each), source)
+
+
+def _matmul(cycles: float, latency: float, source: Source) -> Price:
+    """A lone result takes twice as long as the engine is held, and ``latency`` more."""
+    each = cycles / TRN2.gigahertz["tensor"]
+    return Price(Line(latency, 2 * each), Line(0, each), source)
+
+
+_ONE_A_CYCLE = _pipelined(155, 1.04, _assumed("one element a cycle, as a reduction"))
+_GPSIMD_ARITHMETIC = _blocking(177, 2.137, _assumed("as its float32 tensor_tensor"))
+_GPSIMD_STREAM = _blocking(177, 0.85, _assumed("as affine_select"))
+_GPSIMD_LOOKUP = _blocking(177, 3.33, _assumed("four cycles an element, as topk"))
+
+_TRN2_ROWS = {
+    Row(Kind.SHUFFLE, "vector"): Price(Line(143, 1.05), Line(143 + _MASK_LOAD_NS, 1.05), BOTH),
+    Row(Kind.COPY, "vector"): _pipelined(156, 1.05, VOYAGER),
+    Row(Kind.COPY, "vector", Form.SBUF): _pipelined(154, 0.53, VOYAGER),
+    Row(Kind.COPY, "vector", Form.WIDENING): _pipelined(153, 0.80, VOYAGER),
+    Row(Kind.COPY, "vector", Form.HALF): _pipelined(156, 0.27, VOYAGER),
+    Row(Kind.COPY, "vector", Form.HALF_INDIRECT): _pipelined(156, 0.53, AWS_GUIDE),
+    Row(Kind.TENSOR_SCALAR, "vector"): _pipelined(156, 1.05, AWS_REFERENCE),
+    Row(Kind.TENSOR_SCALAR, "vector", Form.SBUF): _pipelined(154, 0.53, VOYAGER),
+    Row(Kind.TENSOR_SCALAR, "vector", Form.HALF): _pipelined(156, 0.27, AWS_GUIDE),
+    Row(Kind.TENSOR_SCALAR, "vector", Form.HALF_INDIRECT): _pipelined(156, 0.53, AWS_GUIDE),
+    Row(Kind.TENSOR_TENSOR, "vector"): _pipelined(157, 1.02, BOTH),
+    Row(Kind.TENSOR_TENSOR, "vector", Form.HALF): _pipelined(161, 0.52, VOYAGER),
+    Row(Kind.SCALAR_TENSOR_TENSOR, "vector"): _ONE_A_CYCLE,
+    Row(Kind.PREDICATED_COPY, "vector"): _ONE_A_CYCLE,
+    Row(Kind.PREDICATED_COPY, "vector", Form.NUMBER): _pipelined(156, 1.11, VOYAGER),
+    Row(Kind.SELECT, "vector"): _ONE_A_CYCLE,
+    Row(Kind.REDUCE, "vector"): _pipelined(153, 1.04, VOYAGER),
+    Row(Kind.SCAN, "vector"): _pipelined(194, 2.107, NEFF_DOC),
+    Row(Kind.RECIPROCAL, "vector"): _pipelined(152, 6.25, VOYAGER),
+    Row(Kind.SEARCH, "vector"): _pipelined(155, 1.04, AWS_REFERENCE),
+    Row(Kind.STATISTICS, "vector"): _ONE_A_CYCLE,
+    Row(Kind.EXPONENTIAL, "vector"): _ONE_A_CYCLE,
+    Row(Kind.MEMSET, "vector"): _blocking(57, 0.83, VOYAGER),
+    # Measured at 32 columns alone. The slope is AWS's, of one cycle a column.
+    Row(Kind.TRANSPOSE, "vector"): Price(Line(199.72, 1.04), Line(59.72, 1.04), VOYAGER),
+    Row(Kind.COPY, "scalar"): _pipelined(189, 0.84, VOYAGER),
+    Row(Kind.COPY, "scalar", Form.PSUM): _pipelined(167, 0.84, VOYAGER),
+    Row(Kind.TENSOR_SCALAR, "scalar"): _pipelined(205, 0.83, AWS_REFERENCE),
+    Row(Kind.ACTIVATION, "scalar"): _pipelined(205, 0.83, BOTH),
+    Row(Kind.MATMUL, "tensor"): _matmul(cycles=1, latency=203, source=VOYAGER),
+    Row(Kind.MATMUL, "tensor", Form.FLOAT32): _matmul(cycles=4, latency=381, source=VOYAGER),
+    Row(Kind.MATMUL, "tensor", Form.FLOAT32_ONEZERO): _matmul(cycles=2, latency=381, source=AWS_REFERENCE),
+    Row(Kind.MATMUL, "tensor", Form.FLOAT32_SHORT): Price(Line(381, 4.656), Line(0, 3.334), VOYAGER),
+    Row(Kind.MATMUL, "tensor", Form.FLOAT32_SHORT_ONEZERO): Price(Line(381, 2.328), Line(0, 1.667), AWS_REFERENCE),
+    Row(Kind.TRANSPOSE, "tensor"): _matmul(cycles=1, latency=203, source=AWS_REFERENCE),
+    Row(Kind.TRANSPOSE, "tensor", Form.FLOAT32): _matmul(cycles=2, latency=203, source=AWS_GUIDE),
+    Row(Kind.AFFINE_SELECT, "gpsimd"): _blocking(177, 0.85, VOYAGER),
+    Row(Kind.IOTA, "gpsimd"): _blocking(125, 0.833, AWS_REFERENCE),
+    Row(Kind.TENSOR_TENSOR, "gpsimd"): _GPSIMD_ARITHMETIC,
+    Row(Kind.TENSOR_TENSOR, "gpsimd", Form.FLOAT32): _blocking(177, 2.137, NEFF_DOC),
+    Row(Kind.TENSOR_SCALAR, "gpsimd"): _GPSIMD_ARITHMETIC,
+    Row(Kind.ACTIVATION, "gpsimd"): _GPSIMD_ARITHMETIC,
+    Row(Kind.COPY, "gpsimd"): _GPSIMD_STREAM,
+    Row(Kind.MEMSET, "gpsimd"): _GPSIMD_STREAM,
+    Row(Kind.GATHER, "gpsimd"): _GPSIMD_LOOKUP,
+    Row(Kind.NONZERO, "gpsimd"): _GPSIMD_LOOKUP,
+    Row(Kind.PARTITION_REDUCE, "gpsimd"): _blocking(177, 13.33, _assumed("a cycle for each of a processor's 16 lanes")),
+    Row(Kind.TOPK, "gpsimd"): _blocking(125, 0.833, AWS_REFERENCE),  # its "elements" are AWS's count of cycles
+    Row(Kind.REGISTER, "sync"): _blocking(100, 0, _assumed("as a sequencer's write to a register")),
+    Row(Kind.BARRIER, "gpsimd"): _blocking(1190, 0, _assumed("as a DMA within SBUF")),
+}
+
+_TRN2_TERMS = {
+    Term.LAUNCH: Figure(9400, VOYAGER),
+    Term.HANDOFF: Figure(35, NEFF_DOC),
+    Term.TABLE_LOAD: Figure(1283, BOTH),
+    Term.VECTOR_LANE_OPERAND: Figure(65, NEFF_DOC),
+    Term.SCALAR_LANE_OPERAND: Figure(91, BOTH),
+    Term.VECTOR_READ_OUT: Figure(67, _assumed("64 cycles, as AWS gives for the Scalar Engine")),
+    Term.SCALAR_READ_OUT: Figure(293, NEFF_DOC),
+    Term.QUADRANT_CHANGE: Figure(141, VOYAGER),
+    Term.WIDE_STRIDE_FACTOR: Figure(1, AWS_GUIDE),
+    Term.DMA_ISSUE: Figure(600, BOTH),
+    Term.DMA_ISSUE_STATIC: Figure(170, NEFF_DOC),
+    Term.DMA_ISSUE_SOFTWARE: Figure(560, NEFF_DOC),
+    Term.DMA_ISSUE_SOFTWARE_EACH: Figure(0.75, NEFF_DOC),
+    Term.DESCRIPTOR: Figure(6, NEFF_DOC),
+    Term.SHORTEST_DESCRIPTOR: Figure(12, NEFF_DOC),
+    Term.TINY_LOAD: Figure(3.6, NEFF_DOC),
+    Term.TINY_STORE: Figure(26, NEFF_DOC),
+    Term.SMALL_STORE: Figure(11, NEFF_DOC),
+    Term.LOAD_RATE: Figure(TRN2.dma_bytes_per_ns, AWS_GUIDE),
+    Term.STORE_RATE: Figure(TRN2.dma_bytes_per_ns, AWS_GUIDE),
+    Term.SBUF_RATE: Figure(TRN2.dma_bytes_per_ns, _assumed("as to and from HBM")),
+    Term.HBM_RATE: Figure(TRN2.dma_bytes_per_ns / 2, _assumed("half of a load's, about as on Trn3")),
+    Term.TRANSPOSING_LOAD_SHARE: Figure(0.9, AWS_GUIDE),
+    Term.TRANSPOSING_SBUF_SHARE: Figure(0.5, AWS_GUIDE),
+    # Each is the measured time of a small DMA, less what this table charges for its transfer.
+    Term.LOAD_LATENCY: Figure(1300, BOTH),
+    Term.STORE_LATENCY: Figure(1080, BOTH),
+    Term.SBUF_LATENCY: Figure(1100, NEFF_DOC),
+    Term.EXCHANGE_LATENCY: Figure(1300, _assumed("as a load")),
+    Term.COLLECTIVE_LATENCY: Figure(7200, _assumed("as an all-reduce of 64 ranks in trn3-bench")),
+    Term.COLLECTIVE_RATE: Figure(223, _assumed("as an all-reduce of 64 ranks in trn3-bench")),
+}
+
+_TRN2 = Table(_TRN2_ROWS, _TRN2_TERMS)
+
+
+def _scaled_from_trn2(target: Target) -> Table:
+    """Trn2's prices, as the same numbers of cycles on another target's clocks."""
+    source = _assumed("Trn2's, scaled by the clocks")
+    rows = {
+        row: price.times(TRN2.gigahertz.get(row.engine, 1) / target.gigahertz.get(row.engine, 1), source)
+        for row, price in _TRN2_ROWS.items()
+    }
+    terms = {term: Figure(figure.value, _assumed("as on Trn2")) for term, figure in _TRN2_TERMS.items()}
+    for term in (Term.VECTOR_LANE_OPERAND, Term.VECTOR_READ_OUT, Term.QUADRANT_CHANGE):
+        terms[term] = Figure(_TRN2[term] * TRN2.gigahertz["vector"] / target.gigahertz["vector"], source)
+    terms[Term.LOAD_RATE] = terms[Term.STORE_RATE] = Figure(target.dma_bytes_per_ns, AWS_GUIDE)
+    terms[Term.SBUF_RATE] = Figure(target.dma_bytes_per_ns, _TRN2_TERMS[Term.SBUF_RATE].source)
+    terms[Term.HBM_RATE] = Figure(target.dma_bytes_per_ns / 2, _TRN2_TERMS[Term.HBM_RATE].source)
+    return Table(rows, terms)
+
+
+def _trn3() -> Table:
+    table = _scaled_from_trn2(TRN3)
+    rows, terms = table.rows, table.terms
+    for kind in (Kind.COPY, Kind.TENSOR_SCALAR):
+        rows[Row(kind, "scalar", Form.HALF)] = _pipelined(189, 0.42, AWS_GUIDE)
+    rows[Row(Kind.EXPONENTIAL, "vector")] = _pipelined(124, 0.21, AWS_GUIDE)
+    for form in (Form.PLAIN, Form.FLOAT32):  # two transposes can run at once
+        alone = rows[Row(Kind.TRANSPOSE, "tensor", form)]
+        rows[Row(Kind.TRANSPOSE, "tensor", form)] = Price(alone.result, alone.hold.times(1 / 2), AWS_GUIDE)
+    terms[Term.LOAD_RATE] = Figure(35.5, TRN3_BENCH)
+    terms[Term.STORE_RATE] = Figure(38, TRN3_BENCH)
+    terms[Term.HBM_RATE] = Figure(15.6, TRN3_BENCH)
+    return table
+
+
+# Cycles for each element of a lane, by AWS's formulas
+_TRN1_CYCLES = {
+    Row(Kind.SHUFFLE, "vector"): 1,
+    Row(Kind.COPY, "vector"): 1,
+    Row(Kind.TENSOR_SCALAR, "vector"): 1,
+    Row(Kind.TENSOR_TENSOR, "vector"): 2,
+    Row(Kind.TENSOR_TENSOR, "vector", Form.PSUM): 1,
+    Row(Kind.TENSOR_TENSOR, "vector", Form.PAIRED): 1,
+    Row(Kind.SCALAR_TENSOR_TENSOR, "vector"): 2,
+    Row(Kind.SCALAR_TENSOR_TENSOR, "vector", Form.PAIRED): 1,
+    Row(Kind.PREDICATED_COPY, "vector"): 2,
+    Row(Kind.PREDICATED_COPY, "vector", Form.PSUM): 1,
+    Row(Kind.REDUCE, "vector"): 1,
+    Row(Kind.REDUCE, "vector", Form.PAIRED): 1 / 2,
+    Row(Kind.SCAN, "vector"): 2,
+    Row(Kind.RECIPROCAL, "vector"): 8,
+    Row(Kind.SEARCH, "vector"): 1,
+    Row(Kind.MEMSET, "vector"): 1,
+    Row(Kind.MEMSET, "vector", Form.PAIRED): 1 / 2,
+    Row(Kind.TRANSPOSE, "vector"): 1,
+    Row(Kind.COPY, "scalar"): 1,
+    Row(Kind.TENSOR_SCALAR, "scalar"): 1,
+    Row(Kind.ACTIVATION, "scalar"): 1,
+}
+_FEWEST_CYCLES = 64
+_DEPENDENCY_CYCLES = 100  # what AWS adds before a result can be read
+
+
+def _trn1() -> Table:
+    scaled = _scaled_from_trn2(TRN1)
+    published = {(row.kind, row.engine) for row in _TRN1_CYCLES}
+    rows = {row: price for row, price in scaled.rows.items() if (row.kind, row.engine) not in published}
+    for row, cycles in _TRN1_CYCLES.items():
+        hold = Line(0, cycles, _FEWEST_CYCLES).times(1 / TRN1.gigahertz[row.engine])
+        rows[row] = Price(hold.plus(_DEPENDENCY_CYCLES / TRN1.gigahertz[row.engine]), hold, AWS_REFERENCE)
+    # AWS's formula ignores how many lanes are contracted, and Trn1 has no faster mode for transposes.
+    for form in (Form.FLOAT32_SHORT, Form.FLOAT32_SHORT_ONEZERO):
+        del rows[Row(Kind.MATMUL, "tensor", form)]
+    rows[Row(Kind.TRANSPOSE, "tensor", Form.FLOAT32)] = rows[Row(Kind.MATMUL, "tensor", Form.FLOAT32)]
+    for row, price in rows.items():
+        if row.engine == "tensor" or row.kind is Kind.IOTA:
+            rows[row] = price._replace(source=AWS_REFERENCE)
+    rows[Row(Kind.AFFINE_SELECT, "gpsimd")] = rows[Row(Kind.IOTA, "gpsimd")]
+    unlisted = (Term.HANDOFF, Term.VECTOR_LANE_OPERAND, Term.SCALAR_LANE_OPERAND, Term.QUADRANT_CHANGE)
+    terms = scaled.terms | dict.fromkeys(unlisted, Figure(0, AWS_REFERENCE))
+    terms[Term.SCALAR_READ_OUT] = Figure(_FEWEST_CYCLES / TRN1.gigahertz["scalar"], AWS_REFERENCE)
+    terms[Term.WIDE_STRIDE_FACTOR] = Figure(2, AWS_GUIDE)
+    terms[Term.LOAD_LATENCY] = Figure(1300, AWS_GUIDE)
+    return Table(rows, terms)
+
+
+def _no_faster_than(table: Table, other: Table) -> Table:
+    """Each price that is not measured, made at least as slow as its like in ``other``."""
+
+    def slower(first: Line, second: Line) -> Line:
+        return Line(*map(max, first, second))
+
+    rows, terms = dict(table.rows), dict(table.terms)
+    for row, price in rows.items():
+        like = other.price(row.kind, row.engine, (row.form,))
+        rows[row] = Price(slower(price.result, like.result), slower(price.hold, like.hold), price.source)
+    for term, (value, source) in terms.items():
+        if source.basis is not Basis.MEASURED:
+            terms[term] = Figure((min if term in SPEEDS else max)(value, other[term]), source)
+    return Table(rows, terms, cautious=True)
+
+
+class Prices(NamedTuple):
+    """The tables of one target: the best estimate, and the same with every doubt settled against the kernel."""
+
+    best: Table
+    cautious: Table
+
+
+def _prices() -> dict[str, Prices]:
+    # Nearly nothing is measured on Trn1 and Trn3, so their cautious prices are nowhere better than Trn2's.
+    cautious = _TRN2.with_assumptions_doubled()
+    others = {TRN1.name: _trn1(), TRN3.name: _trn3()}
+    prices = {name: Prices(table, _no_faster_than(table, cautious)) for name, table in others.items()}
+    return {**prices, TRN2.name: Prices(_TRN2, cautious)}
+
+
+PRICES = _prices()

@@ -1,0 +1,118 @@
+"""How a DMA breaks into descriptors, and how long they keep the DMA engines."""
+
+import math
+from typing import NamedTuple
+
+from ...sim.machine.dtypes import SIZE
+from ...sim.machine.events import Event, Region
+from ...sim.machine.layout import merged_axes
+from ...sim.machine.work import Kind
+from .prices import Table, Term
+
+DMA_ENGINES = 16
+TRANSFERS = frozenset((Kind.DMA, Kind.DMA_TRANSPOSE, Kind.DMA_COMPUTE, Kind.EXCHANGE, Kind.COLLECTIVE))
+_LANES_OF_AN_ENGINE = 8
+_WORD_BYTES = 4
+_SMALL_STORE_BYTES = 32
+# The rate and the latency, by whether the source and the destination are on the chip
+_DIRECTIONS = {
+    (False, True): (Term.LOAD_RATE, Term.LOAD_LATENCY),
+    (True, False): (Term.STORE_RATE, Term.STORE_LATENCY),
+    (True, True): (Term.SBUF_RATE, Term.SBUF_LATENCY),
+    (False, False): (Term.HBM_RATE, Term.LOAD_LATENCY),
+}
+
+
+class Transfer(NamedTuple):
+    """All that the price of a DMA depends on. A descriptor moves one run of bytes that is unbroken on both sides."""
+
+    kind: Kind
+    mode: str  # who makes the descriptors
+    trigger: str  # the engine that asks for them
+    from_chip: bool
+    to_chip: bool
+    descriptors: int
+    descriptor_bytes: int
+    engines: range
+    busiest_share: float  # of the descriptors, that fall to one engine
+
+    @property
+    def bytes(self) -> int:
+        return self.descriptors * self.descriptor_bytes
+
+    @property
+    def terms(self) -> tuple[Term, Term]:
+        """Its rate and its latency."""
+        if self.kind is Kind.COLLECTIVE:
+            return Term.COLLECTIVE_RATE, Term.COLLECTIVE_LATENCY
+        rate, latency = _DIRECTIONS[self.from_chip, self.to_chip]
+        return rate, Term.EXCHANGE_LATENCY if self.kind is Kind.EXCHANGE else latency
+
+
+def _run_length(region: Region) -> int:
+    """How many elements in a row are neighbours in memory."""
+    axes = merged_axes(region.shape, region.strides)
+    return axes[-1][0] if axes and axes[-1][1] == SIZE[region.dtype] else 1
+
+
+def transfer_of(event: Event) -> Transfer:
+    cost = event.cost
+    sources = [region for region, flow in zip(event.inputs, event.flows, strict=True) if not flow.steers]
+    out, source = (*event.outputs, *sources)[0], (*sources, *event.outputs)[0]
+    tile = out if out.allocation.on_chip else source
+    # An indexed side may name more than is moved, so the smaller side counts.
+    elements = min(out.lanes * out.elements, source.lanes * source.elements)
+    run = math.gcd(_run_length(out), _run_length(source))
+    if cost.run_length is not None:
+        run = math.gcd(cost.run_length, _run_length(tile)) if tile.allocation.on_chip else cost.run_length
+        elements = tile.lanes * tile.elements if tile.allocation.on_chip else elements
+    engines, share = range(DMA_ENGINES), 1 / DMA_ENGINES
+    if cost.kind is Kind.DMA_TRANSPOSE:  # all the engines read rows of the source, and write together
+        run = cost.run_length or _run_length(source)
+    elif tile.allocation.on_chip:
+        last_lane = tile.start_lane + tile.lanes - 1
+        engines = range(tile.start_lane // _LANES_OF_AN_ENGINE, last_lane // _LANES_OF_AN_ENGINE + 1)
+        share = min(tile.lanes, _LANES_OF_AN_ENGINE) / tile.lanes
+    passes = len(sources) if cost.kind is Kind.DMA_COMPUTE else 1
+    indexed_by_lane = any(flow.steers and each.lanes > 1 for each, flow in zip(event.inputs, event.flows, strict=True))
+    return Transfer(
+        kind=cost.kind,
+        mode="swdge" if indexed_by_lane else cost.descriptors,
+        trigger=cost.trigger,
+        from_chip=source.allocation.on_chip,
+        to_chip=out.allocation.on_chip,
+        descriptors=passes * max(1, elements // run),
+        descriptor_bytes=run * max(SIZE[out.dtype], SIZE[source.dtype]),
+        engines=engines,
+        busiest_share=share,
+    )
+
+
+def issue_ns(transfer: Transfer, table: Table) -> float:
+    if transfer.mode == "swdge":
+        return table[Term.DMA_ISSUE_SOFTWARE] + table[Term.DMA_ISSUE_SOFTWARE_EACH] * transfer.descriptors
+    return table[Term.DMA_ISSUE_STATIC if transfer.mode == "none" else Term.DMA_ISSUE]
+
+
+def bytes_ns(transfer: Transfer, table: Table) -> float:
+    """How long the bytes would take if descriptors cost nothing."""
+    rate = table[transfer.terms[0]]
+    if transfer.kind is Kind.COLLECTIVE:
+        return transfer.bytes / rate
+    if transfer.kind is Kind.DMA_TRANSPOSE:
+        rate *= table[Term.TRANSPOSING_SBUF_SHARE if transfer.from_chip else Term.TRANSPOSING_LOAD_SHARE]
+    return transfer.bytes * transfer.busiest_share / rate
+
+
+def transfer_ns(transfer: Transfer, table: Table) -> float:
+    """How long the busiest of its DMA engines is kept."""
+    count, size = transfer.descriptors, transfer.descriptor_bytes
+    on_one_engine = count * transfer.busiest_share
+    with_bytes = bytes_ns(transfer, table) + on_one_engine * table[Term.DESCRIPTOR]
+    # Very short accesses to HBM were measured to take turns, however many engines make them.
+    in_turn = 0.0
+    if not transfer.to_chip and size < _SMALL_STORE_BYTES:
+        in_turn = count * table[Term.TINY_STORE if size < _WORD_BYTES else Term.SMALL_STORE]
+    elif not transfer.from_chip and size < _WORD_BYTES:
+        in_turn = count * table[Term.TINY_LOAD]
+    return max(with_bytes, on_one_engine * table[Term.SHORTEST_DESCRIPTOR], in_turn)

@@ -1,0 +1,324 @@
+"""Every price, against figures worked out by hand from its source. The last test shows that none is left out."""
+
+import functools
+from dataclasses import replace
+
+import pytest
+
+from nkilib_ext import nisa, nl
+from nkilib_ext.profiler.model.prices import Basis, Figure, Row, Term
+from nkilib_ext.profiler.model.targets import PRICES
+from nkilib_ext.profiler.schedule import Schedule
+from nkilib_ext.sim.machine.launch import as_kernel, launch
+from nkilib_ext.sim.machine.options import Options
+from nkilib_ext.sim.machine.targets import TARGETS
+from nkilib_ext.sim.machine.work import Kind
+
+pytestmark = pytest.mark.embedded
+BF16, F16, F32, I32, PSUM = nl.bfloat16, nl.float16, nl.float32, nl.int32, nl.psum
+N = 512
+
+
+def t(dtype=F32, buffer=nl.sbuf, shape=(128, N)):
+    return nl.ndarray(shape, dtype, buffer)
+
+
+def hbm(dtype=F32, shape=(128, N)):
+    return nl.ndarray(shape, dtype, nl.hbm)
+
+
+@functools.cache
+def trace(kernel):
+    """Traced on Trn3, which accepts the most, and then priced for any target."""
+    return launch(as_kernel(kernel), (), {}, Options("trn3", record=True))[1].instructions
+
+
+def of(kernel, kind=None, engine=None):
+    """The kernel's instructions, if need be relabelled as another kind of work."""
+    return lambda: [
+        each._replace(cost=each.cost._replace(kind=kind or each.cost.kind), engine=engine or each.engine)
+        for each in trace(kernel)
+    ]
+
+
+def copy():
+    nisa.tensor_copy(t(), t())
+
+
+def load():
+    nisa.dma_copy(t(), hbm())
+
+
+def within_sbuf():
+    nisa.dma_copy(t(), t())
+
+
+def matmul(dtype, lanes=128, **hints):
+    return of(lambda: nisa.nc_matmul(t(F32, PSUM), t(dtype)[:lanes, :128], t(dtype)[:lanes], **hints))
+
+
+# What is expected of a target is a pair: when the last result is ready, and for how long the last instruction is busy.
+def on_trn1(cycles, clock=1.12):
+    return (cycles + 100) / clock, cycles / clock
+
+
+def vector(ns, trn1_cycles=None, hold=None):
+    """Measured on Trn2. The others take as many cycles, unless AWS has a formula for Trn1."""
+    trn2 = ns, ns - 83 if hold is None else hold
+    trn1 = on_trn1(trn1_cycles) if trn1_cycles else tuple(each * 0.96 / 1.12 for each in trn2)
+    return {"trn1": trn1, "trn2": trn2, "trn3": tuple(each * 0.96 / 1.2 for each in trn2)}
+
+
+def scalar(ns, trn1_cycles=N):
+    return {"trn1": on_trn1(trn1_cycles, 1.4), "trn2": (ns, ns - 83), "trn3": (ns, ns - 83)}
+
+
+def gpsimd(ns):
+    return {"trn1": (ns * 1.2 / 1.4,) * 2, "trn2": (ns, ns), "trn3": (ns, ns)}
+
+
+def tensor(cycles, latency):
+    trn2 = latency + 2 * cycles / 2.4, cycles / 2.4
+    return {"trn1": tuple(each * 2.4 / 2.8 for each in trn2), "trn2": trn2, "trn3": trn2}
+
+
+def everywhere(result, busy):
+    return dict.fromkeys(("trn1", "trn2", "trn3"), (result, busy))
+
+
+def dma(latency, rates=(17, 23, 33), size=4 * N, rows=8, issue=600):
+    """The busiest DMA engine moves ``rows`` descriptors of ``size`` bytes."""
+    moving = {target: rows * (6 + size / rate) for target, rate in zip(("trn1", "trn2", "trn3"), rates, strict=True)}
+    return {target: (latency + ns, max(issue, ns)) for target, ns in moving.items()}
+
+
+LOADING = 17, 23, 35.5
+ONE_A_CYCLE = 155 + 1.04 * N
+HALF_ON_TRN3 = {"trn3": (189 + 0.42 * N, 106 + 0.42 * N)}
+CASES = {
+    "shuffle": (
+        of(lambda: nisa.nc_stream_shuffle(t(BF16), t(BF16), [0] * 32)),
+        vector(143 + 1.05 * N, N, hold=169 + 1.05 * N),
+    ),
+    "copy": (of(copy), vector(154 + 0.53 * N, N)),
+    "tiny copy": (of(lambda: nisa.tensor_copy(t()[:, :3], t()[:, :3])), vector(154 + 0.53 * 3, 64)),
+    "narrowing copy": (of(lambda: nisa.tensor_copy(t(BF16), t())), vector(154 + 0.53 * N, N)),
+    "widening copy": (of(lambda: nisa.tensor_copy(t(), t(BF16))), vector(153 + 0.8 * N, N)),
+    "16-bit copy": (of(lambda: nisa.tensor_copy(t(BF16), t(F16))), vector(156 + 0.27 * N, N)),
+    "16-bit integer copy": (of(lambda: nisa.tensor_copy(t(nl.int16), t(nl.int16))), vector(156 + 0.27 * N, N)),
+    "strided 16-bit copy": (
+        of(lambda: nisa.tensor_copy(t(BF16)[:, ::2], t(BF16)[:, :256])),
+        vector(156 + 0.53 * 256, 256),
+    ),
+    "widely strided copy": (
+        of(lambda: nisa.tensor_copy(t(), t(shape=(128, 8 * N))[:, ::8])),
+        vector(154 + 0.53 * N, 2 * N),
+    ),
+    "copy from PSUM": (of(lambda: nisa.tensor_copy(t(), t(F32, PSUM))), vector(156 + 1.05 * N, N)),
+    "tensor_scalar": (of(lambda: nisa.tensor_scalar(t(), t(), nl.add, 1.0)), vector(154 + 0.53 * N, N)),
+    "by a column": (of(lambda: nisa.tensor_scalar(t(), t(), nl.add, t()[:, :1])), vector(219 + 0.53 * N, N)),
+    "16-bit tensor_scalar": (of(lambda: nisa.tensor_scalar(t(F16), t(F16), nl.add, 1.0)), vector(156 + 0.27 * N, N)),
+    "PSUM tensor_scalar": (of(lambda: nisa.tensor_scalar(t(), t(F32, PSUM), nl.add, 1.0)), vector(156 + 1.05 * N, N)),
+    "16-bit PSUM tensor_scalar": (
+        of(lambda: nisa.tensor_scalar(t(BF16), t(BF16, PSUM), nl.add, 1.0)),
+        vector(156 + 0.53 * N, N),
+    ),
+    "tensor_tensor": (of(lambda: nisa.tensor_tensor(t(), t(), t(), nl.add)), vector(157 + 1.02 * N, 2 * N)),
+    "PSUM tensor_tensor": (of(lambda: nisa.tensor_tensor(t(), t(), t(F32, PSUM), nl.add)), vector(157 + 1.02 * N, N)),
+    "bfloat16 sum": (of(lambda: nisa.tensor_tensor(t(BF16), t(BF16), t(BF16), nl.add)), vector(161 + 0.52 * N, N)),
+    "float16 maximum": (
+        of(lambda: nisa.tensor_tensor(t(F16), t(F16), t(F16), nl.maximum)),
+        vector(161 + 0.52 * N, 2 * N),
+    ),
+    "scalar_tensor_tensor": (
+        of(lambda: nisa.scalar_tensor_tensor(t(), t(), nl.add, 1.0, nl.add, t())),
+        vector(ONE_A_CYCLE, 2 * N),
+    ),
+    "bfloat16 scalar_tensor_tensor": (
+        of(lambda: nisa.scalar_tensor_tensor(t(BF16), t(BF16), nl.subtract, 1.0, nl.multiply, t(BF16))),
+        vector(ONE_A_CYCLE, N),
+    ),
+    "predicated": (of(lambda: nisa.tensor_copy_predicated(t(), t(), t(nl.uint8))), vector(ONE_A_CYCLE, 2 * N)),
+    "predicated from PSUM": (
+        of(lambda: nisa.tensor_copy_predicated(t(), t(F32, PSUM), t(nl.uint8))),
+        vector(ONE_A_CYCLE, N),
+    ),
+    "predicated number": (
+        of(lambda: nisa.tensor_copy_predicated(t(), 1.0, t(nl.uint8))),
+        vector(156 + 1.11 * N, 2 * N),
+    ),
+    "select": (of(lambda: nisa.select_reduce(t(), t(nl.uint8), t(), 0.0)), vector(ONE_A_CYCLE)),
+    "select with its maximum": (
+        of(lambda: nisa.select_reduce(t(), t(nl.uint8), t(), 0.0, t()[:, :1], nisa.reduce_cmd.reset_reduce)),
+        vector(ONE_A_CYCLE + 67),
+    ),
+    "reduce": (of(lambda: nisa.tensor_reduce(t()[:, :1], nl.add, t(), 1)), vector(153 + 1.04 * N, N)),
+    "bfloat16 reduce": (
+        of(lambda: nisa.tensor_reduce(t(BF16)[:, :1], nl.maximum, t(BF16), 1)),
+        vector(153 + 1.04 * N, N / 2),
+    ),
+    "scan": (of(lambda: nisa.tensor_tensor_scan(t(), t(), t(), 0.0, nl.multiply, nl.add)), vector(1273, 2 * N)),
+    "reciprocal": (of(lambda: nisa.reciprocal(t(), t())), vector(152 + 6.25 * N, 8 * N)),
+    "max8": (of(lambda: nisa.max8(t()[:, :8], t())), vector(ONE_A_CYCLE, N)),
+    "statistics": (of(copy, Kind.STATISTICS), vector(ONE_A_CYCLE)),
+    "exponential": (of(copy, Kind.EXPONENTIAL), vector(ONE_A_CYCLE) | {"trn3": (124 + 0.21 * N, 41 + 0.21 * N)}),
+    "memset": (of(lambda: nisa.memset(t(), 0.0)), vector(57 + 0.83 * N, N, hold=57 + 0.83 * N)),
+    "16-bit zeros": (of(lambda: nisa.memset(t(F16), 0.0)), vector(57 + 0.83 * N, N / 2, hold=57 + 0.83 * N)),
+    "vector transpose": (of(lambda: nisa.nc_transpose(t()[:32, :32], t()[:32, :32])), vector(233, 64, hold=234)),
+    "scalar copy": (of(copy, engine="scalar"), scalar(189 + 0.84 * N)),
+    "scalar copy from PSUM": (of(lambda: nisa.tensor_copy(t(), t(F32, PSUM)), engine="scalar"), scalar(167 + 0.84 * N)),
+    "16-bit scalar copy": (
+        of(lambda: nisa.tensor_copy(t(F16), t(F16)), engine="scalar"),
+        scalar(189 + 0.84 * N) | HALF_ON_TRN3,
+    ),
+    "scalar tensor_scalar": (of(copy, Kind.TENSOR_SCALAR, "scalar"), scalar(205 + 0.83 * N)),
+    "16-bit scalar tensor_scalar": (
+        of(lambda: nisa.tensor_copy(t(F16), t(F16)), Kind.TENSOR_SCALAR, "scalar"),
+        scalar(205 + 0.83 * N) | HALF_ON_TRN3,
+    ),
+    "activation": (of(lambda: nisa.activation(t(), nl.square, t())), scalar(296 + 0.83 * N)),
+    "with a table": (
+        of(lambda: nisa.activation(t(), nl.exp, t())),
+        {target: (1283 + ns, busy) for target, (ns, busy) in scalar(296 + 0.83 * N).items()},
+    ),
+    "with its sum": (
+        of(lambda: nisa.activation_reduce(t(), nl.square, t(), nl.add, t()[:, :1])),
+        scalar(296 + 293 + 0.83 * N, N + 64),
+    ),
+    "matmul": (matmul(BF16), tensor(N, 203)),
+    "float32 matmul": (matmul(F32), tensor(4 * N, 381)),
+    "onezero matmul": (matmul(F32, is_stationary_onezero=True), tensor(2 * N, 381)),
+    "short matmul": (matmul(F32, 64), tensor(4 * N, 381) | dict.fromkeys(("trn2", "trn3"), (2765, 1707))),
+    "short onezero matmul": (
+        matmul(F32, 64, is_stationary_onezero=True),
+        tensor(2 * N, 381) | dict.fromkeys(("trn2", "trn3"), (1573, 853.5)),
+    ),
+    "tensor transpose": (
+        of(lambda: nisa.nc_transpose(t(BF16, PSUM)[:, :128], t(BF16)[:, :128])),
+        tensor(128, 203) | {"trn3": (309.7, 26.67)},
+    ),
+    "float32 tensor transpose": (
+        of(lambda: nisa.nc_transpose(t(F32, PSUM)[:, :128], t()[:, :128])),
+        tensor(256, 203) | {"trn1": tensor(512, 381)["trn1"], "trn3": (416.3, 53.33)},
+    ),
+    "iota": (of(lambda: nisa.iota(t(), [[1, N]])), gpsimd((150 + N) / 1.2)),
+    "affine_select": (
+        of(copy, Kind.AFFINE_SELECT, "gpsimd"),
+        gpsimd(177 + 0.85 * N) | {"trn1": ((150 + N) / 1.4,) * 2},
+    ),
+    "GpSimd float32 sum": (of(copy, Kind.TENSOR_TENSOR, "gpsimd"), gpsimd(1271)),
+    "int32 sum": (of(lambda: nisa.tensor_tensor(t(I32), t(I32), t(I32), nl.add)), gpsimd(1271)),
+    "GpSimd tensor_scalar": (of(copy, Kind.TENSOR_SCALAR, "gpsimd"), gpsimd(1271)),
+    "GpSimd activation": (of(copy, Kind.ACTIVATION, "gpsimd"), gpsimd(1271)),
+    "GpSimd copy": (of(copy, engine="gpsimd"), gpsimd(177 + 0.85 * N)),
+    "GpSimd memset": (of(copy, Kind.MEMSET, "gpsimd"), gpsimd(177 + 0.85 * N)),
+    "gather": (of(copy, Kind.GATHER, "gpsimd"), gpsimd(177 + 3.33 * N)),
+    "nonzero": (of(copy, Kind.NONZERO, "gpsimd"), gpsimd(177 + 3.33 * N)),
+    "partition reduce": (of(lambda: nisa.tensor_partition_reduce(t()[:1], nl.add, t())), gpsimd(177 + 13.33 * N)),
+    "topk": (of(copy, Kind.TOPK, "gpsimd"), gpsimd((150 + 4 * 16 * N + N) / 1.2)),
+    "register": (of(copy, Kind.REGISTER, "sync"), everywhere(100, 100)),
+    "barrier": (of(copy, Kind.BARRIER, "gpsimd"), gpsimd(1190)),
+    "a reader": (
+        of(lambda: nisa.tensor_copy(t(), nl.zeros((128, N), F32))),
+        {
+            "trn1": ((2 * N + 200) / 1.12, N / 1.12),
+            "trn2": (482 + 35 + 425.4, 342.4),
+            "trn3": ((482 + 425.4) * 0.8 + 35, 342.4 * 0.8),
+        },
+    ),
+    "load": (of(load), dma(1300, LOADING)),
+    "load of 3 lanes": (of(lambda: nisa.dma_copy(t()[:3], hbm()[:3])), dma(1300, LOADING, rows=3)),
+    "store": (of(lambda: nisa.dma_copy(hbm(), t())), dma(1080, (17, 23, 38))),
+    "DMA within SBUF": (of(within_sbuf), dma(1100)),
+    "DMA within HBM": (of(lambda: nisa.dma_copy(hbm(), hbm())), dma(1300, (8.5, 11.5, 15.6), 512 * N, rows=1 / 16)),
+    "repeating load": (
+        of(lambda: nisa.dma_copy(t(), hbm().ap([[0, 128], [0, 4], [1, 128]]))),
+        dma(1300, LOADING, size=512, rows=32),
+    ),
+    "strided load": (of(lambda: nisa.dma_copy(t()[:, :256], hbm()[:, ::2])), everywhere(1300 + 24_576, 24_576)),
+    "transposing load of 2-byte elements": (
+        of(lambda: nisa.dma_copy(t(BF16)[:, :100], hbm(BF16).ap([[1, 128], [N, 100]]))),
+        everywhere(1300 + 12_800 * 3.6, 12_800 * 3.6),
+    ),
+    "store of 2 bytes a lane": (of(lambda: nisa.dma_copy(hbm(BF16)[:, :1], t(BF16)[:, :1])), everywhere(4408, 3328)),
+    "store of 8 bytes a lane": (of(lambda: nisa.dma_copy(hbm()[:, :2], t()[:, :2])), everywhere(2488, 1408)),
+    "tiny load": (of(lambda: nisa.dma_copy(t()[:, :4], hbm()[:, :4])), everywhere(1396, 600)),
+    "static descriptors": (
+        of(lambda: nisa.dma_copy(t()[:, :4], hbm()[:, :4], dge_mode=nisa.dge_mode.none)),
+        everywhere(1396, 170),
+    ),
+    "descriptors from GpSimd": (
+        of(lambda: nisa.dma_copy(t()[:, :4], hbm()[:, :4], dge_mode=nisa.dge_mode.swdge)),
+        everywhere(1396 + 56, 656),
+    ),
+    "dma_transpose": (of(load, Kind.DMA_TRANSPOSE), dma(1300, [0.9 * each for each in LOADING], 512 * N, rows=1 / 16)),
+    "dma_transpose within SBUF": (of(within_sbuf, Kind.DMA_TRANSPOSE), dma(1100, (8.5, 11.5, 16.5))),
+    "dma_compute": (of(load, Kind.DMA_COMPUTE), dma(1300, LOADING)),
+    "exchange": (of(within_sbuf, Kind.EXCHANGE), dma(1300)),
+    "collective": (of(lambda: nisa.dma_copy(hbm(), hbm()), Kind.COLLECTIVE), everywhere(7200 + 1176, 1176)),
+}
+
+
+def is_as_expected(case, target):
+    events, expected = CASES[case]
+    schedule = Schedule(events(), TARGETS[target])
+    timeline = schedule.in_order
+    figures = timeline.total, timeline.ends[-1] - timeline.starts[-1], schedule.launch_ns
+    return figures, figures == pytest.approx((*expected[target], 9400), rel=0.001)
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_a_price(case):
+    for target in PRICES:
+        figures, right = is_as_expected(case, target)
+        assert right, (target, figures, CASES[case][1][target])
+        schedule = Schedule(CASES[case][0](), TARGETS[target])
+        assert schedule.cautious.total >= schedule.plain.total == schedule.in_order.total
+
+
+def test_every_kind_has_a_price_on_every_engine():
+    for kind in Kind:
+        for engine in ("vector", "scalar", "gpsimd", "tensor", "sync"):
+            assert Schedule(of(within_sbuf, kind, engine)(), TARGETS["trn2"]).plain.total > 0
+
+
+@pytest.mark.parametrize(
+    ("events", "basis", "cautious_ns"),
+    [
+        (of(copy), Basis.MEASURED, 154 + 0.53 * N),
+        (of(lambda: nisa.tensor_copy(t(F16)[64:], t(F16)[:64])), Basis.ASSUMED, 156 + 1.05 * N),
+        (CASES["16-bit integer copy"][0], Basis.ASSUMED, 156 + 1.05 * N),
+        (CASES["onezero matmul"][0], Basis.ASSUMED, 381 + 8 * N / 2.4),
+        (CASES["int32 sum"][0], Basis.ASSUMED, 2 * 1271),
+        (CASES["max8"][0], Basis.AWS, ONE_A_CYCLE),
+    ],
+)
+def test_the_cautious_model_settles_each_doubt_against_the_kernel(events, basis, cautious_ns):
+    schedule = Schedule(events(), TARGETS["trn2"])
+    assert (schedule.durations[0].basis, schedule.cautious.total) == (basis, pytest.approx(cautious_ns, rel=0.001))
+
+
+def test_trn3_is_marked_unmeasured_and_cautiously_no_faster_than_trn2():
+    assert all(price.source.basis is not Basis.MEASURED for price in PRICES["trn3"].best.rows.values())
+    assert Schedule(of(copy)(), TARGETS["trn3"]).cautious.total == pytest.approx(154 + 0.53 * N)
+
+
+def mistakes(table):
+    """The table with each of its prices in turn made wrong."""
+    for row, price in table.rows.items():
+        yield row, replace(table, rows=table.rows | {row: price.times(2, price.source)})
+    for term, (value, source) in table.terms.items():
+        yield term, replace(table, terms=table.terms | {term: Figure(2 * value or 1000, source)})
+
+
+@pytest.mark.parametrize("target", PRICES)
+def test_any_wrong_price_fails_a_case(target, monkeypatch):
+    kinds = {case: events()[-1].cost.kind for case, (events, _) in CASES.items()}
+    prices, unnoticed = PRICES[target], []
+    for key, table in mistakes(prices.best):
+        monkeypatch.setitem(PRICES, target, prices._replace(best=table))
+        likely = [case for case in reversed(CASES) if not isinstance(key, Row) or kinds[case] is key.kind]
+        if all(is_as_expected(case, target)[1] for case in likely):
+            unnoticed.append(key)
+    assert unnoticed == []
+    assert set(prices.best.terms) == set(Term)
