@@ -17,7 +17,7 @@ from kernels.rope import rope
 from kernels.router_topk import router_topk
 from kernels.scale_bias import scale_bias
 from nkilib_ext import nisa, nl, profile
-from nkilib_ext.profiler.costs import dma_ns
+from nkilib_ext.profiler.model.transfers import DMA_ENGINES
 from nkilib_ext.sim.machine.targets import TRN2
 
 from .tables import Table
@@ -56,7 +56,7 @@ def kernel_table() -> Table:
                 for each in (*args, *(result if isinstance(result, tuple) else [result]))
                 if hasattr(each, "nbytes")
             ]
-            floor = dma_ns(sum(each.nbytes for each in arrays), 128, TRN2)
+            floor = sum(each.nbytes for each in arrays) / (DMA_ENGINES * TRN2.dma_bytes_per_ns)
             one, two = report.to_dict(), profile(kernel[2], "trn2")(*args, **options)[1].to_dict()
             engine, busiest = next(iter(one["engines"].items()))
             rows.append(

@@ -29,8 +29,9 @@ def test_never_behind_the_baseline_where_the_route_changes(columns):
 
 
 def test_the_plain_butterfly_costs_what_its_formula_says():
-    rounds, spread = 7 * (512 + 100 + 1024 + 100), 512 + 100 + 512
-    assert baseline(Call("all_reduce"), 512).plain == pytest.approx((rounds + spread) / 0.96)
+    shuffle, copy, add = 143 + 1.05 * 512, 154 + 0.53 * 512, 157 + 1.02 * 512
+    chain = [shuffle, add] * 5 + [copy, add] * 2 + [copy] * 2
+    assert baseline(Call("all_reduce"), 512).plain == pytest.approx(sum(chain) + 35 * (len(chain) - 1))
 
 
 def test_topk_cost_follows_k():
