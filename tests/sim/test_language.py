@@ -82,6 +82,7 @@ def test_a_function_gives_what_numpy_would(function, wanted):
 
 
 C = np.random.default_rng(0).normal(size=(70, 3, 40)).astype(np.float32)
+PLACES = np.random.default_rng(1).integers(120, size=(70, 9), dtype=np.uint32)
 
 
 def softmax(x, axis):
@@ -103,6 +104,11 @@ COMPOSITES = [
     ),
     (lambda c: nl.broadcast_to(c[:1, :, :1], (100, 3, 5)), np.broadcast_to(C[:1, :, :1], (100, 3, 5))),
     (lambda c: nl.broadcast_to(c[64:65], (5, 3, 40), nl.int32), np.rint(C[[64] * 5])),
+    (lambda c: nl.mean(c, 0), C.mean(0, keepdims=True)),
+    (
+        lambda c: nl.gather_flattened(c, nl.load(nl.shared_constant(PLACES)), dtype=nl.float16),
+        np.take_along_axis(C.reshape(70, 120), PLACES, 1).astype(np.float16),
+    ),
     (lambda c: nl.expand_dims(c, -1), C[..., None]),
     (lambda c: nl.transpose(c[:, 1]), C[:, 1].T),
     (lambda c: nl.transpose(nl.copy(c[:, 1], nl.bfloat16)), C[:, 1].astype(bfloat16).T),
@@ -138,6 +144,8 @@ def test_a_plain_matmul_runs_but_warns_that_it_may_not_compile():
         (lambda c: nl.transpose(nl.load(c)), "two axes"),
         (lambda c: nl.transpose(nl.zeros((4, 129), nl.float32)), "more than 128 columns"),
         (lambda c: nl.matmul(nl.load(c[0]), nl.load(c[1])), "give y 40 lanes"),
+        (lambda c: nl.gather_flattened(nl.load(c), nl.full((70, 1), 120, nl.uint32)), "120"),
+        (lambda c: nl.gather_flattened(nl.load(c), nl.load(c), axis=1), "axis=1 is not modelled"),
         (lambda c: nl.load_transpose2d(c), "two axes"),
         (lambda c: nl.rms_norm(nl.load(c), nl.load(c), 2, 0), "n is 0"),
     ],

@@ -38,7 +38,7 @@ def no_reorder() -> AbstractContextManager[None]:
     return nullcontext()
 
 
-def profiler_region_open(label: str, color: str | None = None) -> None:
+def profiler_region_open(label: str, color: str = "") -> None:
     """Begin a named region of AWS's timeline. Here regions are only checked."""
     if not isinstance(label, str) or set(label) & set(_NOT_IN_A_LABEL):
         refuse(Rule.ARGUMENT, f"label is {label!r}", f"pass a string with none of {' '.join(_NOT_IN_A_LABEL)}")

@@ -1,14 +1,16 @@
 """Reductions along the free axes that return a new SBUF tile."""
 
 import math
+from collections.abc import Sequence
 from typing import Protocol
 
 from ..isa import symbols
 from ..isa.operators import OPERATOR_NAMES, Function
-from ..isa.reductions import Axis, tensor_reduce, trailing_axes
+from ..isa.reductions import Axis, tensor_partition_reduce, tensor_reduce, trailing_axes
 from ..machine.allocator import ndarray
 from ..machine.operand import Operand
 from ..machine.tensor import NkiTensor
+from .program import is_sbuf
 from .shapes import checked_tile
 
 
@@ -38,5 +40,11 @@ def all(x: NkiTensor, axis: Axis, dtype: str | None = None) -> NkiTensor:
 
 
 def mean(x: NkiTensor, axis: Axis, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
+    """The mean along the last free axes or, alone among these functions, across the lanes."""
+    checked_tile("x", x)
+    if (list(axis) if isinstance(axis, Sequence) else [axis]) == [0]:
+        result = ndarray((1, *x.shape[1:]), dtype or x.dtype)
+        tensor_partition_reduce(result, symbols.average, x if is_sbuf(x.buffer) else symbols.copy(x))
+        return result
     total = sum(x, axis, "float32", keepdims)
     return symbols.multiply(total, 1 / math.prod(x.shape[trailing_axes(axis, x.shape) :]), dtype or x.dtype)

@@ -1,11 +1,11 @@
-"""Functions that change a tile's shape."""
+"""Functions that change a tile's shape or rearrange its elements."""
 
 from collections.abc import Sequence
 
 from ..isa import symbols
-from ..isa.copies import nc_stream_shuffle
+from ..isa.copies import nc_n_gather, nc_stream_shuffle
 from ..machine.allocator import ndarray
-from ..machine.errors import Rule, refuse
+from ..machine.errors import Rule, not_modelled, refuse
 from ..machine.events import KEEP
 from ..machine.layout import checked_shape, whole
 from ..machine.targets import QUADRANT
@@ -51,3 +51,13 @@ def _on_every_lane(row: NkiTensor, shape: tuple[int, ...]) -> NkiTensor:
         lanes = min(QUADRANT, shape[0] - first)
         nc_stream_shuffle(result[first : first + lanes], row, [0] * lanes + [KEEP] * (QUADRANT - lanes))
     return result
+
+
+def gather_flattened(data: NkiTensor, indices: NkiTensor, axis: int = 0, dtype: str | None = None) -> NkiTensor:
+    """In each lane, the elements of ``data`` at the uint32 ``indices``, which count along its flattened free axes."""
+    data, indices = checked_tile("data", data), checked_tile("indices", indices)
+    if axis != 0:  # AWS describes only what the default does
+        not_modelled(f"nl.gather_flattened with axis={axis!r}", "leave axis out: it gathers within each lane")
+    result = ndarray(indices.shape, data.dtype)
+    nc_n_gather(result, data, indices)
+    return result if dtype in (None, data.dtype) else symbols.copy(result, dtype)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 
 from .dtypes import SIZE, checked_dtype
-from .errors import Rule, find_caller, refuse
+from .errors import Rule, find_caller, not_modelled, refuse
 from .layout import Layout, Shape, checked_shape, dense_strides, whole
 from .memory import Memory
 from .regions import Allocation, MemoryRegion
@@ -32,7 +32,7 @@ def ndarray(
     if buffer in (MemoryRegion.sbuf, MemoryRegion.psum):
         return _tile(core, shape, dtype, buffer, name, address)
     if address is not None:
-        refuse(Rule.BUFFER, "a tensor in HBM has no address", "leave address out")
+        not_modelled("address= for a tensor in HBM", "leave address out")
     if buffer is MemoryRegion.private_hbm:
         return hbm_tensor(core, shape, dtype, buffer, name)
     return _shared(core, shape, dtype, name)

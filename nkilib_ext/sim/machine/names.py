@@ -12,10 +12,10 @@ _OF_NKI = {
     "nki": "execute multi_rank_simulate",
     "nki.isa": """NkiInstruction NkiScalar NkiValidationError VirtualRegister activate2 bn_aggr bn_stats core_barrier
         dma_compute dma_engine dma_transpose dropout exponential local_gather nc_matmul_mx
-        nc_n_gather nonzero_with_count quantize_mx rand2 rand_get_state rand_set_state range_select register_alloc
+        nonzero_with_count quantize_mx rand2 rand_get_state rand_set_state range_select register_alloc
         register_load register_move register_store rng scalar_alu scalar_load scalar_store sendrecv sendrecv_compute
         sequence_bounds set_rng_seed tensor_scalar_cumulative tensor_scalar_reduce topk""",
-    "nki.language": "dropout dynamic_range fori_loop gather_flattened if_else log1p rand random_seed while_loop",
+    "nki.language": "dropout dynamic_range fori_loop if_else log1p rand random_seed while_loop",
     "nki.collectives": """ReplicaGroup all_gather all_gather_v all_gather_v_prepare all_gather_v_trigger all_reduce
         all_to_all all_to_all_v all_to_all_v_prepare all_to_all_v_trigger collective_permute
         collective_permute_implicit collective_permute_implicit_current_processing_rank_id

@@ -75,7 +75,7 @@ from ..language.program import (
     tile_size,
 )
 from ..language.reductions import all, max, mean, min, prod, sum
-from ..language.shapes import broadcast_to, expand_dims
+from ..language.shapes import broadcast_to, expand_dims, gather_flattened
 from ..language.tiling import alloc_blocks, alloc_tiles, blocks, empty_like, tiles
 from ..language.transfers import load, load_transpose2d, store
 from ..machine.allocator import ndarray
@@ -147,6 +147,7 @@ __all__ = [
     "floor",
     "fmod",
     "full",
+    "gather_flattened",
     "gelu",
     "gelu_apprx_sigmoid",
     "gelu_apprx_sigmoid_dx",
