@@ -19,7 +19,7 @@ class NKIObject:
         # @dataclass runs after this hook, so its initialiser can be relaxed only when the first instance is made.
         # The simulator's own subclasses are made too often to pay for that.
         if cls.__new__ is object.__new__ and not cls.__module__.startswith(_SIMULATOR):
-            cls.__new__ = staticmethod(_new_record)  # type: ignore[method-assign]
+            cls.__new__ = staticmethod(_new_record)  # type: ignore[assignment]
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         fields = list({name: None for kind in reversed(type(self).__mro__) for name in inspect.get_annotations(kind)})
@@ -38,7 +38,7 @@ def _new_record(cls: type[Any], /, *args: Any, **kwargs: Any) -> Any:
     for kind in cls.__mro__:
         initialiser = vars(kind).get("__init__")
         if dataclasses.is_dataclass(kind) and _is_generated(initialiser):
-            kind.__init__ = _relaxed(initialiser)  # type: ignore[method-assign, assignment, arg-type]
+            kind.__init__ = _relaxed(initialiser)  # type: ignore[method-assign, arg-type]
     return object.__new__(cls)
 
 
