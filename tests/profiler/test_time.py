@@ -290,3 +290,13 @@ def test_the_report_gives_the_launch_apart_and_prices_every_instruction():
     facts = profile(lambda: nisa.tensor_tensor(*[t(nl.int32)] * 3, nl.add), "trn2")()[1].to_dict()
     assert (facts["launch_ns"], facts["unpriced"]) == (9400, 0)
     assert facts["modelled_ns"] == facts["instructions"][0]["duration_ns"] == pytest.approx(1271, abs=1)
+
+
+def test_no_reorder_keeps_an_engine_in_the_order_written():
+    def kernel():
+        with nl.no_reorder():
+            nisa.tensor_copy(t(), nl.load(hbm()))
+            nisa.tensor_copy(t(), t())
+        nisa.tensor_copy(t(), t())
+
+    assert schedule(kernel).plain.starts == pytest.approx([0, LOAD + HANDOFF, LOAD + HANDOFF + COPY - OVERLAP, 0])

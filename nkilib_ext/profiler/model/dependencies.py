@@ -54,6 +54,7 @@ class _Core:
         self._placed = {buffer: History(graph) for buffer in (MemoryRegion.sbuf, MemoryRegion.psum)}
         self._stays: dict[Allocation, Stays] = {}  # of the tiles that the compiler is free to place
         self._last_to_sum: dict[str, int] = {}  # by engine
+        self._last_in_block: dict[tuple[Hashable, str], int] = {}  # by no_reorder block and engine
 
     def add(self, index: int, event: Event) -> None:
         waits, earliest = self._graph.waits[index], self._graph.earliest
@@ -75,6 +76,10 @@ class _Core:
                     for earlier in replaced:
                         waits.setdefault(earlier, Reason.reuse)
         self._keep_sums_in_order(index, event)
+        if event.ordered_block is not None:
+            if (earlier_in_block := self._last_in_block.get((event.ordered_block, event.engine))) is not None:
+                waits.setdefault(earlier_in_block, Reason.engine)
+            self._last_in_block[event.ordered_block, event.engine] = index
 
     def _keep_sums_in_order(self, index: int, event: Event) -> None:
         """An engine has one set of registers for its sums, so a sum that is not yet read out must not be disturbed."""

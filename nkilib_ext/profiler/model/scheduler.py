@@ -74,7 +74,7 @@ class _Run:
         for other, reason in self.waits[node].items():
             if unit is None:
                 time = timeline.results[other]
-            elif units[other] is unit and self._needs_only_order(node, other, reason):
+            elif reason is Reason.engine or (units[other] is unit and self._needs_only_order(node, other, reason)):
                 time, reason = timeline.starts[other], Reason.engine
             else:
                 time = timeline.results[other] + self.handoff

@@ -304,4 +304,6 @@ def _event(
         site=caller.site,
         primitive=caller.library_function,
         program=core.program,
+        profiler_regions=core.run.loose_ends.open_regions[core.program],
+        ordered_block=core.ordered_block,
     )

@@ -1,12 +1,14 @@
 """Looking at values, and the annotations that steer AWS's compiler and profiler."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from ..machine import display
 from ..machine.errors import Rule, find_caller, refuse
+from ..machine.events import ProfilerRegion
 from ..machine.run import current
 from ..machine.tensor import NkiTensor
 
@@ -33,17 +35,26 @@ def device_print(print_prefix: str, tensor: NkiTensor) -> None:
     print(f"{print_prefix}\n{display.as_text(tensor._contents(), tensor.dtype)}")
 
 
-def no_reorder() -> AbstractContextManager[None]:
-    """The simulator runs every instruction in the order written, so this changes nothing."""
-    return nullcontext()
+@contextmanager
+def no_reorder() -> Iterator[None]:
+    """No result changes, but the profiler keeps each engine's instructions in the order written."""
+    core = current()
+    outer = core.ordered_block
+    core.ordered_block = outer or object()
+    try:
+        yield
+    finally:
+        core.ordered_block = outer
 
 
 def profiler_region_open(label: str, color: str = "") -> None:
-    """Begin a named region of AWS's timeline. Here regions are only checked."""
+    """Begin a named region of the profiler's timeline. ``color`` is a CSS colour."""
     if not isinstance(label, str) or set(label) & set(_NOT_IN_A_LABEL):
         refuse(Rule.ARGUMENT, f"label is {label!r}", f"pass a string with none of {' '.join(_NOT_IN_A_LABEL)}")
+    if not isinstance(color, str | None):
+        refuse(Rule.ARGUMENT, f"color is {color!r}", 'pass a CSS colour as a string, such as "#4CAF50"')
     core = current()
-    core.run.loose_ends.open_regions[core.program].append(find_caller().site)
+    core.run.loose_ends.open_regions[core.program] += (ProfilerRegion(label, color or "", find_caller().site),)
 
 
 def profiler_region_close() -> None:
@@ -51,4 +62,4 @@ def profiler_region_close() -> None:
     regions = core.run.loose_ends.open_regions[core.program]
     if not regions:
         refuse(Rule.ARGUMENT, "no profiler region is open", "call nl.profiler_region_open(label) first")
-    regions.pop()
+    core.run.loose_ends.open_regions[core.program] = regions[:-1]

@@ -16,6 +16,15 @@ __all__ = ["KEEP", "Allocation", "Event", "MemoryRegion", "Region", "Trace"]
 KEEP = 255  # the shuffle-mask entry that leaves a lane alone
 
 
+@dataclass(frozen=True, eq=False)
+class ProfilerRegion:
+    """One pass from ``nl.profiler_region_open`` to its close."""
+
+    label: str
+    color: str
+    site: Site
+
+
 class Event(NamedTuple):
     """One instruction that was issued."""
 
@@ -34,6 +43,8 @@ class Event(NamedTuple):
     site: Site
     primitive: str | None
     program: int
+    profiler_regions: tuple[ProfilerRegion, ...] = ()  # that are open, the outermost first
+    ordered_block: Hashable | None = None  # the same for all the instructions of one ``nl.no_reorder`` block
 
     @property
     def op(self) -> str | None:

@@ -4,20 +4,23 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from .errors import Rule, SimulationError, Site, describe, warn
+from .events import ProfilerRegion
 
 
 @dataclass
 class LooseEnds:
     # Views that are empty or leave their tensor, by the line that made them. Using one would have stopped the run.
     bad_views: dict[Site, str] = field(default_factory=dict)
-    # For each program, the lines that opened the profiler regions that are still open.
-    open_regions: dict[int, list[Site]] = field(default_factory=lambda: defaultdict(list))
+    # For each program, the profiler regions that are still open, the outermost first.
+    open_regions: dict[int, tuple[ProfilerRegion, ...]] = field(default_factory=lambda: defaultdict(tuple))
 
     def check(self) -> None:
-        for sites in self.open_regions.values():
-            if sites:
+        for regions in self.open_regions.values():
+            if regions:
                 way_out = "call nl.profiler_region_close() once for each region"
-                raise SimulationError(describe(Rule.ARGUMENT, "a profiler region is never closed", way_out, sites[-1]))
+                raise SimulationError(
+                    describe(Rule.ARGUMENT, "a profiler region is never closed", way_out, regions[-1].site)
+                )
         for site, problem in self.bad_views.items():
             way_out = "make the view only where it is used"
             warn(Rule.RANGE, f"{problem}. No instruction uses the view, but AWS's pages forbid it", way_out, site)
