@@ -11,9 +11,9 @@ import nki.language as nl
 from . import reference
 from .debugging import peek
 from .primitives.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
-from .primitives.core.groups import lane_mask
 from .primitives.core.types import KEEP
 from .primitives.divergence import branch, where
+from .primitives.masks import lane_mask
 from .primitives.moves import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
 from .primitives.reductions import all_reduce, reduce
 from .primitives.scans import exclusive_scan, inclusive_scan

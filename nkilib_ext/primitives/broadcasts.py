@@ -5,23 +5,16 @@ from typing import Optional
 import nki.isa as nisa
 import nki.language as nl
 
-from .checks import (
-    check_columns,
-    check_lanes,
-    check_move,
-    check_range,
-    check_same_dtype,
-    check_tile,
-    uses_tensor_engine,
-)
-from .core.copies import column_to_rows, copy, fill
-from .core.dtypes import size_of
-from .core.groups import Groups, make_groups
-from .core.scratch import reserve, words_for
-from .core.tiles import columns, pieces, starts_on_lane_zero
-from .core.types import Alloc, Tile
-from .router import STAGE_BYTES, route, route_apart
-from .routes.tensor_engine import band, matrix_scratch, multiplied_dtype, multiply, transpose_into, transposed_dtype
+from .checks import check_columns, check_engine, check_lanes, check_move, check_range, check_same_dtype, check_tile
+from .core.groups import Groups, groups_of
+from .core.moving import move
+from .core.running import Limits, run_cheapest
+from .core.types import Alloc, Tile, lane_range
+from .masks import make_groups
+from .router import move_limits, route
+from .routes.matmul import Band, BandMatmul, fixed_lane, matmul_limits
+from .routes.spreading import LoadAndMove, TransposedColumn, column_to_rows
+from .routes.transposed import transposed_dtype
 
 
 def stream_shuffle_broadcast(src: Tile, dst: Tile) -> None:
@@ -43,7 +36,8 @@ def stream_shuffle_broadcast(src: Tile, dst: Tile) -> None:
     name = "stream_shuffle_broadcast"
     check_move(name, dst, src)
     assert len(src.shape) == 2, f"{name}: src and dst must be 2-D, got {src.shape} and {dst.shape}. Use broadcast"
-    route_apart(dst, src[0:1], [0] * dst.shape[0])  # wherever src lies in dst, it is only given its own value
+    # Wherever src lies in dst, it is only given its own value.
+    move(dst, src[0:1], [0] * dst.shape[0], nisa.engine.unknown)
 
 
 def broadcast(
@@ -80,7 +74,7 @@ def broadcast(
         src = src.expand_dim(0)
     check_columns("broadcast", "dst", dst, "src", src)
     check_same_dtype("broadcast", "dst", dst, "src", src)
-    by_tensor = uses_tensor_engine("broadcast", engine, src.dtype)
+    check_engine("broadcast", engine, src.dtype)
     groups = make_groups("broadcast", dst.shape[0], width)
     if width is None:
         lane = check_range("broadcast", "lane", lane, 0, src.shape[0] - 1)
@@ -91,18 +85,14 @@ def broadcast(
 
     if in_hbm:
         _load_rows(dst, src, lane, groups, alloc)
-    elif not by_tensor:
-        route(dst, src, _sources(groups, lane), alloc)
+    elif engine != nisa.engine.tensor:
+        route(dst, src, _sources(groups, lane), alloc, engine)
     else:
-        scratch = matrix_scratch(alloc, src)
-        if groups.count > 1:
-            multiply(
-                dst, src, band(groups, groups.width, [0, lane], [0, lane], src.dtype, scratch), None, None, scratch
-            )
-        else:
-            ones = scratch.take(groups.lanes, multiplied_dtype(src.dtype))[0:1]
-            fill(ones, 1)
-            multiply(dst, src, ones, None, lane, scratch)
+        matmul = BandMatmul(Band(groups, groups.width, first=fixed_lane(lane), last=fixed_lane(lane)), src.dtype)
+        if groups.count == 1:  # only the one lane is read, so the others may hold anything
+            band = Band(groups_of(1, 1), groups.lanes, first=fixed_lane(0), last=fixed_lane(0))
+            matmul = BandMatmul(band, src.dtype, lanes=[lane])
+        run_cheapest([matmul], {"dst": dst, "src": src, "initial": None}, matmul_limits(alloc))
 
 
 def _sources(groups: Groups, lane: int) -> list[int]:
@@ -113,23 +103,14 @@ def _sources(groups: Groups, lane: int) -> list[int]:
 
 
 def _load_rows(dst: Tile, src: Tile, lane: int, groups: Groups, alloc: Optional[Alloc]) -> None:
-    """A DMA repeats a row of HBM by itself, but cannot reach PSUM, nor repeat one row for each group."""
+    lanes = _sources(groups, lane)
     if groups.count == 1:
-        src = src[lane : lane + 1].broadcast(0, groups.lanes)
-        lane = 0
+        src = src[lane : lane + 1].broadcast(0, groups.lanes)  # a DMA repeats a row of HBM by itself
+        lanes = lane_range(0, groups.lanes)
         if nl.is_sbuf(dst.buffer):
             nisa.dma_copy(dst=dst, src=src)
             return
-    cuts = pieces([dst, src], STAGE_BYTES // size_of(src.dtype))
-    scratch = reserve(alloc, words_for(columns(cuts[0][0]), src.dtype))
-    for piece in cuts:
-        scratch.used = 0
-        rows = scratch.take(columns(piece[0]), src.dtype)[0 : groups.lanes]
-        nisa.dma_copy(dst=rows, src=piece[1])
-        if groups.count == 1:
-            copy(piece[0], rows)
-        else:
-            route_apart(piece[0], rows, _sources(groups, lane))
+    run_cheapest([LoadAndMove(lanes, src.dtype)], {"dst": dst, "src": src}, move_limits(alloc, src.dtype))
 
 
 def broadcast_column(
@@ -140,8 +121,8 @@ def broadcast_column(
     Args:
         dst: ``(P, N)`` tile with ``src``'s dtype.
         src: ``(N, 1)`` tile.
-        engine: ``nisa.engine.tensor`` does it in one transpose. It takes floats only, and on Trn1 finite ones.
-        alloc: Source of scratch: none by default; on the Tensor Engine a word of SBUF and two banks of PSUM.
+        engine: ``nisa.engine.tensor`` does it in one transpose. It takes floats only.
+        alloc: Source of scratch: none by default; on the Tensor Engine 3 KiB of SBUF and two banks of PSUM.
 
     Cost: a transpose for every 32 of ``N`` and two copies; or on the Tensor Engine one transpose and one copy.
     """
@@ -152,13 +133,8 @@ def broadcast_column(
         f"{name}: src must be (N, 1) and dst (P, N), got src {src.shape} and dst {dst.shape}"
     )
     check_same_dtype(name, "dst", dst, "src", src)
-    if not uses_tensor_engine(name, engine, src.dtype):
-        column_to_rows(dst, src)
-        return
-    dtype = transposed_dtype(src.dtype)
-    scratch = reserve(alloc, 1, dtype)
-    column = src
-    if src.dtype != dtype or not starts_on_lane_zero(src):
-        column = scratch.take(1, dtype)[0 : src.shape[0]]
-        copy(column, src)
-    transpose_into(dst, column.broadcast(1, dst.shape[0]), scratch.bank(0))
+    check_engine(name, engine, src.dtype)
+    if engine == nisa.engine.tensor:
+        run_cheapest([TransposedColumn(transposed_dtype(src.dtype))], {"dst": dst, "src": src}, Limits(alloc, engine))
+    else:
+        column_to_rows(dst, src, engine)

@@ -8,8 +8,9 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from .core.dtypes import FLOATS, SIGNED, signed_maximum
-from .core.tiles import columns, first_row
+from .core.dtypes import FLOATS, HALF_FLOATS, INTEGERS, SIGNED, WORD_INTEGERS, holds_float, signed_maximum
+from .core.operators import Operator, accumulates, is_bitwise, is_extreme, operator_in
+from .core.tiles import first_row
 from .core.types import LANES, Tile, legal_starts
 
 
@@ -30,14 +31,6 @@ def _is_numpy(value: Any, kind: str) -> bool:
 
 def is_sequence(value: Any) -> bool:
     return isinstance(value, tuple) or isinstance(value, list)
-
-
-def is_function(value: Any) -> bool:
-    """NKI has no ``callable``, so this rules out the values that it does have."""
-    for kind in (int, float, str, tuple, list, nl.NkiTensor):
-        if isinstance(value, kind):
-            return False
-    return value is not None
 
 
 def check_whole(name: str, role: str, value: Any) -> int:
@@ -111,10 +104,6 @@ def check_predicate(name: str, dst: Tile, predicate: Tile) -> None:
     )
 
 
-def serves_all_columns(predicate: Tile, dst: Tile) -> bool:
-    return columns(predicate) < columns(dst)
-
-
 def check_constant(name: str, role: str, value: Any, dtype: str) -> None:
     """A number that a tile of this dtype can be filled with."""
     if dtype == nl.bool_:
@@ -122,6 +111,7 @@ def check_constant(name: str, role: str, value: Any, dtype: str) -> None:
         return
     assert is_number(value), f"{name}: {role} must be a number known at trace time, got {value!r}"
     if dtype in FLOATS:
+        assert holds_float(dtype, value), f"{name}: {role} must be a number that {dtype} holds, got {value!r}"
         return
     fits = is_whole(value)
     if fits and dtype in SIGNED:
@@ -131,13 +121,35 @@ def check_constant(name: str, role: str, value: Any, dtype: str) -> None:
     assert fits, f"{name}: {role} must be an integer that {dtype} holds, got {value!r}"
 
 
-def uses_tensor_engine(name: str, engine: Any, dtype: str) -> bool:
-    """Whether the caller chose the Tensor Engine's route, which takes floats only."""
-    assert engine in (nisa.engine.unknown, nisa.engine.vector, nisa.engine.tensor), (
+def check_engine(name: str, engine: Any, dtype: str) -> None:
+    assert engine == nisa.engine.unknown or engine == nisa.engine.vector or engine == nisa.engine.tensor, (
         f"{name}: engine must be nisa.engine.unknown, vector or tensor, got {engine!r}"
     )
-    chosen: bool = engine == nisa.engine.tensor
-    assert not chosen or dtype in FLOATS, (
+    assert engine != nisa.engine.tensor or dtype in FLOATS, (
         f"{name}: the Tensor Engine's route takes floats only, got {dtype}. Leave engine out for the exact route"
     )
-    return chosen
+
+
+def make_operator(name: str, op: Any, dst_dtype: str, src_dtype: str) -> Operator:
+    """Check that ``op`` suits both dtypes, and choose the dtype of its partial results."""
+    assert accumulates(op) or is_extreme(op) or is_bitwise(op), (
+        f"{name}: op must be nl.add, multiply, maximum, minimum, bitwise_and, bitwise_or or bitwise_xor, got {op!r}"
+    )
+    assert src_dtype in FLOATS + INTEGERS, f"{name}: src must hold floats or integers, got {src_dtype}"
+    assert (dst_dtype in FLOATS) == (src_dtype in FLOATS), (
+        f"{name}: integers and floats do not mix, got dst {dst_dtype} and src {src_dtype}. "
+        f"Convert with nisa.tensor_copy"
+    )
+    dtype = src_dtype
+    if src_dtype in FLOATS:
+        assert not is_bitwise(op), f"{name}: a bitwise op needs integers, got {src_dtype}. Reinterpret with .view"
+        if accumulates(op) or src_dtype not in HALF_FLOATS or dst_dtype != src_dtype:
+            dtype = nl.float32
+    elif accumulates(op):
+        assert dst_dtype in WORD_INTEGERS, (
+            f"{name}: a sum or product of integers needs an int32 or uint32 dst, got {dst_dtype}"
+        )
+        dtype = src_dtype if src_dtype in WORD_INTEGERS else nl.int32
+    else:
+        assert dst_dtype == src_dtype, f"{name}: dst must have src's dtype, {src_dtype}, for this op, got {dst_dtype}"
+    return operator_in(op, dtype)

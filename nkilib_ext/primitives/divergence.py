@@ -2,28 +2,19 @@
 
 from typing import Any, Callable, Optional, Union
 
-import nki.isa as nisa
 import nki.language as nl
 
-from .checks import (
-    check_constant,
-    check_predicate,
-    check_same_dtype,
-    check_tile,
-    is_function,
-    is_number,
-    is_sequence,
-    serves_all_columns,
-)
-from .core.copies import copy, fill
-from .core.groups import active_lanes
-from .core.scratch import Scratch, reserve, words_for
-from .core.tiles import columns, pieces, starts_on_lane_zero
-from .core.types import Alloc, Lanes, Tile
-from .router import route_apart, straight_across
+from .checks import check_constant, check_predicate, check_same_dtype, check_tile, is_number, is_sequence
+from .core.copies import copy
+from .core.moving import move, straight_across
+from .core.running import Limits, run_cheapest
+from .core.scratch import allocate
+from .core.tiles import columns
+from .core.types import Alloc, Lanes, Tile, is_function
+from .masks import active_lanes
+from .routes.selects import PredicatedCopy
 
 Path = Callable[[Tile, Any], None]
-_PIECE = 2048  # columns
 
 
 def where(
@@ -49,7 +40,7 @@ def where(
     check_predicate("where", dst, predicate)
     _check_side("on_true", on_true, dst)
     _check_side("on_false", on_false, dst)
-    _select(dst, predicate, on_true, on_false, reserve(alloc, _select_words(dst)))
+    _select(dst, predicate, on_true, on_false, alloc)
 
 
 def _check_side(role: str, side: Any, dst: Tile) -> None:
@@ -64,40 +55,11 @@ def _check_side(role: str, side: Any, dst: Tile) -> None:
         check_constant("where", role, side, dst.dtype)
 
 
-def _select_words(dst: Tile) -> int:
-    count = min(columns(dst), _PIECE)
-    return 2 * words_for(count, dst.dtype) + words_for(count, nl.uint8)
-
-
 def _select(
-    dst: Tile, predicate: Tile, on_true: Union[Tile, float], on_false: Union[Tile, float], scratch: Scratch
+    dst: Tile, predicate: Tile, on_true: Union[Tile, float], on_false: Union[Tile, float], alloc: Optional[Alloc]
 ) -> None:
-    """The choice is made in scratch, since dst may be any of the inputs."""
-    lanes = dst.shape[0]
-    tiles = [dst, predicate.broadcast(1, columns(dst)) if serves_all_columns(predicate, dst) else predicate]
-    for side in (on_true, on_false):
-        tiles.append(side if isinstance(side, nl.NkiTensor) else dst)
-    used = scratch.used
-    for piece in pieces(tiles, _PIECE):
-        scratch.used = used
-        count = columns(piece[0])
-        flags = scratch.take(count, nl.uint8)[0:lanes]
-        nisa.tensor_scalar(dst=flags, data=piece[1], op0=nl.not_equal, operand0=0.0)
-        chosen = _staged(on_false, piece[3], scratch)
-        source = piece[2]
-        if not (isinstance(on_true, nl.NkiTensor) and starts_on_lane_zero(source)):
-            source = _staged(on_true, source, scratch)
-        nisa.tensor_copy_predicated(dst=chosen, src=source, predicate=flags)
-        copy(piece[0], chosen)
-
-
-def _staged(side: Union[Tile, float], piece: Tile, scratch: Scratch) -> Tile:
-    tile = scratch.take(columns(piece), piece.dtype)[0 : piece.shape[0]]
-    if isinstance(side, nl.NkiTensor):
-        copy(tile, piece)
-    else:
-        fill(tile, side)
-    return tile
+    tiles = {"dst": dst, "predicate": predicate, "on_true": on_true, "on_false": on_false}
+    run_cheapest([PredicatedCopy(dst.shape[0], dst.dtype)], tiles, Limits(alloc))
 
 
 def branch(
@@ -127,7 +89,6 @@ def branch(
     Cost: the paths, and a ``where``; with a mask, up to four shuffles and a copy instead.
     """
     check_tile("branch", "dst", dst)
-    by_mask = not isinstance(predicate, nl.NkiTensor)
     active = [True, False]
     if isinstance(predicate, nl.NkiTensor):
         check_predicate("branch", dst, predicate)
@@ -144,17 +105,19 @@ def branch(
             f"branch: src must be a tile, or a tuple of tiles and numbers, got {each!r}"
         )
 
-    scratch = reserve(alloc, len(paths) * words_for(columns(dst), dst.dtype) + (0 if by_mask else _select_words(dst)))
+    tiles = allocate(alloc, len(paths), columns(dst), dst.dtype)
     results = []
-    for path in paths:
-        result = scratch.take(columns(dst), dst.dtype)[0 : dst.shape[0]].reshape_dim(1, tuple(dst.shape[1:]))
+    for i in range(len(paths)):
+        path = paths[i]
+        tile = tiles[i][0 : dst.shape[0]]
+        result = tile.reshape_dim(1, tuple(dst.shape[1:]))
         path(result, src)
         results.append(result)
     if isinstance(predicate, nl.NkiTensor):
-        _select(dst, predicate, results[0], results[1], scratch)
+        _select(dst, predicate, results[0], results[1], alloc)
         return
     if len(results) == 2:
-        route_apart(results[1], results[0], straight_across(active))
+        move(results[1], results[0], straight_across(active))
     copy(dst, results[len(results) - 1])
 
 

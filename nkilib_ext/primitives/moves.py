@@ -16,11 +16,12 @@ from .checks import (
 )
 from .core.copies import copy
 from .core.dtypes import HALF_FLOATS, INTEGERS
-from .core.groups import active_lanes, make_groups
-from .core.scratch import Scratch, reserve
+from .core.moving import fill_lanes, move
+from .core.scratch import allocate
 from .core.tiles import MAX_COUNT, columns, pieces, starts_on_lane_zero
 from .core.types import KEEP, LANES, Alloc, Lanes, Tile
-from .router import fill_lanes, route, route_apart
+from .masks import active_lanes, make_groups
+from .router import route
 
 
 def permute(dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None) -> None:
@@ -104,7 +105,7 @@ def shuffle_up(
     Cost: without ``fill``, one shuffle when ``width`` divides 32; on a whole tile at most 6 instructions for one
     lane, and 9 for any.
     """
-    _shift("shuffle_up", dst, src, delta, -1, width, fill, alloc)
+    _shift("shuffle_up", dst, src, delta, direction=-1, width=width, fill=fill, alloc=alloc)
 
 
 def shuffle_down(
@@ -121,7 +122,7 @@ def shuffle_down(
     src   a b c d | e f g h
     dst   b c d d | f g h h
     """
-    _shift("shuffle_down", dst, src, delta, 1, width, fill, alloc)
+    _shift("shuffle_down", dst, src, delta, direction=1, width=width, fill=fill, alloc=alloc)
 
 
 def _shift(
@@ -151,9 +152,9 @@ def _shift(
     if fill is None or True not in vacant:
         route(dst, src, lanes, alloc)
     else:
-        scratch = reserve(alloc, 1)
+        column = allocate(alloc, tiles=1, count=1, dtype=dst.dtype)[0]
         route(dst, src, lanes, alloc)
-        fill_lanes(dst, vacant, fill, scratch)
+        fill_lanes(dst, vacant, fill, column)
 
 
 def rotate(dst: Tile, src: Tile, shift: int, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:
@@ -252,20 +253,14 @@ def lane_id(dst: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = Non
         for piece in pieces([dst], MAX_COUNT):
             nisa.iota(dst=piece[0], pattern=[[0, columns(piece[0])]], channel_multiplier=1)
         return
-    numbers = lane_numbers(groups.width, groups.lanes, nl.int32, reserve(alloc, 2))
+    tiles = allocate(alloc, tiles=2, count=1, dtype=nl.int32)
+    numbers = tiles[0][0 : groups.lanes]
+    nisa.iota(dst=numbers, pattern=[[0, 1]], channel_multiplier=1)
+    if groups.count > 1:
+        sources = []
+        for lane in range(groups.lanes):
+            sources.append(lane % groups.width)
+        move(tiles[1][0 : groups.lanes], numbers, sources)
+        numbers = tiles[1][0 : groups.lanes]
     for piece in pieces([dst], MAX_COUNT):
         copy(piece[0], numbers.broadcast(1, columns(piece[0])))
-
-
-def lane_numbers(width: int, lanes: int, dtype: str, scratch: Scratch) -> Tile:
-    """A column of ``lane % width``, in two words of scratch."""
-    numbers = scratch.take(1, dtype)[0:lanes]
-    nisa.iota(dst=numbers, pattern=[[0, 1]], channel_multiplier=1)
-    if width >= lanes:
-        return numbers
-    sources = []
-    for lane in range(lanes):
-        sources.append(lane % width)
-    wrapped = scratch.take(1, dtype)[0:lanes]
-    route_apart(wrapped, numbers, sources)
-    return wrapped

@@ -5,16 +5,16 @@ from typing import Optional
 import nki.isa as nisa
 import nki.language as nl
 
-from .checks import check_lanes, check_pair, uses_tensor_engine
-from .core.combine import EXTREMES, Operator, make_operator, operator_in
-from .core.groups import Groups, make_groups
-from .core.scratch import Scratch, reserve
-from .core.tiles import columns, pieces
+from .checks import check_engine, check_lanes, check_pair, make_operator
+from .core.groups import Groups
+from .core.operators import is_extreme, operator_in
+from .core.running import Limits, run_cheapest
 from .core.types import Alloc, Lanes, Op, Tile
-from .routes.butterfly import butterfly, butterfly_words
-from .routes.tensor_engine import PIECE, band, extreme, extreme_words, matrix_scratch, multiply, transposed_dtype
-
-_PIECE = 2048  # columns; four float32 tiles of them are 32 KiB
+from .masks import make_groups
+from .routes.combining import reduction_routes
+from .routes.jobs import Reduction
+from .routes.matmul import Band, BandMatmul, fixed_lane, matmul_limits
+from .routes.transposed import transposed_dtype
 
 
 def reduce(
@@ -50,7 +50,10 @@ def reduce(
 
     Cost: about 7 Vector cycles a float32 column on a wide tile; never more than ``all_reduce`` on a whole tile.
     """
-    _reduce("reduce", dst, src, op, width, mask, engine, False, alloc)
+    check_pair("reduce", dst, src)
+    groups = make_groups("reduce", src.shape[0], width, mask)
+    check_lanes("reduce", "dst", dst, groups.count, "one for each group")
+    _reduce(dst, src, _job("reduce", dst, src, op, groups, engine), alloc)
 
 
 def all_reduce(
@@ -70,57 +73,25 @@ def all_reduce(
 
     On the Tensor Engine, one infinity or NaN in any lane can turn a whole column of sums into NaN; see ``reduce``.
     """
-    _reduce("all_reduce", dst, src, op, width, mask, engine, True, alloc)
+    check_pair("all_reduce", dst, src)
+    groups = make_groups("all_reduce", src.shape[0], width, mask)
+    check_lanes("all_reduce", "dst", dst, groups.lanes, "as src has")
+    _reduce(dst, src, _job("all_reduce", dst, src, op, groups, engine), alloc)
 
 
-def _reduce(
-    name: str,
-    dst: Tile,
-    src: Tile,
-    op: Op,
-    width: Optional[int],
-    mask: Optional[Lanes],
-    engine: nisa.engine,
-    everywhere: bool,
-    alloc: Optional[Alloc],
-) -> None:
-    check_pair(name, dst, src)
-    groups = make_groups(name, src.shape[0], width, mask)
-    if everywhere:
-        check_lanes(name, "dst", dst, groups.lanes, "as src has")
-    else:
-        check_lanes(name, "dst", dst, groups.count, "one for each group")
-    by_tensor = uses_tensor_engine(name, engine, src.dtype)
+def _job(name: str, dst: Tile, src: Tile, op: Op, groups: Groups, engine: nisa.engine) -> Reduction:
+    check_engine(name, engine, src.dtype)
     operator = make_operator(name, op, dst.dtype, src.dtype)
-    if by_tensor and op == nl.add:
-        scratch = matrix_scratch(alloc, src)
-        matrix = band(groups, groups.width if everywhere else 1, [0, 0], [0, groups.width - 1], src.dtype, scratch)
-        multiply(dst, src, matrix, None, None, scratch)
-        return
-    if by_tensor:
-        assert op in EXTREMES, (
-            f"{name}: the Tensor Engine's route offers nl.add, maximum and minimum, got nl.multiply. "
-            f"Leave engine out for products"
-        )
+    if engine == nisa.engine.tensor and is_extreme(op):
         operator = operator_in(op, transposed_dtype(src.dtype))
-    cuts = pieces([dst, src], PIECE if by_tensor else _PIECE)
-    scratch = reserve_for_reduction(alloc, columns(cuts[0][0]), len(cuts[0][0].shape) == 2, 0, operator, by_tensor)
-    for piece in cuts:
-        reduce_piece(piece[0], piece[1], groups, operator, everywhere, scratch)
+    return Reduction(groups, operator, src.dtype, dst.dtype, everywhere=name == "all_reduce", engine=engine)
 
 
-def reserve_for_reduction(
-    alloc: Optional[Alloc], count: int, flat: bool, words: int, operator: Operator, by_tensor: bool
-) -> Scratch:
-    """Scratch for ``reduce_piece`` on ``count`` columns, and ``words`` more."""
-    if by_tensor:
-        return reserve(alloc, words + extreme_words(count), operator.dtype)
-    return reserve(alloc, words + butterfly_words(count, flat))
-
-
-def reduce_piece(dst: Tile, src: Tile, groups: Groups, operator: Operator, everywhere: bool, scratch: Scratch) -> None:
-    """Reduce one piece, by the route that the scratch was reserved for."""
-    if scratch.psum is None:
-        butterfly(dst, src, groups, operator, everywhere, scratch)
+def _reduce(dst: Tile, src: Tile, job: Reduction, alloc: Optional[Alloc]) -> None:
+    tiles = {"dst": dst, "src": src, "initial": None}
+    if job.engine == nisa.engine.tensor and job.operator.op == nl.add:
+        width = job.groups.width
+        band = Band(job.groups, results=width if job.everywhere else 1, first=fixed_lane(0), last=fixed_lane(width - 1))
+        run_cheapest([BandMatmul(band, src.dtype)], tiles, matmul_limits(alloc))
     else:
-        extreme(dst, src, groups, operator, everywhere, scratch)
+        run_cheapest(reduction_routes(job), tiles, Limits(alloc, job.engine))

@@ -5,20 +5,17 @@ from typing import Optional, Union
 import nki.isa as nisa
 import nki.language as nl
 
-from .checks import check_columns, check_constant, check_lanes, check_pair, check_tile, uses_tensor_engine
-from .core.combine import convert, make_operator
-from .core.copies import fill
-from .core.dtypes import FLOATS, WORD_INTEGERS
-from .core.groups import make_groups
-from .core.scratch import reserve
-from .core.tiles import columns, pieces
+from .checks import check_columns, check_constant, check_engine, check_lanes, check_pair, check_tile, make_operator
+from .core.dtypes import FLOATS
+from .core.operators import is_extreme, operator_in
+from .core.running import Limits, run_cheapest
 from .core.types import Alloc, Op, Tile
-from .router import route_apart
-from .routes.narrow_prefix import narrow_prefix, narrow_prefix_words, pays_to_transpose
-from .routes.prefix import Scan, prefix, prefix_words
-from .routes.tensor_engine import band, matrix_scratch, multiply
-
-_PIECE = 1024  # columns
+from .masks import make_groups
+from .routes.combining import scan_routes
+from .routes.jobs import Scan
+from .routes.matmul import Band, BandMatmul, fixed_lane, matmul_limits, own_lane
+from .routes.transposed import transposed_dtype
+from .routes.transposed_combining import TransposedScan
 
 
 def inclusive_scan(
@@ -51,7 +48,8 @@ def inclusive_scan(
 
     Cost: about 15 Vector cycles a float32 column on a wide tile.
     """
-    _scan("inclusive_scan", dst, src, op, width, reverse, initial, engine, True, alloc)
+    job = _job("inclusive_scan", dst, src, op, width=width, reverse=reverse, initial=initial, engine=engine)
+    _scan(dst, src, initial, job, alloc)
 
 
 def exclusive_scan(
@@ -73,10 +71,11 @@ def exclusive_scan(
     Nothing is subtracted, so on the default engine an infinity reaches only the lanes after its own. On the Tensor
     Engine one infinity or NaN can turn its whole column into NaN.
     """
-    _scan("exclusive_scan", dst, src, op, width, reverse, initial, engine, False, alloc)
+    job = _job("exclusive_scan", dst, src, op, width=width, reverse=reverse, initial=initial, engine=engine)
+    _scan(dst, src, initial, job, alloc)
 
 
-def _scan(
+def _job(
     name: str,
     dst: Tile,
     src: Tile,
@@ -85,24 +84,27 @@ def _scan(
     reverse: bool,
     initial: Union[Tile, float, None],
     engine: nisa.engine,
-    inclusive: bool,
-    alloc: Optional[Alloc],
-) -> None:
+) -> Scan:
     check_pair(name, dst, src)
     check_lanes(name, "dst", dst, src.shape[0], "as src has")
     assert reverse in (False, True), f"{name}: reverse must be True or False, got {reverse!r}"
-    by_tensor = uses_tensor_engine(name, engine, src.dtype)
-    scan = Scan(
-        make_groups(name, src.shape[0], width), make_operator(name, op, dst.dtype, src.dtype), inclusive, reverse
-    )
+    check_engine(name, engine, src.dtype)
+    groups = make_groups(name, src.shape[0], width)
+    operator = make_operator(name, op, dst.dtype, src.dtype)
     _check_initial(name, initial, dst, src)
-    if by_tensor:
-        assert op == nl.add, (
-            f"{name}: the Tensor Engine's route scans with nl.add only, got {op!r}. Leave engine out for this op"
-        )
-        _by_matmul(dst, src, initial, scan, alloc)
-    else:
-        _by_shuffles(dst, src, initial, scan, alloc)
+    if engine == nisa.engine.tensor and is_extreme(op):
+        # The scan instruction starts from a float32, and all that is transposed in one call has one size.
+        operator = operator_in(op, nl.float32 if initial is not None else transposed_dtype(src.dtype))
+    return Scan(
+        groups,
+        operator,
+        src.dtype,
+        dst.dtype,
+        inclusive=name == "inclusive_scan",
+        reverse=reverse,
+        has_initial=initial is not None,
+        engine=engine,
+    )
 
 
 def _check_initial(name: str, initial: Union[Tile, float, None], dst: Tile, src: Tile) -> None:
@@ -117,33 +119,23 @@ def _check_initial(name: str, initial: Union[Tile, float, None], dst: Tile, src:
         check_constant(name, "initial", initial, dst.dtype)
 
 
-def _by_matmul(dst: Tile, src: Tile, initial: Union[Tile, float, None], scan: Scan, alloc: Optional[Alloc]) -> None:
-    width = scan.groups.width
-    gap = 0 if scan.inclusive else 1
-    first = [1, gap] if scan.reverse else [0, 0]
-    last = [0, width - 1] if scan.reverse else [1, -gap]
-    scratch = matrix_scratch(alloc, src)
-    multiply(dst, src, band(scan.groups, width, first, last, src.dtype, scratch), initial, None, scratch)
+def _scan(dst: Tile, src: Tile, initial: Union[Tile, float, None], job: Scan, alloc: Optional[Alloc]) -> None:
+    tiles = {"dst": dst, "src": src, "initial": initial}
+    if job.engine != nisa.engine.tensor:
+        run_cheapest(scan_routes(job), tiles, Limits(alloc, job.engine))
+    elif job.operator.op == nl.add:
+        run_cheapest([BandMatmul(_triangle(job), src.dtype)], tiles, matmul_limits(alloc))
+    elif isinstance(initial, nl.NkiTensor):
+        run_cheapest([TransposedScan(job, start=None)], tiles, Limits(alloc, job.engine))
+    else:
+        tiles["initial"] = None
+        start = job.operator.identity if initial is None else initial
+        run_cheapest([TransposedScan(job, float(start))], tiles, Limits(alloc, job.engine))
 
 
-def _by_shuffles(dst: Tile, src: Tile, initial: Union[Tile, float, None], scan: Scan, alloc: Optional[Alloc]) -> None:
-    cuts = pieces([dst, src, initial] if isinstance(initial, nl.NkiTensor) else [dst, src], _PIECE)
-    words = 0
-    for piece in cuts:
-        count = columns(piece[0])
-        words = max(words, narrow_prefix_words(count) if pays_to_transpose(count, scan) else prefix_words(count, scan))
-    scratch = reserve(alloc, words)
-    dtype = scan.operator.dtype
-    for piece in cuts:
-        scratch.used = 0
-        count = columns(piece[0])
-        start = None
-        if initial is not None:
-            start = scratch.take(count, dtype)[0 : dst.shape[0]]
-            if isinstance(initial, nl.NkiTensor):
-                convert(start[0:1], piece[2])
-                route_apart(start, start[0:1], [0] * dst.shape[0])
-            else:
-                fill(start.view(dst.dtype) if dtype in WORD_INTEGERS else start, initial)
-        evaluate = narrow_prefix if pays_to_transpose(count, scan) else prefix
-        evaluate(piece[0], piece[1], start, scan, scratch)
+def _triangle(job: Scan) -> Band:
+    width = job.groups.width
+    gap = 0 if job.inclusive else 1
+    if job.reverse:
+        return Band(job.groups, width, first=own_lane(gap), last=fixed_lane(width - 1))
+    return Band(job.groups, width, first=fixed_lane(0), last=own_lane(-gap))

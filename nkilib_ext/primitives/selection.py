@@ -5,14 +5,14 @@ from typing import Optional
 import nki.isa as nisa
 import nki.language as nl
 
-from .checks import check_lanes, check_pair, check_tile, uses_tensor_engine
-from .core.combine import make_operator, operator_in
+from .checks import check_engine, check_lanes, check_pair, check_tile, make_operator
 from .core.dtypes import WORD_INTEGERS
-from .core.groups import make_groups
-from .core.tiles import columns
-from .core.types import LANES, Alloc, Lanes, Op, Tile
-from .routes.ranking import rank_by_transposing
-from .routes.tensor_engine import transposed_dtype
+from .core.operators import operator_in
+from .core.running import Limits, Route, run_cheapest
+from .core.types import Alloc, Lanes, Op, Tile
+from .masks import make_groups
+from .routes.ranking import RankOnTensor, RankOnVector, Search
+from .routes.transposed import transposed_dtype
 from .routes.winners import find_winners, take_one_by_one
 
 
@@ -40,8 +40,7 @@ def argmax(
         src: Tile of 1 to 128 lanes.
         width: Lanes in a group; the last may be short. By default the whole tile.
         mask: The lanes that take part. Every group needs one.
-        engine: ``nisa.engine.tensor`` transposes instead of shuffling, for floats. It is exact, and takes
-            infinities from Trn2 on; on Trn1 an infinity or NaN spoils its column.
+        engine: ``nisa.engine.tensor`` transposes instead of shuffling, for floats. It is exact.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: about two reductions.
@@ -79,8 +78,7 @@ def topk(
         dst: Tile of 1 to P lanes. Any float dtype for floats, else ``src``'s.
         dst_lane: int32 or uint32 tile of ``dst``'s shape.
         src: Tile of P lanes, 1 to 128.
-        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact, and takes
-            infinities from Trn2 on; on Trn1 an infinity or NaN spoils its column.
+        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: a transpose each way, and one search for every 8 of k. 32-bit integers, which the search would round, take
@@ -90,12 +88,17 @@ def topk(
     assert dst.shape[0] <= src.shape[0], (
         f"topk: k, dst's lanes, must be at most src's {src.shape[0]}, got {dst.shape[0]}"
     )
-    by_tensor = uses_tensor_engine("topk", engine, src.dtype)
+    check_engine("topk", engine, src.dtype)
     operator = make_operator("topk", nl.maximum, dst.dtype, src.dtype)
+    lanes = src.shape[0]
+    route = _ranking(Search(lanes, k=dst.shape[0], smallest=False), engine)
     if src.dtype in WORD_INTEGERS:
-        take_one_by_one(dst, dst_lane, src, make_groups("topk", src.shape[0], None), operator, alloc)
-    else:
-        rank_by_transposing(dst, dst_lane, src, False, by_tensor, alloc)
+        route = take_one_by_one(make_groups("topk", lanes, None), operator, dst.shape[0], engine)
+    run_cheapest([route], {"dst": dst, "dst_lane": dst_lane, "src": src}, Limits(alloc, engine))
+
+
+def _ranking(search: Search, engine: nisa.engine) -> Route:
+    return RankOnTensor(search) if engine == nisa.engine.tensor else RankOnVector(search)
 
 
 def _check_outputs(name: str, dst: Tile, dst_lane: Tile, src: Tile) -> None:
@@ -123,13 +126,12 @@ def _arg_extreme(
     check_lanes(name, "dst", dst, groups.count, "one for each group")
     for group in range(groups.count):
         assert not groups.is_empty(group), f"{name}: every group needs a lane in mask, got none in group {group}"
-    by_tensor = uses_tensor_engine(name, engine, src.dtype)
+    check_engine(name, engine, src.dtype)
     operator = make_operator(name, op, dst.dtype, src.dtype)
-    # One group is top-k with k = 1, which wins wherever transposing is cheap.
-    rankable = groups.count == 1 and not groups.is_masked() and src.dtype not in WORD_INTEGERS
-    if rankable and (by_tensor or columns(src) <= LANES):
-        rank_by_transposing(dst, dst_lane, src, op == nl.minimum, by_tensor, alloc)
-    elif by_tensor:
-        find_winners(dst, dst_lane, src, groups, operator_in(op, transposed_dtype(src.dtype)), True, alloc)
-    else:
-        find_winners(dst, dst_lane, src, groups, operator, False, alloc)
+    if engine == nisa.engine.tensor:
+        operator = operator_in(op, transposed_dtype(src.dtype))
+    routes: list[Route] = [find_winners(groups, operator, engine)]
+    if groups.count == 1 and not groups.is_masked() and src.dtype not in WORD_INTEGERS:
+        ranking = _ranking(Search(groups.lanes, k=1, smallest=op == nl.minimum), engine)
+        routes = [ranking] if engine == nisa.engine.tensor else routes + [ranking]
+    run_cheapest(routes, {"dst": dst, "dst_lane": dst_lane, "src": src}, Limits(alloc, engine))

@@ -5,17 +5,14 @@ from typing import Optional
 import nki.isa as nisa
 import nki.language as nl
 
-from .checks import check_predicate, serves_all_columns
-from .core.combine import Operator, operator_in
-from .core.copies import copy, fill
-from .core.groups import Groups, make_groups
-from .core.scratch import reserve
-from .core.tiles import MAX_COUNT, columns, pieces
+from .checks import check_predicate
+from .core.groups import Groups
+from .core.operators import Operator, operator_in
+from .core.running import Limits, run_cheapest
 from .core.types import QUADRANT, Alloc, Lanes, Tile
-from .moves import lane_numbers
-from .routes.butterfly import butterfly, butterfly_words
-
-_PIECE = 1024  # columns
+from .masks import make_groups
+from .routes.jobs import Reduction
+from .routes.votes import vote_by_reducing
 
 
 def vote_any(
@@ -41,9 +38,8 @@ def vote_any(
     Cost: a bfloat16 ``all_reduce`` and two more instructions.
     """
     check_predicate("vote_any", dst, predicate)
-    _vote(
-        dst, predicate, make_groups("vote_any", dst.shape[0], width, mask), Operator(nl.maximum, nl.bfloat16, 0), alloc
-    )
+    groups = make_groups("vote_any", dst.shape[0], width, mask)
+    _vote(dst, predicate, groups, Operator(nl.maximum, nl.bfloat16, identity=0), alloc)
 
 
 def vote_all(
@@ -55,9 +51,8 @@ def vote_all(
 ) -> None:
     """As ``vote_any``, but 1 only if the predicate is nonzero in every lane that votes. A group with none gives 1."""
     check_predicate("vote_all", dst, predicate)
-    _vote(
-        dst, predicate, make_groups("vote_all", dst.shape[0], width, mask), Operator(nl.minimum, nl.bfloat16, 1), alloc
-    )
+    groups = make_groups("vote_all", dst.shape[0], width, mask)
+    _vote(dst, predicate, groups, Operator(nl.minimum, nl.bfloat16, identity=1), alloc)
 
 
 def ballot(dst: Tile, predicate: Tile, alloc: Optional[Alloc] = None) -> None:
@@ -80,26 +75,6 @@ def ballot(dst: Tile, predicate: Tile, alloc: Optional[Alloc] = None) -> None:
 
 
 def _vote(dst: Tile, predicate: Tile, groups: Groups, operator: Operator, alloc: Optional[Alloc]) -> None:
-    shared = serves_all_columns(predicate, dst)
-    cuts = [[dst, predicate]] if shared else pieces([dst, predicate], _PIECE)
-    widest = columns(cuts[0][1])
-    scratch = reserve(alloc, 5 + widest + butterfly_words(widest, True))
-    weights = None
-    if operator.op == nl.bitwise_or:
-        # Powers of two are exact in float32, so a multiplication can set each lane's bit.
-        places = lane_numbers(QUADRANT, groups.lanes, nl.uint32, scratch)
-        bits = scratch.take(1, nl.uint32)[0 : groups.lanes]
-        weights = scratch.take(1, nl.float32)[0 : groups.lanes]
-        fill(bits, 1)
-        nisa.tensor_tensor(dst=bits, data1=bits, data2=places, op=nl.left_shift)
-        copy(weights, bits)
-    used = scratch.used
-    for piece in cuts:
-        scratch.used = used
-        votes = scratch.take(columns(piece[1]), operator.dtype)[0 : groups.lanes]
-        nisa.tensor_scalar(dst=votes, data=piece[1], op0=nl.not_equal, operand0=0.0)
-        if weights is not None:
-            nisa.tensor_scalar(dst=votes, data=votes, op0=nl.multiply, operand0=weights, engine=nisa.engine.vector)
-        butterfly(votes, votes, groups, operator, True, scratch)
-        for part in pieces([piece[0]], MAX_COUNT):
-            copy(part[0], votes.broadcast(1, columns(part[0])) if shared else votes)
+    dtype = operator.dtype
+    job = Reduction(groups, operator, dtype, dtype, everywhere=True, engine=nisa.engine.unknown, may_overwrite=True)
+    run_cheapest([vote_by_reducing(job)], {"predicate": predicate, "dst": dst}, Limits(alloc))

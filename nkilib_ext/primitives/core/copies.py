@@ -1,97 +1,175 @@
-"""The one-input instructions, each in its fastest bit-exact form and for tiles of any width."""
+"""Copies, shuffles, fills and small transposes, each in its fastest bit-exact form and for tiles of any width.
+
+Where a function takes ``engine``, that is the caller's choice. Unless it is ``vector``, the Scalar Engine may help.
+"""
 
 from typing import Optional
 
 import nki.isa as nisa
 import nki.language as nl
 
-from .dtypes import FLOATS, size_of
-from .tiles import MAX_COUNT, can_view, columns, flattened, pieces
+from .dtypes import FLOATS, WORD_INTEGERS, size_of
+from .prices import WAIT, copy_ns, is_trn1, scalar_copy_ns
+from .tiles import MAX_COUNT, can_view, columns, pieces
 from .types import QUADRANT, Tile
 
-MIN_CYCLES = 64  # no instruction takes fewer
-
-
-def is_trn1() -> bool:
-    return nisa.get_nc_version() == nisa.nc_version.gen2
+_FEWEST_TO_REPACK = 64  # columns; fewer gain too little from travelling as another dtype
 
 
 def _carrier(dst: Tile, src: Tile, dtype: str) -> Optional[str]:
     """``dtype``, if a move between these tiles can travel as it and is long enough to gain."""
-    pays = src.dtype == dst.dtype and src.dtype != dtype and columns(src) > MIN_CYCLES
+    pays = src.dtype == dst.dtype and src.dtype != dtype and columns(src) > _FEWEST_TO_REPACK
     return dtype if pays and can_view(dst, dtype) and can_view(src, dtype) else None
 
 
-def _copy_carrier(dst: Tile, src: Tile) -> Optional[str]:
-    # From Trn2 on, the Vector Engine copies four 16-bit floats a cycle, against one element of any other type.
-    return _carrier(dst, src, nl.int32 if is_trn1() else nl.bfloat16)
-
-
-def _shuffle_carrier(dst: Tile, src: Tile) -> Optional[str]:
-    return _carrier(dst, src, nl.int32) if size_of(src.dtype) < 4 else None
-
-
-def _carried(dst: Tile, src: Tile, carrier: Optional[str]) -> list[list[Tile]]:
-    if carrier is None:
+def _carried(dst: Tile, src: Tile, dtype: str) -> list[list[Tile]]:
+    """Both tiles in pieces that one instruction can address, seen as ``dtype`` where that pays."""
+    if _carrier(dst, src, dtype) is None:
         return pieces([dst, src], MAX_COUNT)
-    return pieces([dst.view(carrier), src.view(carrier)], MAX_COUNT)
+    return pieces([dst.view(dtype), src.view(dtype)], MAX_COUNT)
+
+
+def _as_words(dst: Tile, src: Tile) -> list[list[Tile]]:
+    return _carried(dst, src, nl.int32 if size_of(src.dtype) < 4 else src.dtype)
 
 
 def copy(dst: Tile, src: Tile) -> None:
-    """Bit for bit between equal dtypes, else converting."""
-    for piece in _carried(dst, src, _copy_carrier(dst, src)):
+    """On the Vector Engine: bit for bit between equal dtypes, else converting."""
+    # From Trn2 on, 16-bit floats are the one type that AWS promises to copy at two words a cycle.
+    for piece in _as_words(dst, src) if is_trn1() else _carried(dst, src, nl.bfloat16):
         nisa.tensor_copy(dst=piece[0], src=piece[1], engine=nisa.engine.vector)
 
 
+def convert(dst: Tile, src: Tile) -> None:
+    """As ``copy``, but it wraps between int32 and uint32, where the engines would saturate."""
+    if dst.dtype == src.dtype or dst.dtype not in WORD_INTEGERS or src.dtype not in WORD_INTEGERS:
+        copy(dst, src)
+    elif can_view(src, dst.dtype):
+        copy(dst, src.view(dst.dtype))
+    else:
+        copy(dst.view(src.dtype), src)
+
+
+def scalar_helps(engine: nisa.engine) -> bool:
+    """Whether the Scalar Engine may copy. On Trn1 its copies are not exact."""
+    return engine != nisa.engine.vector and not is_trn1()
+
+
+def copy_aside(dst: Tile, src: Tile, engine: nisa.engine) -> None:
+    """A copy that leaves the Vector Engine free, if the Scalar Engine may help."""
+    if scalar_helps(engine) and dst.dtype == src.dtype:
+        for piece in _as_words(dst, src):
+            nisa.tensor_copy(dst=piece[0], src=piece[1], engine=nisa.engine.scalar)
+    else:
+        copy(dst, src)
+
+
+def _scalar_share(copies: int, count: int, dtype: str, engine: nisa.engine) -> int:
+    """How many of these equal copies the Scalar Engine takes, so that both engines finish soonest."""
+    share = 0
+    while scalar_helps(engine) and (share + 1) * scalar_copy_ns(count, dtype) < (copies - share) * copy_ns(
+        count, dtype
+    ):
+        share += 1
+    return share
+
+
+def copy_all(dsts: list[Tile], srcs: list[Tile], engine: nisa.engine) -> None:
+    """Copies of one width that do not depend on each other, dealt out to both engines."""
+    share = _scalar_share(len(dsts), columns(srcs[0]), srcs[0].dtype, engine)
+    for i in range(len(dsts)):
+        if (i + 1) * share // len(dsts) > i * share // len(dsts):
+            copy_aside(dsts[i], srcs[i], engine)
+        else:
+            copy(dsts[i], srcs[i])
+
+
+def copy_all_ns(copies: int, count: int, dtype: str, engine: nisa.engine) -> float:
+    share = _scalar_share(copies, count, dtype, engine)
+    return max(share * scalar_copy_ns(count, dtype), (copies - share) * copy_ns(count, dtype))
+
+
+def _vector_columns(count: int, dtype: str, engine: nisa.engine) -> int:
+    """How many columns of one copy the Vector Engine takes, so that both engines finish together."""
+    if not scalar_helps(engine):
+        return count
+    vector_rate = copy_ns(1, dtype) - copy_ns(0, dtype)
+    scalar_rate = scalar_copy_ns(1, dtype) - scalar_copy_ns(0, dtype)
+    share = int((scalar_copy_ns(count, dtype) - copy_ns(0, dtype)) / (vector_rate + scalar_rate)) // 4 * 4
+    return share if count - share > _FEWEST_TO_REPACK else count
+
+
+def copy_together(dst: Tile, src: Tile, engine: nisa.engine) -> None:
+    """One copy, of which each engine takes some columns."""
+    split = _vector_columns(columns(src), src.dtype, engine)
+    flat = len(dst.shape) == 2 and len(src.shape) == 2
+    if split < columns(src) and flat and dst.dtype == src.dtype:
+        copy(dst[:, 0:split], src[:, 0:split])
+        copy_aside(dst[:, split:], src[:, split:], engine)
+    else:
+        copy(dst, src)
+
+
+def copy_together_ns(count: int, dtype: str, engine: nisa.engine) -> float:
+    return copy_ns(_vector_columns(count, dtype, engine), dtype)
+
+
+def _doubling_ns(lanes: int, filled: int, count: int, dtype: str, engine: nisa.engine) -> float:
+    total = 0.0
+    while filled < lanes:
+        total += WAIT + copy_together_ns(count, dtype, engine)
+        filled *= 2
+    return total
+
+
+def repeat_ns(lanes: int, filled: int, count: int, dtype: str, engine: nisa.engine) -> float:
+    at_once = WAIT + copy_all_ns((lanes - 1) // filled, count, dtype, engine)
+    return min(at_once, _doubling_ns(lanes, filled, count, dtype, engine))
+
+
+def repeat(tile: Tile, filled: int, engine: nisa.engine = nisa.engine.vector) -> None:
+    """Fill a tile with copies of its first 32 or 64 lanes: all at once if it has few columns, else by doubling."""
+    lanes = tile.shape[0]
+    count = columns(tile)
+    if repeat_ns(lanes, filled, count, tile.dtype, engine) < _doubling_ns(lanes, filled, count, tile.dtype, engine):
+        dsts = []
+        srcs = []
+        for first in range(filled, lanes, filled):
+            size = min(filled, lanes - first)
+            dsts.append(tile[first : first + size])
+            srcs.append(tile[0:size])
+        copy_all(dsts, srcs, engine)
+        return
+    while filled < lanes:
+        size = min(filled, lanes - filled)
+        copy_together(tile[filled : filled + size], tile[0:size], engine)
+        filled *= 2
+
+
 def shuffle(dst: Tile, src: Tile, mask: list[int]) -> None:
-    for piece in _carried(dst, src, _shuffle_carrier(dst, src)):
+    for piece in _as_words(dst, src):
         nisa.nc_stream_shuffle(dst=piece[0], src=piece[1], shuffle_mask=mask)
 
 
-def copy_cycles(tile: Tile) -> int:
-    """What a copy within this tile costs."""
-    tile = flattened(tile)
-    count = columns(tile)
-    if not is_trn1() and can_view(tile, nl.bfloat16):
-        count = count * size_of(tile.dtype) // 8
-    elif _copy_carrier(tile, tile) is not None:
-        count = count * size_of(tile.dtype) // 4
-    return max(MIN_CYCLES, count)
-
-
-def shuffle_cycles(dst: Tile, src: Tile) -> int:
-    packed = _shuffle_carrier(dst, src) is not None
-    return max(MIN_CYCLES, columns(src) * size_of(src.dtype) // 4 if packed else columns(src))
-
-
 def fill(dst: Tile, value: float) -> None:
+    """In a 32-bit integer tile the value may have either signedness, so -1 stands for uint32's all ones."""
+    if dst.dtype == nl.uint32 and value < 0:
+        dst = dst.view(nl.int32)
+    elif dst.dtype == nl.int32 and value > 2147483647:
+        dst = dst.view(nl.uint32)
     for piece in pieces([dst], MAX_COUNT):
         nisa.memset(dst=piece[0], value=float(value) if dst.dtype in FLOATS else int(value))
 
 
-def repeat(tile: Tile, filled: int) -> None:
-    """Fill a tile with copies of its first 32 or 64 lanes, by doubling."""
-    while filled < tile.shape[0]:
-        count = min(filled, tile.shape[0] - filled)
-        copy(tile[filled : filled + count], tile[0:count])
-        filled *= 2
-
-
 def transpose(dst: Tile, src: Tile) -> None:
-    """Transpose up to 128 x 128 on the Vector Engine, 32 x 32 at a time."""
-    for lane in range(0, src.shape[0], QUADRANT):
-        lanes = min(lane + QUADRANT, src.shape[0])
-        for column in range(0, src.shape[1], QUADRANT):
-            end = min(column + QUADRANT, src.shape[1])
-            nisa.nc_transpose(
-                dst=dst[column:end, lane:lanes], data=src[lane:lanes, column:end], engine=nisa.engine.vector
-            )
+    """Transpose up to 128 x 128 on the Vector Engine, 32 x 32 at a time.
 
-
-def column_to_rows(dst: Tile, column: Tile) -> None:
-    """Give every lane of dst the column as its row. Transposing a column that repeats also broadcasts it."""
-    lanes = dst.shape[0]
-    # Each further quadrant costs a transpose for every 32 columns, or its share of two copies.
-    direct = lanes if column.shape[0] <= QUADRANT else min(lanes, QUADRANT)
-    transpose(dst[0:direct], column.broadcast(1, direct))
-    repeat(dst, direct)
+    A src that repeats its elements must consist of whole blocks of 32 x 32; AWS's kernels give no shorter one.
+    """
+    lanes, count = src.shape
+    for lane in range(0, lanes, QUADRANT):
+        last_lane = min(lane + QUADRANT, lanes)
+        for column in range(0, count, QUADRANT):
+            end = min(column + QUADRANT, count)
+            block = src[lane:last_lane, column:end]
+            nisa.nc_transpose(dst=dst[column:end, lane:last_lane], data=block, engine=nisa.engine.vector)

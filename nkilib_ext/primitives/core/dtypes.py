@@ -22,3 +22,24 @@ def signed_maximum(dtype: str) -> int:
     if size == 4:
         return 2147483647
     return 32767 if size == 2 else 127
+
+
+def holds_float(dtype: str, value: float) -> bool:
+    """Whether the number survives in this float dtype: it may be rounded, but not into an infinity or a NaN."""
+    if value != value:
+        return True
+    if value == float("inf") or value == float("-inf"):
+        return dtype != nl.float8_e4m3fn
+    # Each limit lies halfway between the largest finite number and the next power of its spacing.
+    limit = 3.4028235677973366e38
+    if dtype == nl.bfloat16:
+        limit = 3.39617752923046e38
+    elif dtype == nl.float16:
+        limit = 65520.0
+    elif dtype == nl.float8_e5m2:
+        limit = 61440.0
+    elif dtype == nl.float8_e4m3fn:
+        return -464.0 <= value <= 464.0  # this tie rounds down
+    elif dtype == nl.float8_e4m3:
+        limit = 248.0
+    return -limit < value < limit

@@ -1,12 +1,10 @@
-"""Groups of lanes, and the masks that say which lanes take part."""
+"""Groups of lanes, and which of their lanes take part."""
 
 from dataclasses import dataclass
-from typing import Any, Optional
 
 import nki.language as nl
 
-from ..checks import check_range, check_whole, is_sequence, is_whole
-from .types import LANES, QUADRANT, Lanes, ceil_div
+from .types import KEEP, ceil_div
 
 
 @dataclass
@@ -24,7 +22,7 @@ class Groups(nl.NKIObject):
         return min(self.width, self.lanes - self.start(lane))
 
     def is_empty(self, group: int) -> bool:
-        return True not in self.active[group * self.width : (group + 1) * self.width]
+        return True not in self.active[group * self.width : min((group + 1) * self.width, self.lanes)]
 
     def is_masked(self) -> bool:
         return False in self.active
@@ -36,46 +34,14 @@ class Groups(nl.NKIObject):
             size *= 2
         return size
 
-
-def make_groups(name: str, lanes: int, width: Optional[int], mask: Optional[Lanes] = None) -> Groups:
-    size = lanes if width is None else min(lanes, check_range(name, "width", width, 1, LANES))
-    return Groups(lanes, size, ceil_div(lanes, size), active_lanes(name, lanes, mask))
-
-
-def active_lanes(name: str, lanes: int, mask: Any) -> list[bool]:
-    if mask is None:
-        return [True] * lanes
-    assert not is_whole(mask), (
-        f"{name}: mask must be a tuple of lanes, got the integer {mask}, which may not compile. "
-        f"Turn bits into lanes outside the kernel, with lane_mask(bits)"
-    )
-    assert is_sequence(mask), f"{name}: mask must be a tuple or list of lanes known at trace time, got {mask!r}"
-    active = [False] * lanes
-    for entry in mask:
-        lane = check_whole(name, "each lane in mask", entry)
-        assert lane >= 0, f"{name}: each lane in mask must be 0 or more, got {lane}"
-        if lane < lanes:
-            active[lane] = True
-    return active
+    def taking_part(self, lanes: int) -> list[int]:
+        """The lane list that stages a tile padded to this many lanes, with ``KEEP`` for absent and masked ones."""
+        sources = []
+        for lane in range(lanes):
+            sources.append(lane if lane < self.lanes and self.active[lane] else KEEP)
+        return sources
 
 
-def lane_mask(bits: int) -> tuple[int, ...]:
-    """Turn a CUDA-style 32-bit mask into the tuple of lanes that ``mask=`` takes, for all four quadrants.
-
-    Call it outside kernels: NKI's integers are signed 32-bit, so such a literal may not compile inside one.
-
-        >>> lane_mask(0xAAAAAAAA)[:4]
-        (1, 3, 5, 7)
-        >>> lane_mask(0x1)
-        (0, 32, 64, 96)
-
-    Args:
-        bits: From 0 to 0xFFFFFFFF. Bit ``i`` stands for lane ``i`` of each quadrant.
-    """
-    bits = check_whole("lane_mask", "bits", bits)
-    assert bits >= 0 and bits >> QUADRANT == 0, f"lane_mask: bits must be from 0 to 0xFFFFFFFF, got {bits}"
-    lanes = []
-    for lane in range(LANES):
-        if (bits >> (lane % QUADRANT)) & 1:
-            lanes.append(lane)
-    return tuple(lanes)
+def groups_of(lanes: int, width: int) -> Groups:
+    """Groups in which every lane takes part."""
+    return Groups(lanes, min(width, lanes), ceil_div(lanes, width), [True] * lanes)

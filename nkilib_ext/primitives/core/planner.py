@@ -12,7 +12,7 @@ import nki.language as nl
 from .types import KEEP, LANES, QUADRANT, legal_starts
 
 # (quadrants, first lane in dst, first lane in src) of every block above one quadrant that an instruction can span
-_BLOCKS = ((4, 0, 0), (3, 0, 0), (2, 0, 0), (2, 64, 64), (2, 0, 64), (2, 64, 0))
+_WIDE_BLOCKS = ((4, 0, 0), (3, 0, 0), (2, 0, 0), (2, 64, 64), (2, 0, 64), (2, 64, 0))
 
 
 @dataclass
@@ -35,7 +35,7 @@ def plan(lanes: list[int], src_lanes: int, merge: bool, overpaint: bool) -> list
     for lane in range(len(lanes)):
         if lanes[lane] != KEEP:
             parts[_part(lane, lanes[lane])] += 1
-    blocks = list(_BLOCKS) if merge else []
+    blocks = list(_WIDE_BLOCKS) if merge else []
     for part in range(16):
         if parts[part] > 0:
             blocks.append((1, part // 4 * QUADRANT, part % 4 * QUADRANT))
@@ -108,7 +108,7 @@ def _shuffle_step(
             mask[position] = entry
             for offset in range(0, span, QUADRANT):
                 sources[offset + position] = src + offset + entry
-    return Step(dst, src, sources[0 : max(0, dst_lanes - dst)], mask)
+    return Step(dst, src, sources[0 : min(span, max(0, dst_lanes - dst))], mask)
 
 
 def in_place_order(steps: list[Step], dst_lanes: int, src_lanes: int) -> Optional[list[Step]]:
@@ -123,7 +123,8 @@ def in_place_order(steps: list[Step], dst_lanes: int, src_lanes: int) -> Optiona
     while len(waiting) > 0:
         blocked: list[Step] = []
         for i in range(len(waiting)):
-            if _spoils(waiting[i], blocked + waiting[i + 1 :], offsets):
+            later = waiting[i + 1 :] if i + 1 < len(waiting) else []
+            if _spoils(waiting[i], blocked + later, offsets):
                 blocked.append(waiting[i])
             else:
                 ordered.append(waiting[i])
@@ -144,10 +145,3 @@ def _spoils(step: Step, readers: list[Step], offsets: list[int]) -> bool:
             if step.sources[i] != KEEP and step.sources[i] != place and place in needed:
                 return True
     return False
-
-
-def cost(steps: list[Step], shuffle_cost: int, copy_cost: int) -> int:
-    total = 0
-    for step in steps:
-        total += copy_cost if step.mask is None else shuffle_cost
-    return total

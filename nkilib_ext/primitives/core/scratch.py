@@ -1,19 +1,14 @@
-"""Scratch memory: one request for SBUF, cut into tiles of 128 lanes, which are sure to start on lane 0."""
+"""Scratch memory: one request for SBUF and one for PSUM, cut into tiles that are sure to start on lane 0."""
 
 from dataclasses import dataclass
 from typing import Any, Optional
 
 import nki.language as nl
 
-from ..checks import is_function
 from .dtypes import size_of
-from .types import LANES, Alloc, Tile, ceil_div
+from .types import LANES, Alloc, Tile, ceil_div, is_function
 
 PSUM_BANK_BYTES = 2048
-
-
-def words_for(count: int, dtype: str) -> int:
-    return ceil_div(count * size_of(dtype), 4)
 
 
 def typed(words: Tile, count: int, dtype: str) -> Tile:
@@ -22,32 +17,75 @@ def typed(words: Tile, count: int, dtype: str) -> Tile:
 
 
 @dataclass
+class Blank(nl.NKIObject):
+    """Stands for a tile while scratch is only being measured."""
+
+    shape: tuple[int, int]
+    dtype: str
+
+
+@dataclass
 class Scratch(nl.NKIObject):
-    """A stack of words in SBUF. To free tiles, set ``used`` back to what it was."""
+    """A stack of words in SBUF. Tiles that are never alive together can share: set ``used`` back between them.
 
-    words: Tile
-    psum: Optional[Tile]  # two banks, on the Tensor Engine's routes only
-    used: int
+    A route takes its tiles twice: first from a stack without memory, which hands out blanks and so learns how much
+    to ask the allocator for, and then from the real one.
+    """
 
-    def take_words(self, count: int) -> Tile:
-        self.used += count
-        return self.words[:, self.used - count : self.used]
+    words: Optional[Tile]
+    psum: Optional[Tile]
+    used: int = 0
+    peak: int = 0
+    psum_dtype: Optional[str] = None
 
-    def take(self, count: int, dtype: str) -> Tile:
-        return typed(self.take_words(words_for(count, dtype)), count, dtype)
+    def take(self, count: int, dtype: str, lanes: int = LANES) -> Any:
+        """A ``(lanes, count)`` tile in SBUF."""
+        first = self.used
+        self.used += ceil_div(count * size_of(dtype), 4)
+        self.peak = max(self.peak, self.used)
+        if self.words is None:
+            return Blank((lanes, count), dtype)
+        return typed(self.words[:, first : self.used], count, dtype)[0:lanes]
 
-    def bank(self, index: int) -> Tile:
-        assert self.psum is not None
-        size = self.psum.shape[1] // 2
-        return self.psum[:, index * size : (index + 1) * size]
+    def take_words(self, count: int) -> Any:
+        """Room for a tile whose dtype or width varies; see ``typed``."""
+        return self.take(count, nl.float32)
+
+    def take_psum(self, dtype: str) -> Any:
+        """Both of the call's banks of PSUM, as one tile. Every taker gets the same tile, so all name one dtype."""
+        assert self.psum_dtype is None or self.psum_dtype == dtype, "one call's routes must agree on PSUM's dtype"
+        self.psum_dtype = dtype
+        return Blank((LANES, _psum_columns(dtype)), dtype) if self.psum is None else self.psum
 
 
-def reserve(alloc: Optional[Alloc], words: int, psum_dtype: Optional[str] = None) -> Scratch:
-    """Asking for words keeps every tile aligned, whatever the allocator."""
-    psum = None
-    if psum_dtype is not None:
-        psum = _request(alloc, 2 * PSUM_BANK_BYTES // size_of(psum_dtype), psum_dtype, nl.psum)
-    return Scratch(_request(alloc, words, nl.float32, nl.sbuf), psum, 0)
+def measuring() -> Scratch:
+    return Scratch(None, None)
+
+
+def reserve(alloc: Optional[Alloc], measured: Scratch) -> Scratch:
+    """The memory for what was taken from ``measured``. Asking for words keeps every tile aligned."""
+    scratch = Scratch(None, None)
+    if measured.psum_dtype is not None:
+        scratch.psum = _request(alloc, _psum_columns(measured.psum_dtype), measured.psum_dtype, nl.psum)
+    if measured.peak > 0:
+        scratch.words = _request(alloc, measured.peak, nl.float32, nl.sbuf)
+    return scratch
+
+
+def allocate(alloc: Optional[Alloc], tiles: int, count: int, dtype: str) -> list[Tile]:
+    """Equal tiles of 128 lanes, in one request, for a call that needs scratch outside any route."""
+    measured = measuring()
+    for _ in range(tiles):
+        measured.take(count, dtype)
+    scratch = reserve(alloc, measured)
+    taken = []
+    for _ in range(tiles):
+        taken.append(scratch.take(count, dtype))
+    return taken
+
+
+def _psum_columns(dtype: str) -> int:
+    return 2 * PSUM_BANK_BYTES // size_of(dtype)
 
 
 def _request(alloc: Optional[Alloc], count: int, dtype: str, buffer: Any) -> Tile:

@@ -27,3 +27,19 @@ def legal_starts(lanes: int) -> list[int]:
     if lanes <= QUADRANT:
         return [0, 32, 64, 96]
     return [0, 64] if lanes <= 64 else [0]
+
+
+def is_function(value: Any) -> bool:
+    """NKI has no ``callable``, so this rules out the values that it does have."""
+    for kind in (int, float, str, tuple, list, nl.NkiTensor):
+        if isinstance(value, kind):
+            return False
+    return value is not None
+
+
+def lane_range(first: int, count: int) -> list[int]:
+    """``count`` lanes from ``first`` on, as a list. NKI takes ``range`` only in a loop."""
+    lanes = []
+    for lane in range(first, first + count):
+        lanes.append(lane)
+    return lanes

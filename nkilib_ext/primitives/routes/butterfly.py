@@ -1,203 +1,233 @@
-"""The default engine's reduction of one piece.
+"""A reduction by shuffles: a butterfly within blocks of lanes, and folds across them.
 
-One tree serves each shape of groups, whichever way it is evaluated: neighbours pair up, then pairs, up to aligned
-blocks of at most 32 lanes; then the second half of a group's blocks is folded onto the first until one is left.
+Each shape of groups has one tree, and a float sum or product keeps to it on every route. Neighbours pair up, then
+pairs, up to aligned blocks of at most 32 lanes. Then the second half of a group's blocks is folded onto the first,
+until one block is left.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
-import nki.isa as nisa
 import nki.language as nl
 
-from ..core.combine import BITWISE, Operator, combine_with, half_of, load, trade_halves, worth_halving, xor_partners
-from ..core.copies import column_to_rows, copy, repeat, transpose
-from ..core.dtypes import FLOATS, HALF_FLOATS, WORD_INTEGERS
+from ..core.copies import copy, repeat, repeat_ns
+from ..core.dtypes import FLOATS
+from ..core.exchanges import halved, swap_partners, trade_halves, trade_halves_in_place, trade_ns
 from ..core.groups import Groups
+from ..core.moving import issue, move, plan_move, steps_ns
+from ..core.operators import Operator
+from ..core.planner import Step
+from ..core.prices import WAIT, fill_ns, shuffle_ns
+from ..core.running import Piece
 from ..core.scratch import Scratch, typed
-from ..core.tiles import columns, starts_on_lane_zero
+from ..core.staging import FLAT, ON_LANE_ZERO, Operand, reads, writes
 from ..core.types import KEEP, LANES, QUADRANT, Tile, ceil_div, round_up
-from ..router import route_apart
-
-
-@dataclass
-class Tree(nl.NKIObject):
-    groups: Groups
-    operator: Operator
-    everywhere: bool  # whether every lane gets its group's result
-    block: int
-    lanes: int  # padded with the identity: to whole blocks, and a lone group to a power of two
-    width: int  # of a group, padded likewise
-    # Three runs of scratch words, each as wide as the piece
-    sums: Tile
-    spare: Tile
-    result: Tile
-
-
-def butterfly_words(count: int, flat: bool) -> int:
-    """The scratch that a piece of this many columns takes. A dst that is not 2-D is assembled there too."""
-    return (3 if flat else 4) * round_up(count, LANES)
-
-
-def butterfly(dst: Tile, src: Tile, groups: Groups, operator: Operator, everywhere: bool, scratch: Scratch) -> None:
-    used = scratch.used
-    count = columns(src)
-    words = round_up(count, LANES)
-    block = groups.block(QUADRANT)
-    lanes = groups.block(LANES) if groups.count == 1 else round_up(groups.lanes, block)
-    width = lanes if groups.count == 1 else groups.width
-    sums = scratch.take_words(words)
-    spare = scratch.take_words(words)
-    tree = Tree(groups, operator, everywhere, block, lanes, width, sums, spare, scratch.take_words(words))
-    target = dst if len(dst.shape) == 2 else scratch.take(count, dst.dtype)[0 : dst.shape[0]]
-
-    # The first tensor_tensor widens a 16-bit float for nothing.
-    ready = src.dtype == operator.dtype or src.dtype in HALF_FLOATS
-    ready = ready and len(src.shape) == 2 and groups.lanes == lanes and not groups.is_masked()
-    if _pays_to_transpose(tree, count):
-        _along_lanes(target, src if ready else load(sums, spare, src, groups.active, lanes, operator), tree)
-    elif ready and starts_on_lane_zero(src) and lanes % QUADRANT == 0:
-        _across_lanes(target, src, False, tree)
-    else:
-        _across_lanes(target, load(sums, spare, src, groups.active, lanes, operator), True, tree)
-    if len(dst.shape) > 2:
-        copy(dst, target)
-    scratch.used = used
-
-
-def _has_reduce_instruction(operator: Operator) -> bool:
-    """tensor_reduce adds in an unknown order, and computes in float32."""
-    return operator.op in BITWISE or not (operator.depends_on_order() or operator.dtype in WORD_INTEGERS)
-
-
-def _pays_to_transpose(tree: Tree, count: int) -> bool:
-    if tree.groups.count > 1 or tree.lanes < 8:
-        return False
-    return count <= (LANES if tree.lanes >= QUADRANT and _has_reduce_instruction(tree.operator) else QUADRANT)
-
-
-def _along_lanes(dst: Tile, values: Tile, tree: Tree) -> None:
-    """A narrow tile is transposed, so that each of its columns is reduced within one lane."""
-    operator = tree.operator
-    count = values.shape[1]
-    rows = typed(tree.spare, tree.lanes, values.dtype)[0:count]
-    transpose(rows, values[0 : tree.lanes])
-    column = typed(tree.sums, 1, operator.result_dtype(dst))[0:count]
-    if _has_reduce_instruction(operator):
-        nisa.tensor_reduce(dst=column, op=operator.op, data=rows, axis=1)
-    else:
-        levels = typed(tree.result, tree.lanes, operator.dtype)[0:count]
-        size = tree.lanes
-        while size > 1:
-            half = size // 2
-            sums = column if half == 1 else levels[:, half:size]
-            if size > tree.lanes // tree.block:
-                operator.combine(sums, rows[:, 0:size:2], rows[:, 1:size:2])
-            else:
-                operator.combine(sums, rows[:, 0:half], rows[:, half:size])
-            rows = sums
-            size = half
-    column_to_rows(dst, column.view(dst.dtype))
-
-
-def _across_lanes(dst: Tile, values: Tile, in_scratch: bool, tree: Tree) -> None:
-    operator = tree.operator
-    bits = []
-    bit = 1
-    while bit < tree.block:
-        bits.append(bit)
-        bit *= 2
-    folds = _folds(tree)
-    steps = len(bits) + len(folds)
-    counts = _halvings(values.shape[1], operator.dtype, len(bits) if steps > 1 else 0)
-    halvings = len(counts) - 1
-
-    # An integer result in PSUM, or of the other signedness, would be computed in float32.
-    exact = dst.dtype in FLOATS or (dst.dtype == operator.dtype and nl.is_sbuf(dst.buffer))
-    direct = exact and halvings == 0 and (tree.everywhere or tree.groups.count == 1)
-    result = dst if direct else typed(tree.result, counts[halvings], operator.result_dtype(dst))[0 : tree.lanes]
-    if steps == 0:
-        copy(result, values[0 : result.shape[0]])
-    for step in range(steps):
-        count = counts[min(step + 1, halvings)]
-        lanes = values.shape[0] if step < len(bits) else len(folds[step - len(bits)].partners)
-        sums = typed(tree.sums, count, operator.dtype)[0:lanes]
-        out = sums if step < steps - 1 else result[0 : min(lanes, result.shape[0])]
-        if step < halvings:
-            halves = typed(tree.spare, 2 * count, values.dtype)[0:lanes]
-            low = sums if in_scratch else halves[:, count:]
-            trade_halves(low, halves[:, 0:count], values[:, 0:count], values[:, count:], bits[step], in_scratch)
-            operator.combine(out, low, halves[:, 0:count])
-        elif step < len(bits):
-            combine_with(out, values, xor_partners(lanes, bits[step]), False, tree.spare, operator)
-        else:
-            fold = folds[step - len(bits)]
-            combine_with(out, values, fold.partners, fold.pad, tree.spare, operator)
-        values = sums
-        in_scratch = True
-
-    if tree.everywhere:
-        _spread(result, tree)
-    if not direct:
-        _gather(dst, result.view(dst.dtype), counts, tree)
-
-
-def _halvings(count: int, dtype: str, limit: int) -> list[int]:
-    """The columns before the first round, and after each round that halves them."""
-    counts = [count]
-    # Every halving doubles the instructions of the final gather, so the later ones must save more.
-    while len(counts) <= limit and worth_halving(count if len(counts) <= 3 else count // 2, dtype):
-        count = half_of(count)
-        counts.append(count)
-    return counts
+from .jobs import Reduction
 
 
 @dataclass
 class Fold(nl.NKIObject):
-    partners: list[int]
-    pad: bool  # whether some lane that is still needed has no partner
+    lanes: int  # that are still needed afterwards
+    steps: list[Step]  # that bring each of them its partner
+    needs_identity: bool  # whether one of them has no partner
 
 
-def _folds(tree: Tree) -> list[Fold]:
-    folds = []
+@dataclass
+class Tree(nl.NKIObject):
+    lanes: int  # padded with the identity: to whole blocks, and a lone group to a power of two
+    width: int  # of a group, padded likewise
+    block: int
+    bits: list[int]  # for each round of the butterfly, the bit in which partners differ
+    folds: list[Fold]
+
+
+def make_tree(groups: Groups) -> Tree:
+    block = groups.block(QUADRANT)
+    lanes = groups.block(LANES) if groups.count == 1 else round_up(groups.lanes, block)
+    tree = Tree(lanes, lanes if groups.count == 1 else groups.width, block, [], [])
+    bit = 1
+    while bit < block:
+        tree.bits.append(bit)
+        bit *= 2
     size = tree.width
-    last_start = (tree.groups.count - 1) * tree.width
-    while size > tree.block:
-        kept = ceil_div(size // tree.block, 2) * tree.block
-        fold = Fold([], False)
-        for lane in range(min(last_start + kept, tree.lanes)):
+    last_start = (groups.count - 1) * tree.width
+    while size > block:
+        kept = ceil_div(size // block, 2) * block
+        partners = []
+        needs_identity = False
+        for lane in range(min(last_start + kept, lanes)):
             place = lane % tree.width
-            paired = place + kept < size and lane + kept < tree.lanes
-            fold.partners.append(lane + kept if paired else KEEP)
-            fold.pad = fold.pad or (place < kept and not paired)
-        folds.append(fold)
+            paired = place + kept < size and lane + kept < lanes
+            partners.append(lane + kept if paired else KEEP)
+            needs_identity = needs_identity or (place < kept and not paired)
+        tree.folds.append(Fold(len(partners), plan_move(partners, lanes), needs_identity))
         size = kept
-    return folds
+    return tree
 
 
-def _spread(result: Tile, tree: Tree) -> None:
-    """Copy each group's first block over its others."""
-    if tree.groups.count == 1:
-        repeat(result, QUADRANT)
-        return
-    lanes = []
-    for lane in range(result.shape[0]):
+def butterflies(job: Reduction) -> list[Any]:
+    """The route with each number of halvings that the tree allows."""
+    tree = make_tree(job.groups)
+    lanes = _holders(job, tree, parts=1, part=0)
+    if job.everywhere:
+        lanes = _first_blocks(tree, job.groups.lanes)
+    delivery = plan_move(lanes, tree.lanes)
+    routes = []
+    for halvings in range(len(tree.bits) + 1):
+        routes.append(Butterfly(job, tree, halvings, delivery))
+    return routes
+
+
+@dataclass
+class Butterfly(nl.NKIObject):
+    """In the first ``halvings`` rounds the two lanes of a pair share out the columns, so each later one costs half.
+
+    The price is paid at the end, where every halving doubles the moves that put the columns together again.
+    """
+
+    job: Reduction
+    tree: Tree
+    halvings: int
+    delivery: list[Step]  # for its price: a move of the results to where dst wants them
+
+    def applies(self, count: int) -> bool:
+        return self.halvings == 0 or count >= 4 << self.halvings
+
+    def cost(self, count: int) -> float:
+        job = self.job
+        operator = job.operator
+        counts = halved(count, self.halvings)
+        total = 0.0
+        for level in range(len(self.tree.bits)):
+            dtype = job.input_dtype() if level == 0 else operator.dtype
+            if level < self.halvings:
+                count = counts[level + 1]
+                total += trade_ns(count, dtype, level > 0 or job.may_overwrite, job.engine) + operator.cost(count)
+            else:
+                total += shuffle_ns(count, dtype) + operator.cost(count)
+        for fold in self.tree.folds:
+            total += steps_ns(fold.steps, count, operator.dtype) + WAIT + operator.cost(count)
+            total += fill_ns(count) if fold.needs_identity else 0.0
+        dtype = job.result_dtype()
+        delivery = steps_ns(self.delivery, count, dtype)
+        if not job.everywhere:
+            return total + (delivery * (1 << self.halvings) if self.halvings > 0 or job.groups.count > 1 else 0.0)
+        if job.groups.count == 1:
+            total += repeat_ns(
+                self.tree.lanes if self.halvings > 0 else job.groups.lanes, QUADRANT, count, dtype, job.engine
+            )
+        elif len(self.tree.folds) > 0:
+            total += delivery
+        return total + (shuffle_ns(count, dtype) * (1 << self.halvings) if self.halvings > 0 else 0.0)
+
+    def operands(self) -> list[Operand]:
+        job = self.job
+        lanes = job.groups.taking_part(self.tree.lanes)
+        return [writes("dst", FLAT), reads("src", ON_LANE_ZERO, job.input_dtype(), lanes, job.operator.identity)]
+
+    def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
+        job = self.job
+        counts = halved(count, self.halvings)
+        widest = counts[min(1, self.halvings)]
+        taken = {
+            "operator": job.operator.with_scratch(widest, scratch),
+            "sums": scratch.take(widest, job.operator.dtype, self.tree.lanes),
+            "spare": scratch.take_words(2 * widest if self.halvings > 0 else widest),
+        }
+        taken["result"] = taken["sums"]
+        if job.result_dtype() != job.operator.dtype:
+            taken["result"] = scratch.take(counts[self.halvings], job.result_dtype(), self.tree.lanes)
+        return taken
+
+    def run(self, piece: Piece, taken: dict[str, Any]) -> None:
+        job = self.job
+        dst = piece.tile("dst")
+        counts = halved(piece.count, self.halvings)
+        # An integer result in PSUM, or of the other signedness, would be computed in float32.
+        is_exact = dst.dtype in FLOATS or (dst.dtype == job.operator.dtype and nl.is_sbuf(dst.buffer))
+        is_in_place = self.halvings == 0 and (job.everywhere or job.groups.count == 1)
+        result = dst if is_exact and is_in_place else taken["result"][:, 0 : counts[self.halvings]]
+        self._combine_all(result, piece, taken)
+        if job.everywhere:
+            self._spread(result)
+        if not (is_exact and is_in_place):
+            self._deliver(dst, result.view(dst.dtype), counts)
+
+    def _combine_all(self, result: Tile, piece: Piece, taken: dict[str, Any]) -> None:
+        """Leave each group's result in its first block."""
+        tree = self.tree
+        operator: Operator = taken["operator"]
+        counts = halved(piece.count, self.halvings)
+        values = piece.tile("src")
+        rounds = len(tree.bits) + len(tree.folds)
+        if rounds == 0:
+            copy(result, values)
+        for level in range(rounds):
+            count = counts[min(level + 1, self.halvings)]
+            lanes = tree.lanes
+            theirs = typed(taken["spare"], count, values.dtype)[0:lanes]
+            if level < self.halvings:
+                is_ours = level > 0 or self.job.may_overwrite or "src" in piece.staged
+                values = self._halve(values, theirs, tree.bits[level], is_ours, taken["spare"])
+            elif level < len(tree.bits):
+                swap_partners(theirs, values, tree.bits[level])
+            else:
+                fold = tree.folds[level - len(tree.bits)]
+                lanes = fold.lanes
+                if fold.needs_identity:
+                    operator.fill_identity(theirs)
+                issue(theirs, values, fold.steps)
+            sums = taken["sums"][:, 0:count]
+            out = result if level == rounds - 1 else sums
+            operator.combine(out[0 : min(lanes, out.shape[0])], values, theirs)
+            values = sums
+
+    def _halve(self, values: Tile, theirs: Tile, bit: int, is_ours: bool, spare: Tile) -> Tile:
+        """Trade halves, into ``theirs`` and the tile that is returned."""
+        lanes, half = theirs.shape
+        left = values[:, 0:half]
+        if is_ours:
+            trade_halves_in_place(left, theirs, values[:, half:], bit)
+            return left
+        mine = typed(spare, 2 * half, values.dtype)[0:lanes, half:]
+        trade_halves(mine, theirs, left, values[:, half:], bit, self.job.engine)
+        return mine
+
+    def _spread(self, result: Tile) -> None:
+        """Copy each group's first block over its others."""
+        if self.job.groups.count == 1:
+            repeat(result, QUADRANT, self.job.engine)
+        else:
+            move(result, result, _first_blocks(self.tree, result.shape[0]))
+
+    def _deliver(self, dst: Tile, result: Tile, counts: list[int]) -> None:
+        """After the halvings, the low bits of a lane's number say which columns it holds."""
+        starts = [0]
+        ends = [counts[0]]
+        for level in range(1, len(counts)):
+            for part in range(len(starts)):
+                middle = min(starts[part] + counts[level], ends[part])
+                starts.append(middle)
+                ends.append(ends[part])
+                ends[part] = middle
+        for part in range(len(starts)):
+            if starts[part] < ends[part]:
+                holders = _holders(self.job, self.tree, len(starts), part)
+                move(dst[:, starts[part] : ends[part]], result[:, 0 : ends[part] - starts[part]], holders)
+
+
+def _holders(job: Reduction, tree: Tree, parts: int, part: int) -> list[int]:
+    """For each lane of dst, a lane that holds this part of its columns."""
+    holders = []
+    for lane in range(job.dst_lanes()):
+        holders.append((lane - lane % parts if job.everywhere else lane * tree.width) + part)
+    return holders
+
+
+def _first_blocks(tree: Tree, lanes: int) -> list[int]:
+    """For each lane beyond its group's first block, its twin in that block."""
+    twins = []
+    for lane in range(lanes):
         place = lane % tree.width
-        lanes.append(KEEP if place < tree.block else lane - place + place % tree.block)
-    route_apart(result, result, lanes)
-
-
-def _gather(dst: Tile, result: Tile, counts: list[int], tree: Tree) -> None:
-    """After the halvings, the low bits of a lane's number say which columns it holds."""
-    starts = [0]
-    ends = [counts[0]]
-    for half in counts[1:]:
-        for i in range(len(starts)):
-            starts.append(min(starts[i] + half, ends[i]))
-            ends.append(ends[i])
-            ends[i] = starts[len(starts) - 1]
-    for i in range(len(starts)):
-        lanes = []
-        for lane in range(dst.shape[0]):
-            lanes.append((lane - lane % len(starts) if tree.everywhere else lane * tree.width) + i)
-        if starts[i] < ends[i]:
-            route_apart(dst[:, starts[i] : ends[i]], result[:, 0 : ends[i] - starts[i]], lanes)
+        twins.append(KEEP if place < tree.block else lane - place + place % tree.block)
+    return twins

@@ -1,177 +1,255 @@
-"""The default engine's scan of one piece: Brent and Kung's tree over blocks of up to 8 lanes, Sklansky's above.
+"""A scan by shuffles: Brent and Kung's tree within blocks of up to 8 lanes, and Sklansky's across them.
 
-On the way up, pairs of lanes are combined; on the way down, each pair splits its prefix again. Both the inclusive and
-the exclusive prefix travel down, so that the one is the other shifted by a lane, bit for bit.
+A float sum or product keeps to this tree on every route. On the way up, pairs of lanes are combined; on the way down,
+each pair splits its prefix again. Both the inclusive and the exclusive prefix travel down, so that the one is the
+other shifted by a lane, bit for bit.
 """
 
 from dataclasses import dataclass
-from typing import Optional
+from typing import Any, Optional
 
 import nki.language as nl
 
-from ..core.combine import (
-    Operator,
-    across_bit,
-    combine_with,
-    half_of,
-    load,
-    store,
-    trade_halves,
-    worth_halving,
-    xor_partners,
-)
-from ..core.copies import shuffle
-from ..core.groups import Groups
-from ..core.scratch import Scratch, typed
-from ..core.tiles import columns, starts_on_lane_zero
+from ..core.copies import convert, fill, shuffle
+from ..core.dtypes import FLOATS
+from ..core.exchanges import across_bit, halved, swap_partners, trade_halves, trade_ns
+from ..core.moving import issue, plan_move, steps_ns
+from ..core.operators import Operator
+from ..core.planner import Step
+from ..core.prices import WAIT, copy_ns, fill_ns, shuffle_ns
+from ..core.running import Piece
+from ..core.scratch import Scratch
+from ..core.staging import ANY_VIEW, FLAT, ON_LANE_ZERO, PRIVATE, Operand, reads, writes
 from ..core.types import KEEP, QUADRANT, Tile, round_up
-from ..router import route_apart
+from .jobs import Scan
 
-BLOCK = 8
-
-
-@dataclass
-class Scan(nl.NKIObject):
-    groups: Groups
-    operator: Operator
-    inclusive: bool
-    reverse: bool
+BLOCK_LANES = 8
 
 
-@dataclass
-class Level(nl.NKIObject):
-    """What the way down needs from the way up."""
-
-    bit: int
-    values: Tile  # before the pairs were combined
-    earlier: Optional[Tile]  # if the columns were halved: the values of each pair's earlier lane
-    spare: Tile
+def initial_operand(job: Scan) -> Operand:
+    return reads("initial", ON_LANE_ZERO, job.operator.dtype, [0] * job.groups.lanes)
 
 
-def _level_columns(count: int, scan: Scan) -> list[int]:
-    """The columns going into the first level, and coming out of each."""
-    counts = [count]
-    while 1 << len(counts) <= scan.groups.block(BLOCK):
-        if worth_halving(count, scan.operator.dtype):
-            count = half_of(count)
-        elif not scan.operator.depends_on_order():  # else the tree must not depend on the columns
-            break
-        counts.append(count)
-    return counts
-
-
-def prefix_words(count: int, scan: Scan) -> int:
-    """The scratch that scanning a piece of this many columns takes."""
-    counts = _level_columns(count, scan)
-    words = 3 * count + counts[len(counts) - 1]
-    for each in counts[1:]:
-        words += 4 * each
-    return words
-
-
-def prefix(dst: Tile, src: Tile, initial: Optional[Tile], scan: Scan, scratch: Scratch) -> None:
-    """Scan src into dst. ``initial`` is in scratch, in the operator's dtype, and on every lane."""
-    operator = scan.operator
-    groups = scan.groups
-    counts = _level_columns(columns(src), scan)
-    block = 1 << (len(counts) - 1)
-    needed = round_up(groups.lanes, block)
-    lanes = round_up(needed, QUADRANT)
-    loaded = scratch.take_words(counts[0])
-    values = src
-    if block == 1 or src.dtype != operator.dtype or groups.lanes != lanes or not starts_on_lane_zero(src):
-        values = load(loaded, loaded, src, groups.active, needed, operator)
-
-    levels = []
-    for level in range(len(counts) - 1):
-        sums = scratch.take(counts[level + 1], operator.dtype)[0:lanes]
-        levels.append(_up(sums, values, 1 << level, scan, scratch))
-        values = sums
-    spare = scratch.take_words(values.shape[1])
-    _scan_blocks(values, block, needed, spare, scan)
-    prefixes = [values, values]  # inclusive, exclusive
-    if block > 1 or not scan.inclusive:
-        prefixes[1] = typed(spare, values.shape[1], operator.dtype)[0:lanes]
-        operator.fill_identity(prefixes[1])
-        route_apart(prefixes[1][0:needed], values, _earlier_blocks(block, needed, 0, scan))
-
-    for level in range(len(levels) - 1, 0, -1):
-        exclusive = scratch.take(counts[level], operator.dtype)[0:lanes]
-        prefixes = _down([levels[level].values, exclusive], prefixes, levels[level], scan)
-    wanted = 0 if scan.inclusive else 1
-    direct = False
-    if block > 1:
-        direct = counts[1] < counts[0] and initial is None and len(dst.shape) == 2
-        direct = direct and dst.dtype == operator.dtype and groups.lanes == lanes
-        outputs: list[Optional[Tile]] = [None, None]
-        outputs[wanted] = dst if direct else typed(loaded, counts[0], operator.dtype)[0:lanes]
-        prefixes = _down(outputs, prefixes, levels[0], scan)
+def finish(dst: Tile, prefixes: Tile, initial: Optional[Tile], operator: Operator) -> None:
+    """Fold ``initial`` into prefixes that lie in scratch, and store them."""
+    prefixes = prefixes[0 : dst.shape[0]]
+    if initial is not None and dst.dtype in FLOATS and len(dst.shape) == 2:
+        operator.combine(dst, prefixes, initial)
+        return
     if initial is not None:
-        operator.combine(prefixes[wanted][0 : groups.lanes], prefixes[wanted], initial)
-    if not direct:
-        store(dst, prefixes[wanted])
+        operator.combine(prefixes, prefixes, initial)
+    convert(dst, prefixes)
 
 
-def _up(sums: Tile, values: Tile, bit: int, scan: Scan, scratch: Scratch) -> Level:
-    lanes, count = sums.shape
-    spare = scratch.take_words(count)
-    if count == values.shape[1]:
-        combine_with(sums, values, xor_partners(lanes, bit), False, spare, scan.operator)
-        return Level(bit, values, None, typed(spare, count, sums.dtype)[0:lanes])
-    low = typed(spare, count, sums.dtype)[0:lanes]
-    high = scratch.take(count, sums.dtype)[0:lanes]
-    trade_halves(low, high, values[:, 0:count], values[:, count:], bit, False)
-    scan.operator.combine(sums, low, high)
-    return Level(bit, values, high if scan.reverse else low, low)
+def finish_ns(job: Scan, count: int) -> float:
+    return job.operator.cost(count) if job.has_initial else copy_ns(count, job.operator.dtype) + WAIT
 
 
-def _down(outputs: list[Optional[Tile]], prefixes: list[Tile], level: Level, scan: Scan) -> list[Tile]:
-    """From the prefixes of pairs to those of their lanes, for each kind that has an output."""
-    # The inclusive prefix of a pair's earlier lane, which is also the exclusive prefix of its later one.
-    middle = level.spare
-    scan.operator.combine(middle, prefixes[1], level.values if level.earlier is None else level.earlier)
-    earlier_lanes = level.bit if scan.reverse else 0
-    results = prefixes.copy()
-    for kind in range(2):
-        output = outputs[kind]
-        if output is None:
-            continue
-        if level.earlier is None:
-            flip = kind * level.bit
-            shuffle(prefixes[kind], middle, across_bit(level.bit, earlier_lanes ^ flip, flip))
-        else:
-            pair = [middle, prefixes[0]] if kind == 0 else [prefixes[1], middle]
-            if scan.reverse:
-                pair.reverse()
-            half = middle.shape[1]
-            trade_halves(output[:, 0:half], output[:, half:], pair[0], pair[1], level.bit, False)
-            results[kind] = output
-    return results
+def neutral(operator: Operator) -> float:
+    """What a lane without a partner combines with. Adding +0.0, the identity of a sum, would change a -0.0."""
+    return -0.0 if operator.op == nl.add and operator.depends_on_order() else operator.identity
 
 
-def _scan_blocks(values: Tile, block: int, lanes: int, spare: Tile, scan: Scan) -> None:
-    """Sklansky's scan, in place, over blocks: each lane of a block has a problem of its own."""
-    operator = scan.operator
-    if operator.op == nl.add and operator.depends_on_order():
-        operator = Operator(nl.add, operator.dtype, -0.0)  # adding +0.0 to a lane with no partner would change -0.0
-    distance = 1
-    while distance * block < scan.groups.width:
-        partners = _earlier_blocks(block, lanes, distance, scan)
-        combine_with(values[0:lanes], values, partners, True, spare, operator)
-        distance *= 2
-
-
-def _earlier_blocks(block: int, lanes: int, distance: int, scan: Scan) -> list[int]:
+def earlier_blocks(job: Scan, block: int, distance: int) -> list[int]:
     """For each lane, its twin in the last block of the previous run of ``distance``; for 0, in the previous block."""
-    groups = scan.groups
-    width = round_up(groups.width, block)
+    lanes = round_up(job.groups.lanes, block)
+    width = round_up(job.groups.width, block)
     partners = []
     for lane in range(lanes):
         start = lane - lane % width
         place = (lane - start) // block
-        if scan.reverse:
+        if job.reverse:
             place = min(width, lanes - start) // block - 1 - place
         back = place % distance + 1 if distance > 0 else 1
         paired = place // distance % 2 == 1 if distance > 0 else place > 0
-        partners.append(lane + (back if scan.reverse else -back) * block if paired else KEEP)
+        partners.append(lane + (back if job.reverse else -back) * block if paired else KEEP)
     return partners
+
+
+@dataclass
+class Ladder(nl.NKIObject):
+    """Sklansky's scan over blocks, in which each lane of a block has a problem of its own."""
+
+    block: int
+    lanes: int  # padded to whole blocks
+    rungs: list[list[Step]]  # the moves that bring each lane its partner
+    shift: list[Step]  # the move from inclusive prefixes to exclusive ones
+
+
+def _make_ladder(job: Scan, block: int) -> Ladder:
+    lanes = round_up(job.groups.lanes, block)
+    ladder = Ladder(block, lanes, [], plan_move(earlier_blocks(job, block, 0), lanes))
+    distance = 1
+    while distance * block < job.groups.width:
+        ladder.rungs.append(plan_move(earlier_blocks(job, block, distance), lanes))
+        distance *= 2
+    return ladder
+
+
+def prefixes(job: Scan) -> list[Any]:
+    """The route with each number of halvings. Where the order is free, the blocks are only as large as those need."""
+    largest = job.groups.block(BLOCK_LANES)
+    ladder = _make_ladder(job, largest if job.operator.depends_on_order() else 1)
+    routes = [Prefix(job, ladder, 0)]
+    while 1 << len(routes) <= largest:
+        if not job.operator.depends_on_order():
+            ladder = _make_ladder(job, 1 << len(routes))
+        routes.append(Prefix(job, ladder, len(routes)))
+    return routes
+
+
+@dataclass
+class Level(nl.NKIObject):
+    """The scratch of one level of pairs."""
+
+    bit: int  # in which the lanes of a pair differ
+    sums: Tile  # of the pairs, and later their inclusive prefixes
+    low: Tile  # what the lane's partner holds or, after a halving, the pair's low lane
+    high: Optional[Tile]  # after a halving, what the pair's high lane holds
+    exclusive: Optional[Tile]  # after a halving, room for the exclusive prefixes of the lanes
+
+
+@dataclass
+class Prefixes(nl.NKIObject):
+    inclusive: Any
+    exclusive: Any
+
+
+@dataclass
+class Prefix(nl.NKIObject):
+    """In the first ``halvings`` levels the two lanes of a pair share out the columns, so later ones cost half."""
+
+    job: Scan
+    ladder: Ladder
+    halvings: int
+
+    def applies(self, count: int) -> bool:
+        return self.halvings == 0 or count >= 4 << self.halvings
+
+    def _levels(self) -> int:
+        levels = 0
+        while 2 << levels <= self.ladder.block:
+            levels += 1
+        return levels
+
+    def _needs_shift(self) -> bool:
+        return self.ladder.block > 1 or not self.job.inclusive
+
+    def _writes_dst_itself(self) -> bool:
+        """The last trade can go straight to dst, if it need not convert and cannot spill over dst's last lane."""
+        job = self.job
+        fits = job.dst_dtype == job.operator.dtype and job.groups.lanes % QUADRANT == 0
+        return self.halvings > 0 and fits and not job.has_initial
+
+    def cost(self, count: int) -> float:
+        job = self.job
+        dtype = job.operator.dtype
+        total = 0.0 if self._writes_dst_itself() else finish_ns(job, count)
+        counts = halved(count, self.halvings)
+        for level in range(self._levels()):
+            count = counts[min(level + 1, self.halvings)]
+            moves = 2 if level == 0 else 3  # one on the way up, and one down for each kind of prefix
+            move_ns = trade_ns(count, dtype, False, job.engine) if level < self.halvings else shuffle_ns(count, dtype)
+            total += moves * move_ns + 2 * job.operator.cost(count)
+        for steps in self.ladder.rungs:
+            total += fill_ns(count) + steps_ns(steps, count, dtype) + job.operator.cost(count)
+        if self._needs_shift():
+            total += fill_ns(count) + steps_ns(self.ladder.shift, count, dtype)
+        return total
+
+    def operands(self) -> list[Operand]:
+        job = self.job
+        form = ON_LANE_ZERO if self.ladder.block > 1 else PRIVATE
+        src = reads("src", form, job.operator.dtype, job.groups.taking_part(self.ladder.lanes), job.operator.identity)
+        return [writes("dst", FLAT if self._writes_dst_itself() else ANY_VIEW), src, initial_operand(job)]
+
+    def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
+        dtype = self.job.operator.dtype
+        lanes = self.ladder.lanes
+        counts = halved(count, self.halvings)
+        levels = []
+        for index in range(self._levels()):
+            size = counts[min(index + 1, self.halvings)]
+            level = Level(1 << index, scratch.take(size, dtype, lanes), scratch.take(size, dtype, lanes), None, None)
+            if index < self.halvings:
+                level.high = scratch.take(size, dtype, lanes)
+            if 0 < index < self.halvings:
+                level.exclusive = scratch.take(counts[index], dtype, lanes)
+            levels.append(level)
+        taken = {"levels": levels, "spare": scratch.take(counts[self.halvings], dtype, lanes), "out": None}
+        if self.halvings > 0 and not self._writes_dst_itself():
+            taken["out"] = scratch.take(count, dtype, lanes)
+        widest = count if self.job.has_initial else counts[min(1, self.halvings)]
+        taken["operator"] = self.job.operator.with_scratch(widest, scratch)
+        return taken
+
+    def run(self, piece: Piece, taken: dict[str, Any]) -> None:
+        job = self.job
+        operator = taken["operator"]
+        levels = taken["levels"]
+        values = [piece.tile("src")]  # going into each level, and out of the last
+        for level in levels:
+            self._up(level, values[len(values) - 1], operator)
+            values.append(level.sums)
+        both = self._scan_blocks(values[len(levels)], taken["spare"], operator)
+
+        for index in range(len(levels) - 1, -1, -1):
+            level = levels[index]
+            outputs = Prefixes(values[index], level.exclusive)
+            if index == 0:
+                out = piece.tile("dst") if self._writes_dst_itself() else taken["out"]
+                outputs = Prefixes(out, out)
+            middle = self._middle(level, values[index], both, operator)
+            inclusive = None
+            if index > 0 or job.inclusive:
+                inclusive = self._split(level, outputs.inclusive, middle, both.inclusive, new_is_earlier=True)
+            if index > 0 or not job.inclusive:
+                both.exclusive = self._split(level, outputs.exclusive, middle, both.exclusive, new_is_earlier=False)
+            both.inclusive = inclusive
+        if not self._writes_dst_itself():
+            finish(
+                piece.tile("dst"), both.inclusive if job.inclusive else both.exclusive, piece.tile("initial"), operator
+            )
+
+    def _up(self, level: Level, values: Tile, operator: Operator) -> None:
+        if level.high is None:
+            swap_partners(level.low, values, level.bit)
+            operator.combine(level.sums, values, level.low)
+        else:
+            half = level.sums.shape[1]
+            trade_halves(level.low, level.high, values[:, 0:half], values[:, half:], level.bit, self.job.engine)
+            operator.combine(level.sums, level.low, level.high)
+
+    def _scan_blocks(self, totals: Tile, spare: Tile, operator: Operator) -> Prefixes:
+        """The inclusive prefixes replace the totals, and the exclusive ones go to ``spare``."""
+        for steps in self.ladder.rungs:
+            fill(spare, neutral(operator))
+            issue(spare, totals, steps)
+            operator.combine(totals, totals, spare)
+        if self._needs_shift():
+            operator.fill_identity(spare)
+            issue(spare, totals, self.ladder.shift)
+        return Prefixes(totals, spare)
+
+    def _middle(self, level: Level, values: Tile, of_pairs: Prefixes, operator: Operator) -> Tile:
+        """The inclusive prefix of each pair's earlier lane, which is also the exclusive prefix of its later one."""
+        earlier = values
+        if level.high is not None:
+            earlier = level.high if self.job.reverse else level.low
+        operator.combine(level.low, of_pairs.exclusive, earlier)
+        return level.low
+
+    def _split(self, level: Level, output: Any, middle: Tile, of_pairs: Tile, new_is_earlier: bool) -> Tile:
+        """From one kind of prefix of pairs to that of lanes: one lane keeps its pair's, and one takes ``middle``."""
+        new_is_low = new_is_earlier != self.job.reverse
+        if level.high is None:
+            # Only the earlier lane holds the middle.
+            mask = across_bit(level.bit, takers=0 if new_is_low else level.bit, flip=0 if new_is_earlier else level.bit)
+            shuffle(of_pairs, middle, mask)
+            return of_pairs
+        half = middle.shape[1]
+        low = middle if new_is_low else of_pairs
+        high = of_pairs if new_is_low else middle
+        trade_halves(output[:, 0:half], output[:, half:], low, high, level.bit, self.job.engine)
+        result: Tile = output
+        return result

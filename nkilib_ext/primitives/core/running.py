@@ -1,0 +1,233 @@
+"""Carries out a call: cuts its tiles into pieces, chooses a route by cost, reserves scratch, stages, and runs.
+
+A *route* is one way to do a job. It is a dataclass with five methods, in which ``count`` is a piece's columns:
+
+    applies(count)        whether it can do the job
+    cost(count)           roughly how many nanoseconds it takes, from ``prices``
+    operands()            the tiles that it ``reads`` and ``writes``, and the form in which it needs each
+    take(count, scratch)  takes its scratch tiles and returns them, in a list, a dict or a record
+    run(piece, taken)     issues the instructions for one piece
+
+All routes of a call list the same operands in the same order. The first sets the columns. An operand with other
+columns, such as one flag for each lane, is not cut: every piece gets it whole.
+
+``take`` issues nothing, and slices nothing, because it is first called only to measure. What it takes first, in
+sizes that do not depend on ``count``, keeps its contents from piece to piece: fill that if ``piece.is_first``.
+An output may lie on an input, so ``run`` reads a column of its inputs before it writes that column.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Optional
+
+import nki.isa as nisa
+import nki.language as nl
+
+from .copies import convert
+from .scratch import Scratch, measuring, reserve
+from .staging import PRIVATE, Operand, converts_apart, is_constant, needs_staging, stage_in, staging_ns, take_stage
+from .tiles import columns, flattened, pieces
+from .types import Alloc, Tile
+
+Route = Any  # NKI's classes cannot derive from a protocol
+Tiles = dict[str, Any]  # by operand: a tile, a number or None
+
+
+@dataclass
+class Limits(nl.NKIObject):
+    """How a call may use the machine."""
+
+    alloc: Optional[Alloc]
+    engine: nisa.engine = nisa.engine.vector  # the caller's choice
+    widest: int = 2048  # columns in a piece; halved until the scratch fits
+    scratch_bytes: int = 32768  # in each lane of SBUF
+    turns: int = 1  # 2 stages each piece in other tiles than the last, which another engine may still be reading
+
+
+@dataclass
+class Piece(nl.NKIObject):
+    """The same columns of every operand, each in the form that the route asked for."""
+
+    tiles: Tiles
+    staged: list[str]  # the operands that are copies in scratch
+    count: int  # of columns
+    index: int
+    remaining: int  # pieces after this one
+    is_first: bool  # for this route
+
+    def tile(self, name: str) -> Any:
+        return self.tiles[name]
+
+
+@dataclass
+class Plan(nl.NKIObject):
+    """A route, with the scratch for pieces of one width."""
+
+    route: Route
+    operands: list[Operand]
+    count: int
+    taken: Any
+    stages: list[list[Any]]  # by turn and operand; None where the route gets the tile itself
+    converted: list[Any]  # by operand; a spare tile, where staging needs one
+
+
+def run_cheapest(routes: list[Route], tiles: Tiles, limits: Limits) -> None:
+    """Do a job by the cheapest of its routes. A last, narrower piece may take another route than the rest."""
+    operands = routes[0].operands()
+    widest = limits.widest
+    while True:
+        batches = _cut(operands, tiles, widest)
+        measured = measuring()
+        choices = []
+        for batch in batches:
+            choice = cheapest(routes, batch[0], False)
+            choices.append(choice)
+            measured.used = 0
+            _plan(routes[choice], batch[0], min(limits.turns, len(batch)), False, measured)
+        if 4 * measured.peak <= limits.scratch_bytes or widest == 1:
+            break
+        widest = (widest + 1) // 2
+
+    scratch = reserve(limits.alloc, measured)
+    total = 0
+    for batch in batches:
+        total += len(batch)
+    index = 0
+    for i in range(len(batches)):
+        batch = batches[i]
+        scratch.used = 0
+        plan = _plan(routes[choices[i]], batch[0], min(limits.turns, len(batch)), False, scratch)
+        for turn in range(len(batch)):
+            is_first = turn == 0 and (i == 0 or choices[i] != choices[i - 1])
+            piece = Piece({}, [], plan.count, index, total - index - 1, is_first)
+            _run_piece(plan, piece, batch[turn], turn, limits.engine)
+            index += 1
+
+
+def take_nested(routes: list[Route], tiles: Tiles, scratch: Scratch) -> Plan:
+    """For a route's ``take``: plan another job on ``tiles``, which it has just taken, by its cheapest route."""
+    return _plan(routes[cheapest(routes, tiles, True)], tiles, 1, True, scratch)
+
+
+def run_nested(plan: Plan, tiles: Tiles, engine: nisa.engine) -> None:
+    """For a route's ``run``: do that job, on flat tiles on lane 0 with the planned shapes and dtypes."""
+    _run_piece(plan, Piece({}, [], plan.count, 0, 0, True), tiles, 0, engine)
+
+
+def nested_ns(routes: list[Route], count: int) -> float:
+    """For a route's ``cost``: what that job costs."""
+    costs = []
+    for route in routes:
+        if route.applies(count):
+            costs.append(route.cost(count))
+    least: float = min(costs)
+    return least
+
+
+def cheapest(routes: list[Route], tiles: Tiles, in_scratch: bool) -> int:
+    """The index of the route that costs least for one piece, with its staging. The earlier one wins a tie."""
+    count = _leading_columns(routes[0].operands(), tiles)
+    best = -1
+    least = 0.0
+    for i in range(len(routes)):
+        route = routes[i]
+        if not route.applies(count):
+            continue
+        cost = route.cost(count)
+        for operand in route.operands():
+            if needs_staging(operand, tiles[operand.name], in_scratch):
+                cost += staging_ns(operand, tiles[operand.name], count)
+        if best < 0 or cost < least:
+            best = i
+            least = cost
+    assert best >= 0, "no route applies to this call, which is a fault in nkilib_ext"
+    return best
+
+
+def _leading_columns(operands: list[Operand], tiles: Tiles) -> int:
+    leader = operands[0]
+    return columns(tiles[leader.name])
+
+
+def _cut(operands: list[Operand], tiles: Tiles, widest: int) -> list[list[Tiles]]:
+    """The pieces of a call, in batches of equal width. The widest batch comes first."""
+    count = _leading_columns(operands, tiles)
+    names = []
+    to_cut: list[Tile] = []
+    for operand in operands:
+        given = tiles[operand.name]
+        if isinstance(given, nl.NkiTensor) and columns(given) == count:
+            names.append(operand.name)
+            to_cut.append(given)
+    widths = []
+    batches: list[list[Tiles]] = []
+    for views in pieces(to_cut, widest):
+        piece = {}
+        for operand in operands:
+            given = tiles[operand.name]
+            if operand.name in names:
+                given = views[names.index(operand.name)]
+            piece[operand.name] = flattened(given) if isinstance(given, nl.NkiTensor) else given
+        width = columns(views[0])
+        if width not in widths:
+            widths.append(width)
+            batches.append([])
+        batch = batches[widths.index(width)]
+        batch.append(piece)
+    return batches
+
+
+def _plan(route: Route, tiles: Tiles, turns: int, in_scratch: bool, scratch: Scratch) -> Plan:
+    operands = route.operands()
+    count = _leading_columns(operands, tiles)
+    plan = Plan(route, operands, count, route.take(count, scratch), [], [])
+    for _ in range(turns):
+        plan.stages.append([None] * len(operands))
+    _take_stages(plan, tiles, True, in_scratch, scratch)
+
+    # The spare tiles are dead once the inputs are staged, so the outputs lie on them.
+    inputs_end = scratch.used
+    spares_end = scratch.used
+    for operand in operands:
+        given = tiles[operand.name]
+        spare = None
+        if operand.dtype is not None and converts_apart(operand, given):
+            spare = scratch.take(columns(given), operand.dtype, given.shape[0])
+        plan.converted.append(spare)
+        spares_end = scratch.used
+    scratch.used = inputs_end
+    _take_stages(plan, tiles, False, in_scratch, scratch)
+    scratch.used = max(scratch.used, spares_end)
+    return plan
+
+
+def _take_stages(plan: Plan, tiles: Tiles, is_read: bool, in_scratch: bool, scratch: Scratch) -> None:
+    for i in range(len(plan.operands)):
+        operand = plan.operands[i]
+        given = tiles[operand.name]
+        if operand.is_read == is_read and needs_staging(operand, given, in_scratch):
+            count = plan.count if is_constant(given) else columns(given)
+            for stages in plan.stages:
+                stages[i] = take_stage(operand, given, count, scratch)
+
+
+def _run_piece(plan: Plan, piece: Piece, tiles: Tiles, turn: int, engine: nisa.engine) -> None:
+    stages = plan.stages[turn % len(plan.stages)]
+    for i in range(len(plan.operands)):
+        operand = plan.operands[i]
+        given = tiles[operand.name]
+        if stages[i] is None:
+            if given is not None and operand.lanes is not None:
+                given = given[0 : len(operand.lanes)]
+            piece.tiles[operand.name] = given
+            continue
+        piece.tiles[operand.name] = stages[i]
+        piece.staged.append(operand.name)
+        same_for_all = is_constant(given) or columns(given) != plan.count
+        still_there = same_for_all and turn >= len(plan.stages) and operand.form != PRIVATE
+        if operand.is_read and not still_there:
+            stage_in(stages[i], given, operand, plan.converted[i], engine)
+    plan.route.run(piece, plan.taken)
+    for i in range(len(plan.operands)):
+        operand = plan.operands[i]
+        if operand.is_written and stages[i] is not None:
+            convert(tiles[operand.name], stages[i])

@@ -1,0 +1,47 @@
+"""What a reduction or a scan has to do, apart from its tiles. Their routes are built on these."""
+
+from dataclasses import dataclass
+
+import nki.isa as nisa
+import nki.language as nl
+
+from ..core.dtypes import HALF_FLOATS
+from ..core.groups import Groups
+from ..core.operators import Operator
+
+
+@dataclass
+class Reduction(nl.NKIObject):
+    """Its tiles are ``dst`` and ``src``."""
+
+    groups: Groups
+    operator: Operator
+    src_dtype: str
+    dst_dtype: str
+    everywhere: bool  # whether every lane gets its group's result; otherwise group g's goes to lane g
+    engine: nisa.engine
+    may_overwrite: bool = False  # whether src is scratch that nobody needs afterwards
+
+    def dst_lanes(self) -> int:
+        return self.groups.lanes if self.everywhere else self.groups.count
+
+    def input_dtype(self) -> str:
+        """A 16-bit float need not be converted first, since the first instruction that combines it does that."""
+        return self.src_dtype if self.src_dtype in HALF_FLOATS else self.operator.dtype
+
+    def result_dtype(self) -> str:
+        return self.operator.result_dtype(self.dst_dtype)
+
+
+@dataclass
+class Scan(nl.NKIObject):
+    """Its tiles are ``dst``, ``src`` and ``initial``, which may also be a number or ``None``."""
+
+    groups: Groups
+    operator: Operator
+    src_dtype: str
+    dst_dtype: str
+    inclusive: bool
+    reverse: bool
+    has_initial: bool
+    engine: nisa.engine

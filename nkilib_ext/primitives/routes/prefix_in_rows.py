@@ -1,0 +1,102 @@
+"""A scan of one group and few columns, by Vector transposes: the tree of ``prefix`` then runs along the rows.
+
+A *position* counts lanes in the order of the scan. Each row has one more element, at position -1, for the identity.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import nki.language as nl
+
+from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, take_rows, to_rows
+from ..core.running import Piece
+from ..core.scratch import Scratch
+from ..core.staging import FLAT, Operand, reads, writes
+from ..core.types import LANES, Tile, round_up
+from .jobs import Scan
+from .prefix import BLOCK_LANES, finish, finish_ns, initial_operand
+
+_MOST_COLUMNS_TO_SCAN = 256  # beyond this shuffles are always faster
+
+
+@dataclass
+class PrefixInRows(nl.NKIObject):
+    job: Scan
+
+    def applies(self, count: int) -> bool:
+        groups = self.job.groups
+        is_one_group = groups.count == 1 and groups.lanes > 1
+        return is_one_group and count <= _MOST_COLUMNS_TO_SCAN and not self.job.operator.lacks_comparison()
+
+    def _length(self) -> int:
+        return self.job.groups.block(LANES)
+
+    def cost(self, count: int) -> float:
+        job = self.job
+        elements = blocks_in(count) * self._length()
+        block = job.groups.block(BLOCK_LANES)
+        total = 2 * rows_ns(job.groups.lanes, count) + (finish_ns(job, count) if job.has_initial else 0.0)
+        gap = 1
+        while gap < self._length():
+            if gap < block:
+                total += 2 * job.operator.cost(elements // (2 * gap))
+            else:
+                total += job.operator.cost(elements // (2 * block))
+            gap *= 2
+        return total
+
+    def operands(self) -> list[Operand]:
+        job = self.job
+        dst = writes("dst") if job.has_initial else writes("dst", FLAT, job.operator.dtype)
+        return [dst, reads("src", FLAT, job.operator.dtype), initial_operand(job)]
+
+    def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
+        job = self.job
+        return {
+            "rows": take_rows(count, self._length() + 1, job.operator.dtype, scratch),
+            "out": scratch.take(count, job.operator.dtype, job.groups.lanes) if job.has_initial else None,
+        }
+
+    def run(self, piece: Piece, taken: dict[str, Any]) -> None:
+        job = self.job
+        lanes = job.groups.lanes
+        length = self._length()
+        block = job.groups.block(BLOCK_LANES)
+        rows = as_rows(taken["rows"], length + 1)
+        before_first = length if job.reverse else 0
+        job.operator.fill_identity(rows if lanes < length else rows[:, :, before_first : before_first + 1])
+        first = length - round_up(lanes, block) if job.reverse else 1
+        to_rows(rows[:, :, first : first + lanes], piece.tile("src"))
+
+        gap = 1
+        while gap < block:
+            self._add_earlier(rows, position=2 * gap - 1, gap=gap)
+            gap *= 2
+        self._scan_blocks(self._every(rows, position=block - 1, step=block))
+        while gap > 1:
+            gap //= 2
+            self._add_earlier(rows, position=gap - 1, gap=gap)
+
+        if not job.inclusive:
+            first += 1 if job.reverse else -1
+        from_rows(taken["out"] if job.has_initial else piece.tile("dst"), rows[:, :, first : first + lanes])
+        if job.has_initial:
+            finish(piece.tile("dst"), taken["out"], piece.tile("initial"), job.operator)
+
+    def _every(self, rows: Tile, position: int, step: int) -> Tile:
+        """One position of each run of ``step``."""
+        first = step - 1 - position if self.job.reverse else 1 + position
+        return rows[:, :, first : first + self._length() - step + 1 : step]
+
+    def _add_earlier(self, rows: Tile, position: int, gap: int) -> None:
+        later = self._every(rows, position, 2 * gap)
+        self.job.operator.combine(later, later, self._every(rows, position - gap, 2 * gap))
+
+    def _scan_blocks(self, totals: Tile) -> None:
+        distance = 1
+        while distance < totals.shape[2]:
+            runs = totals.reshape_dim(2, (totals.shape[2] // (2 * distance), 2 * distance))
+            later = runs[:, :, :, 0:distance] if self.job.reverse else runs[:, :, :, distance:]
+            nearest = distance if self.job.reverse else distance - 1
+            self.job.operator.combine(later, later, runs[:, :, :, nearest : nearest + 1].broadcast(3, distance))
+            distance *= 2

@@ -1,0 +1,134 @@
+"""Reductions of one group and few columns, by Vector transposes: each column is then reduced within one lane."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import nki.isa as nisa
+import nki.language as nl
+
+from ..core.copies import copy, repeat, repeat_ns, transpose
+from ..core.operators import Operator
+from ..core.prices import WAIT, copy_ns, transposes_ns, vector_ns
+from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, take_rows, to_rows
+from ..core.running import Piece
+from ..core.scratch import Scratch
+from ..core.staging import FLAT, Operand, reads, writes
+from ..core.types import LANES, QUADRANT, Tile
+from .jobs import Reduction
+
+_MOST_COLUMNS_IN_ROWS = 512  # beyond this the rows would outgrow the scratch, and shuffles are faster anyway
+
+
+@dataclass
+class ReduceInRows(nl.NKIObject):
+    """It keeps to the tree of ``butterfly``."""
+
+    job: Reduction
+
+    def applies(self, count: int) -> bool:
+        return self.job.groups.count == 1 and self.job.groups.lanes > 1 and count <= _MOST_COLUMNS_IN_ROWS
+
+    def _length(self) -> int:
+        """Of a row. The tree needs a power of two."""
+        groups = self.job.groups
+        return groups.lanes if self.job.operator.has_reduce_instruction() else groups.block(LANES)
+
+    def _copies(self) -> int:
+        """The lanes of dst that the transposes fill."""
+        return min(self.job.dst_lanes(), QUADRANT)
+
+    def _must_write_out(self, count: int) -> bool:
+        """Whether the results are repeated in scratch, because a transpose repeats only whole blocks itself."""
+        return self._copies() > 1 and (self._copies() < QUADRANT or count % QUADRANT != 0)
+
+    def cost(self, count: int) -> float:
+        job = self.job
+        blocks = blocks_in(count)
+        total = rows_ns(self._length(), count) + rows_ns(1, count)
+        if job.operator.has_reduce_instruction():
+            total += vector_ns(blocks * self._length()) + WAIT
+        else:
+            size = self._length() // 2
+            while size > 0:
+                total += job.operator.cost(blocks * size)
+                size //= 2
+        if self._must_write_out(count):
+            total += copy_ns(blocks * self._copies(), job.result_dtype()) + WAIT
+        return total + repeat_ns(job.dst_lanes(), QUADRANT, count, job.dst_dtype, job.engine)
+
+    def operands(self) -> list[Operand]:
+        job = self.job
+        lanes = job.groups.taking_part(self._length())
+        return [writes("dst", FLAT), reads("src", FLAT, job.input_dtype(), lanes, job.operator.identity)]
+
+    def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
+        job = self.job
+        return {
+            "operator": job.operator.with_scratch(blocks_in(count) * self._length() // 2, scratch),
+            "rows": take_rows(count, self._length(), job.input_dtype(), scratch),
+            "levels": take_rows(count, self._length(), job.operator.dtype, scratch),
+            "results": take_rows(count, 1, job.result_dtype(), scratch),
+            "repeated": take_rows(count, self._copies(), job.result_dtype(), scratch),
+        }
+
+    def run(self, piece: Piece, taken: dict[str, Any]) -> None:
+        operator = taken["operator"]
+        dst = piece.tile("dst")
+        rows = as_rows(taken["rows"], self._length())
+        to_rows(rows, piece.tile("src"))
+        if operator.has_reduce_instruction():
+            nisa.tensor_reduce(dst=taken["results"], op=operator.op, data=rows, axis=2)
+        else:
+            self._by_tree(taken["results"], taken["rows"], taken["levels"], operator)
+        results = as_rows(taken["results"].view(dst.dtype), 1).broadcast(2, self._copies())
+        if self._must_write_out(piece.count):
+            repeated = as_rows(taken["repeated"].view(dst.dtype), self._copies())
+            copy(repeated, results)
+            results = repeated
+        from_rows(dst[0 : self._copies()], results)
+        repeat(dst, QUADRANT, self.job.engine)
+
+    def _by_tree(self, results: Tile, values: Tile, levels: Tile, operator: Operator) -> None:
+        """Each level has half the elements of the last, and lies in ``levels`` just before it."""
+        size = self._length()
+        quadrants = max(1, size // QUADRANT) if operator.depends_on_order() else 1
+        while size > 1:
+            total = values.shape[1]
+            sums = results if size == 2 else levels[:, total // 2 : total]
+            if size > quadrants:
+                operator.combine(sums, values[:, 0:total:2], values[:, 1:total:2])
+            else:
+                rows = as_rows(values, size)
+                operator.combine(as_rows(sums, size // 2), rows[:, :, 0 : size // 2], rows[:, :, size // 2 :])
+            values = sums
+            size //= 2
+
+
+@dataclass
+class ReduceEachColumn(nl.NKIObject):
+    """For a few columns of one quadrant. Transposing a column that repeats gives every lane all of it to reduce."""
+
+    job: Reduction
+
+    def applies(self, count: int) -> bool:
+        job = self.job
+        is_quadrant = job.groups.count == 1 and job.groups.lanes == QUADRANT
+        return is_quadrant and count <= 8 and job.everywhere and job.operator.has_reduce_instruction()
+
+    def cost(self, count: int) -> float:
+        return transposes_ns(count) + vector_ns(count * QUADRANT) + WAIT
+
+    def operands(self) -> list[Operand]:
+        job = self.job
+        lanes = job.groups.taking_part(QUADRANT)
+        return [writes("dst", FLAT), reads("src", FLAT, job.input_dtype(), lanes, job.operator.identity)]
+
+    def take(self, count: int, scratch: Scratch) -> Any:
+        return scratch.take(count * QUADRANT, self.job.input_dtype(), QUADRANT)
+
+    def run(self, piece: Piece, taken: Tile) -> None:
+        src = piece.tile("src")
+        rows = as_rows(taken, QUADRANT)
+        for column in range(piece.count):
+            transpose(rows[:, column, :], src[:, column : column + 1].broadcast(1, QUADRANT))
+        nisa.tensor_reduce(dst=piece.tile("dst"), op=self.job.operator.op, data=rows, axis=2)
