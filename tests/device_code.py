@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import re
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -19,6 +20,7 @@ _NODES = (
 _BUILTINS = {"len", "min", "max", "divmod", "int", "float", "str", "bool", "list", "tuple", "range", "isinstance"}
 _LIST_METHODS = {"append", "extend", "pop", "copy", "index", "remove", "reverse"}
 _OTHER_METHODS = {name for kind in (list, dict, int, str) for name in dir(kind)} - _LIST_METHODS
+_OPERATOR = re.compile(r"nl\.(add|subtract|multiply|maximum|minimum|(bitwise|logical)_\w+)")
 _DECORATORS = {"nki.jit", "staticmethod", "dataclass", "dataclass(frozen=True)"}
 
 
@@ -48,6 +50,29 @@ def faults(definition):
             yield f"{definition.name}, line {getattr(node, 'lineno', definition.lineno)}: {fault}"
 
 
+def constants(source):
+    """The names that a module assigns, but for aliases of types. The parser may know them by bare name alone."""
+    assignments = [node for node in ast.parse(source).body if isinstance(node, ast.Assign)]
+    names = [name for node in assignments for target in node.targets for name in ast.walk(target)]
+    return {name.id for name in names if isinstance(name, ast.Name) and name.id.isupper()}
+
+
+def tuples_of_operators(source):
+    """Module constants that would tempt ``op in OPERATORS``."""
+    values = [node.value for node in ast.parse(source).body if isinstance(node, ast.Assign)]
+    return [ast.unparse(value) for value in values if _lists_an_operator(value)]
+
+
+def _lists_an_operator(node):
+    return isinstance(node, ast.Tuple | ast.List) and any(_OPERATOR.fullmatch(ast.unparse(each)) for each in node.elts)
+
+
+def _has_attribute_of_item(*nodes):
+    """Whether there is an ``x[i].name``, which the parser rewrites into several statements."""
+    parts = [part for node in nodes for part in ast.walk(node)]
+    return any(isinstance(part, ast.Attribute) and isinstance(part.value, ast.Subscript) for part in parts)
+
+
 def _fault(node, iterables):
     match node:
         case _ if not isinstance(node, _NODES):
@@ -60,6 +85,12 @@ def _fault(node, iterables):
             return "**arguments"
         case ast.For() if node.orelse or not isinstance(node.target, ast.Name):
             return "a loop with else, or with several targets"
+        case ast.For(iter=header) | ast.While(test=header) if _has_attribute_of_item(header):
+            return "x[i].name in the header of a loop"
+        case ast.IfExp() if _has_attribute_of_item(node.body, node.orelse):
+            return "x[i].name in an arm of a conditional expression"
+        case ast.Compare(ops=[ast.In() | ast.NotIn()]) if _lists_an_operator(node.comparators[0]):
+            return "in, with a tuple of operators"
         case ast.Compare(ops=[ast.Is() | ast.IsNot()]) if ast.unparse(node.comparators[0]) != "None":
             return "is, other than against None"
         case ast.Constant(value=int(value)) if value >= 2**31:

@@ -1,12 +1,13 @@
 """The compiler's Python, and the public surface. `make lint` checks the layers."""
 
 import ast
+from collections import Counter
 
 import pytest
 
 import nkilib_ext
 from nkilib_ext.catalog.entries import PRIMITIVES
-from tests.device_code import KERNELS, LIBRARY, OTHERS, ROOT, definitions, faults
+from tests.device_code import KERNELS, LIBRARY, OTHERS, ROOT, constants, definitions, faults, tuples_of_operators
 
 
 @pytest.mark.parametrize("path", LIBRARY + KERNELS + OTHERS, ids=lambda path: path.name)
@@ -14,6 +15,13 @@ def test_device_code_keeps_to_the_compilers_python(path):
     source = path.read_text()
     assert [fault for definition in definitions(source) for fault in faults(definition)] == []
     assert "from __future__" not in source
+    assert tuples_of_operators(source) == []
+
+
+def test_no_two_modules_of_device_code_have_a_constant_of_one_name():
+    names = Counter(name for path in LIBRARY + KERNELS for name in constants(path.read_text()))
+    assert "LANES" in names
+    assert [name for name, modules in names.items() if modules > 1] == []
 
 
 def test_so_do_the_kernels_of_the_demo_and_of_the_portable_tests():
@@ -34,6 +42,7 @@ def test_so_do_the_kernels_of_the_demo_and_of_the_portable_tests():
         "f(*x)",
         "f(**x)",
     ]
+    + ["for i in x[0].shape: pass", "while x[0].size: pass", "return 0 if x else x[0].size", "x in (nl.add, x)"]
     + ["def g(): pass", "import os", "return x[::-1]", "return np.sum(x)", "return {1: 2}", "return x.bit_length()"],
 )
 def test_the_subset_check_can_fail(body):

@@ -144,4 +144,5 @@ def by_transposing(*ops: str) -> Engine:
     return Engine("tensor", _floats_with(ops), "its values are exact, though a zero's sign or a NaN's bits may change")
 
 
+PRODUCT_BY_TRANSPOSING = Engine("tensor", _floats_with(("multiply",)), "it multiplies, and so rounds, in another order")
 BY_DMA = Engine("dma", always, "it is bit-exact")

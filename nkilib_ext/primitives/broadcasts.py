@@ -27,6 +27,9 @@ def stream_shuffle_broadcast(src: Tile, dst: Tile) -> None:
         src   a b c d
         dst   a a a a
 
+    Example:
+        stream_shuffle_broadcast(src=bias_row, dst=bias)
+
     Args:
         src: 2-D tile in SBUF or PSUM. Only lane 0 is read, so it may be ``dst`` with only that lane written.
         dst: 2-D tile with ``src``'s columns and dtype, and 1 to 128 lanes.
@@ -53,6 +56,9 @@ def broadcast(
         lane  0 1 2 3 | 4 5 6 7      lane=1, width=4
         src   a b c d | e f g h
         dst   b b b b | f f f f
+
+    Example:
+        broadcast(last_row, tile, lane=127)
 
     Args:
         dst: Tile with ``src``'s free shape and dtype.
@@ -117,6 +123,9 @@ def broadcast_column(
     dst: Tile, src: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Optional[Alloc] = None
 ) -> None:
     """Give every lane of ``dst`` the column ``src`` as its row: ``dst[i, j] = src[j, 0]``.
+
+    Example:
+        broadcast_column(maxima_as_rows, maxima)
 
     Args:
         dst: ``(P, N)`` tile with ``src``'s dtype.

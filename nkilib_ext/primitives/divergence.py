@@ -28,6 +28,9 @@ def where(
 
     It selects and never multiplies, so a NaN or an infinity on the side not chosen cannot leak.
 
+    Example:
+        where(scores, is_visible, scores, float("-inf"))
+
     Args:
         dst: Tile of any dtype.
         predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns. Nonzero is true.
@@ -75,6 +78,9 @@ def branch(
     Each path that is not empty issues its instructions for all lanes. With a tile as predicate both always issue:
     unlike a GPU, a NeuronCore cannot skip a path that no lane turns out to take. With a mask, an empty path issues
     nothing. A NaN or an infinity made on the path not taken never leaks.
+
+    Example:
+        branch(x, x, predicate=x, if_true=inverted, if_false=zero)
 
     Args:
         dst: Tile of any dtype.

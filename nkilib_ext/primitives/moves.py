@@ -31,6 +31,9 @@ def permute(dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None) -
         src   a b c d
         dst   c c . a
 
+    Example:
+        permute(dst, src, lanes=(2, 2, KEEP, 0))
+
     Args:
         dst: Tile with ``src``'s free shape and dtype, and any number of lanes.
         src: Tile of 1 to 128 lanes.
@@ -60,6 +63,9 @@ def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Optional[Lanes] = None,
         lane  0 1 2 3 4 5      offset=2
         src   a b c d e f
         dst   c d a b e f
+
+    Example:
+        shuffle_xor(partners, tile, offset=1)
 
     Args:
         dst: Tile with ``src``'s shape and dtype.
@@ -94,6 +100,9 @@ def shuffle_up(
         src   a b c d | e f g h
         dst   a a b c | e e f g
 
+    Example:
+        shuffle_up(previous, tile, delta=1, fill=0)
+
     Args:
         dst: Tile with ``src``'s shape and dtype.
         src: Tile of 1 to 128 lanes.
@@ -116,11 +125,25 @@ def shuffle_down(
     fill: Optional[float] = None,
     alloc: Optional[Alloc] = None,
 ) -> None:
-    """``dst[i] = src[i + delta]`` within each group: the mirror of ``shuffle_up``, with its arguments and cost.
+    """``dst[i] = src[i + delta]`` within each group. A lane with no source keeps ``src[i]``, or gets ``fill``.
 
-    lane  0 1 2 3 | 4 5 6 7      delta=1, width=4
-    src   a b c d | e f g h
-    dst   b c d d | f g h h
+        lane  0 1 2 3 | 4 5 6 7      delta=1, width=4
+        src   a b c d | e f g h
+        dst   b c d d | f g h h
+
+    Example:
+        shuffle_down(following, tile, delta=1, fill=0)
+
+    Args:
+        dst: Tile with ``src``'s shape and dtype.
+        src: Tile of 1 to 128 lanes.
+        delta: Lanes to move towards lane 0; 0 or more.
+        width: Lanes in a group; the last may be short. By default the whole tile.
+        fill: A number for the lanes that have no source.
+        alloc: Source of scratch, as for ``permute``, and one word more with ``fill``.
+
+    Cost: without ``fill``, one shuffle when ``width`` divides 32; on a whole tile at most 6 instructions for one
+    lane, and 9 for any.
     """
     _shift("shuffle_down", dst, src, delta, direction=1, width=width, fill=fill, alloc=alloc)
 
@@ -164,6 +187,9 @@ def rotate(dst: Tile, src: Tile, shift: int, width: Optional[int] = None, alloc:
         src   a b c d | e f g h
         dst   d a b c | h e f g
 
+    Example:
+        rotate(tile, tile, shift=32, width=64)  # swap the halves of each head of 64
+
     Args:
         dst: Tile with ``src``'s shape and dtype.
         src: Tile of 1 to 128 lanes.
@@ -191,6 +217,9 @@ def flip(dst: Tile, src: Tile, width: Optional[int] = None, alloc: Optional[Allo
         src   a b c d | e f
         dst   d c b a | f e
 
+    Example:
+        flip(tile, tile)
+
     Args:
         dst: Tile with ``src``'s shape and dtype.
         src: Tile of 1 to 128 lanes.
@@ -214,6 +243,9 @@ def copy_lanes(dst: Tile, src: Tile, dst_start: int, src_start: int, count: int,
         src   a b c d e f
         dst   . . . b c .
 
+    Example:
+        copy_lanes(dst, src, dst_start=37, src_start=3, count=60)
+
     Args:
         dst: Tile with ``src``'s free shape and dtype, and any number of lanes. Pass the tile, not the range.
         src: Tile of 1 to 128 lanes.
@@ -236,6 +268,9 @@ def copy_lanes(dst: Tile, src: Tile, dst_start: int, src_start: int, count: int,
 
 def lane_id(dst: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:
     """``dst[i] = i % width``, in every column.
+
+    Example:
+        lane_id(positions, width=16)
 
     Args:
         dst: Tile of integers, or of floats of 16 bits or more.

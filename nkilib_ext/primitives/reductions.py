@@ -35,6 +35,9 @@ def reduce(
     Floats accumulate in float32 and round once. Integers are exact, and wrap at 32 bits. On the default engine a
     column's bits depend on neither the other columns nor the target, and equal ``all_reduce``'s.
 
+    Example:
+        reduce(sums, tile, nl.add, width=32)  # sums has 4 lanes if tile has 128
+
     Args:
         dst: Tile with one lane for each group, and ``src``'s free shape. For floats, any float dtype; for a sum or
             product of integers, int32 or uint32; otherwise ``src``'s dtype.
@@ -42,13 +45,13 @@ def reduce(
         op: ``nl.add``, ``multiply``, ``maximum``, ``minimum``, ``bitwise_and``, ``bitwise_or`` or ``bitwise_xor``.
         width: Lanes in a group; the last may be short. By default the whole tile.
         mask: The lanes that take part. Others never affect a result; a group with none gives ``op``'s identity.
-        engine: ``nisa.engine.tensor`` is several times faster, for sums, maxima and minima of floats. Its sums are
-            within ``P * 2**-23 * sum(abs(src))`` before they are rounded to ``dst``, and need finite data in every
-            lane: one infinity or NaN, even masked out, can turn every result of its column into NaN. Its maxima
-            and minima are exact, and take infinities from Trn2 on; on Trn1 they too spoil their column.
+        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` is
+            several times faster, for floats. Its maxima and minima are exact, and its products take an order of their
+            own. Its sums are within ``P * 2**-23 * sum(abs(src))`` before they are rounded to ``dst``, and need
+            finite data in every lane: one infinity or NaN, even masked out, can turn its column's sums into NaN.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
-    Cost: about 7 Vector cycles a float32 column on a wide tile; never more than ``all_reduce`` on a whole tile.
+    Cost: about 7 Vector cycles a float32 column on a wide tile.
     """
     check_pair("reduce", dst, src)
     groups = make_groups("reduce", src.shape[0], width, mask)
@@ -65,13 +68,31 @@ def all_reduce(
     engine: nisa.engine = nisa.engine.unknown,
     alloc: Optional[Alloc] = None,
 ) -> None:
-    """As ``reduce``, but every lane gets its group's result, masked-out lanes too. ``dst`` has ``src``'s shape.
+    """Combine the lanes of each group, column by column, and give every lane its group's result.
 
         lane  0 1 2 3 | 4 5      op=nl.maximum, width=4
         src   1 4 3 2 | 6 5
         dst   4 4 4 4 | 6 6
 
-    On the Tensor Engine, one infinity or NaN in any lane can turn a whole column of sums into NaN; see ``reduce``.
+    The arithmetic is that of ``reduce``, and so are the bits. Masked-out lanes get the result too.
+
+    Example:
+        all_reduce(maxima, scores, nl.maximum)
+
+    Args:
+        dst: Tile with ``src``'s shape. For floats, any float dtype; for a sum or product of integers,
+            int32 or uint32; otherwise ``src``'s dtype.
+        src: Tile of 1 to 128 lanes.
+        op: ``nl.add``, ``multiply``, ``maximum``, ``minimum``, ``bitwise_and``, ``bitwise_or`` or ``bitwise_xor``.
+        width: Lanes in a group; the last may be short. By default the whole tile.
+        mask: The lanes that take part. Others never affect a result; a group with none gives ``op``'s identity.
+        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` is
+            several times faster, for floats. Its maxima and minima are exact, and its products take an order of their
+            own. Its sums are within ``P * 2**-23 * sum(abs(src))`` before they are rounded to ``dst``, and need
+            finite data in every lane: one infinity or NaN, even masked out, can turn its column's sums into NaN.
+        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+
+    Cost: about 7 Vector cycles a float32 column on a wide tile.
     """
     check_pair("all_reduce", dst, src)
     groups = make_groups("all_reduce", src.shape[0], width, mask)

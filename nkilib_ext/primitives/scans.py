@@ -34,6 +34,13 @@ def inclusive_scan(
         src   1 2 3 4 | 5 6
         dst   1 3 6 10 | 5 11
 
+    A float sum is not monotonic, even where no element is negative. It is a tree, so neighbouring lanes round
+    differently, and one may come out a last place below the lane before it. To sample from running sums, count the
+    lanes that lie below the threshold, or follow with a scan by ``nl.maximum``, which is exact.
+
+    Example:
+        inclusive_scan(tile, tile, nl.add, initial=carry)
+
     Args:
         dst: Tile with ``src``'s shape. Its dtype, the operators and the arithmetic are ``reduce``'s.
         src: Tile of 1 to 128 lanes.
@@ -41,9 +48,11 @@ def inclusive_scan(
         width: Lanes in a group; the last may be short. By default the whole tile.
         reverse: Run from each group's last lane to its first.
         initial: A number, or a tile of one lane, folded into every lane of every group. To scan more than 128 rows,
-            pass the last lane of the previous tile's result.
-        engine: ``nisa.engine.tensor`` is several times faster, for sums of floats, within ``reduce``'s bound. It
-            needs finite data: one infinity or NaN can turn its whole column into NaN, earlier lanes included.
+            pass the last lane of the previous tile's inclusive scan. A number must be one that ``dst`` can hold.
+        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` is
+            several times faster, for floats. Its maxima and minima are exact, and its products run in lane order.
+            Its sums keep ``reduce``'s bound and need finite data: one infinity or NaN can turn its whole column into
+            NaN, earlier lanes included.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: about 15 Vector cycles a float32 column on a wide tile.
@@ -62,14 +71,33 @@ def exclusive_scan(
     engine: nisa.engine = nisa.engine.unknown,
     alloc: Optional[Alloc] = None,
 ) -> None:
-    """As ``inclusive_scan``, shifted by a lane: a group's first lane gets ``initial``, or ``op``'s identity.
+    """Give each lane the combination of all earlier lanes of its group. The first gets ``initial``, or the identity.
 
         lane  0 1 2 3 | 4 5      op=nl.add, width=4
         src   1 2 3 4 | 5 6
         dst   0 1 3 6 | 0 5
 
-    Nothing is subtracted, so on the default engine an infinity reaches only the lanes after its own. On the Tensor
-    Engine one infinity or NaN can turn its whole column into NaN.
+    On the default engine this is ``inclusive_scan`` shifted by a lane, bit for bit, so its float sums are not
+    monotonic either. Nothing is subtracted, so an infinity reaches only the lanes after its own.
+
+    Example:
+        exclusive_scan(offsets, counts, nl.add)
+
+    Args:
+        dst: Tile with ``src``'s shape. Its dtype, the operators and the arithmetic are ``reduce``'s.
+        src: Tile of 1 to 128 lanes.
+        op: As for ``reduce``.
+        width: Lanes in a group; the last may be short. By default the whole tile.
+        reverse: Run from each group's last lane to its first.
+        initial: A number, or a tile of one lane, folded into every lane of every group. To scan more than 128 rows,
+            pass the last lane of the previous tile's inclusive scan. A number must be one that ``dst`` can hold.
+        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` is
+            several times faster, for floats. Its maxima and minima are exact, and its products run in lane order.
+            Its sums keep ``reduce``'s bound and need finite data: one infinity or NaN can turn its whole column into
+            NaN, earlier lanes included.
+        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+
+    Cost: about 15 Vector cycles a float32 column on a wide tile.
     """
     job = _job("exclusive_scan", dst, src, op, width=width, reverse=reverse, initial=initial, engine=engine)
     _scan(dst, src, initial, job, alloc)

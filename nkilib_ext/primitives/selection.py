@@ -34,6 +34,9 @@ def argmax(
 
     With NaN the winner is not defined, but it is a lane that exists.
 
+    Example:
+        argmax(best, best_lane, scores)
+
     Args:
         dst: Tile with one lane for each group. Any float dtype for floats, else ``src``'s.
         dst_lane: int32 or uint32 tile of ``dst``'s shape. Lanes count from the tile's lane 0, not the group's.
@@ -57,7 +60,29 @@ def argmin(
     engine: nisa.engine = nisa.engine.unknown,
     alloc: Optional[Alloc] = None,
 ) -> None:
-    """As ``argmax``, for the minimum. The lowest lane wins a tie."""
+    """The minimum of each group, as ``reduce`` gives it, and the lane that holds it. The lowest lane wins a tie.
+
+        lane      0 1 2 3 | 4 5      width=4
+        src       7 1 1 2 | 9 3
+        dst       1 3
+        dst_lane  1 5
+
+    With NaN the winner is not defined, but it is a lane that exists.
+
+    Example:
+        argmin(nearest, nearest_lane, distances)
+
+    Args:
+        dst: Tile with one lane for each group. Any float dtype for floats, else ``src``'s.
+        dst_lane: int32 or uint32 tile of ``dst``'s shape. Lanes count from the tile's lane 0, not the group's.
+        src: Tile of 1 to 128 lanes.
+        width: Lanes in a group; the last may be short. By default the whole tile.
+        mask: The lanes that take part. Every group needs one.
+        engine: ``nisa.engine.tensor`` transposes instead of shuffling, for floats. It is exact.
+        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+
+    Cost: about two reductions.
+    """
     _arg_extreme("argmin", dst, dst_lane, src, nl.minimum, width, mask, engine, alloc)
 
 
@@ -73,6 +98,9 @@ def topk(
 
     The lowest lane comes first on a tie, and no lane comes twice, so k = P sorts. With NaN the order is not defined,
     but every lane returned exists.
+
+    Example:
+        topk(weights, experts, scores)  # weights and experts have k lanes
 
     Args:
         dst: Tile of 1 to P lanes. Any float dtype for floats, else ``src``'s.

@@ -28,6 +28,9 @@ def vote_any(
         predicate  0 5 0 0 | 0 0
         dst        1 1 1 1 | 0 0
 
+    Example:
+        vote_any(overflowed, is_infinite)
+
     Args:
         dst: Tile of any dtype.
         predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns.
@@ -35,7 +38,7 @@ def vote_any(
         mask: The lanes that vote. A group with none gives 0.
         alloc: Source of scratch: at most 32 KiB a lane.
 
-    Cost: a bfloat16 ``all_reduce`` and two more instructions.
+    Cost: a bfloat16 ``all_reduce`` and one or two more instructions.
     """
     check_predicate("vote_any", dst, predicate)
     groups = make_groups("vote_any", dst.shape[0], width, mask)
@@ -49,7 +52,24 @@ def vote_all(
     mask: Optional[Lanes] = None,
     alloc: Optional[Alloc] = None,
 ) -> None:
-    """As ``vote_any``, but 1 only if the predicate is nonzero in every lane that votes. A group with none gives 1."""
+    """1 in every lane of a group if the predicate is nonzero in all of its lanes, else 0; column by column.
+
+        lane       0 1 2 3 | 4 5      width=4
+        predicate  1 5 0 1 | 2 1
+        dst        0 0 0 0 | 1 1
+
+    Example:
+        vote_all(done, converged, width=32)
+
+    Args:
+        dst: Tile of any dtype.
+        predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns.
+        width: Lanes in a group; the last may be short. By default the whole tile.
+        mask: The lanes that vote. A group with none gives 1.
+        alloc: Source of scratch: at most 32 KiB a lane.
+
+    Cost: a bfloat16 ``all_reduce`` and one or two more instructions.
+    """
     check_predicate("vote_all", dst, predicate)
     groups = make_groups("vote_all", dst.shape[0], width, mask)
     _vote(dst, predicate, groups, Operator(nl.minimum, nl.bfloat16, identity=1), alloc)
@@ -61,6 +81,9 @@ def ballot(dst: Tile, predicate: Tile, alloc: Optional[Alloc] = None) -> None:
         lane       0 1 2
         predicate  1 0 1
         dst        5 5 5
+
+    Example:
+        ballot(bits, is_chosen)
 
     Args:
         dst: uint32 tile.

@@ -7,6 +7,7 @@ from .. import baselines
 from ..calls import Call
 from ..entry import KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
 from ..parts import (
+    PRODUCT_BY_TRANSPOSING,
     SRC,
     accumulated,
     by_matmul,
@@ -41,7 +42,7 @@ ALL_REDUCE = Entry(
     cases=_all_reduce_cases,
     scratch_bytes=32 * KIB,
     tolerance=roundings_of_op,
-    engines=(by_matmul("add"), by_transposing("maximum", "minimum")),
+    engines=(by_matmul("add"), by_transposing("maximum", "minimum"), PRODUCT_BY_TRANSPOSING),
     baselines=(
         Baseline("plain butterfly", baselines.plain_butterfly, is_whole_tile, computes=_as_all_reduce),
         Baseline("ones matmul", baselines.ones_matmul, _is_float_sum, is_expert=True, computes=_as_all_reduce),

@@ -6,7 +6,17 @@ from ... import exclusive_scan, inclusive_scan
 from .. import baselines
 from ..calls import AsTile, Call
 from ..entry import KIB, Baseline, Case, Entry, Family, Job
-from ..parts import SRC, accumulated, by_matmul, is_whole_float_tile, like_tile, roundings_of_op, values
+from ..parts import (
+    PRODUCT_BY_TRANSPOSING,
+    SRC,
+    accumulated,
+    by_matmul,
+    by_transposing,
+    is_whole_float_tile,
+    like_tile,
+    roundings_of_op,
+    values,
+)
 
 
 def _is_float_sum(case: Case) -> bool:
@@ -21,7 +31,7 @@ INCLUSIVE_SCAN = Entry(
     cases=lambda tile: [{"initial": 2}, {"op": "multiply", "width": 24, "initial": AsTile()}],
     scratch_bytes=32 * KIB,
     tolerance=roundings_of_op,
-    engines=(by_matmul("add"),),
+    engines=(by_matmul("add"), by_transposing("maximum", "minimum"), PRODUCT_BY_TRANSPOSING),
     baselines=(
         Baseline("plain ladder", baselines.plain_ladder, _is_float_sum, computes=lambda case: Call("inclusive_scan")),
     ),

@@ -116,7 +116,7 @@ class Transposer(nl.NKIObject):
         blocks = ceil_div(count, LANES)
         work_lag = min(1, self.depth - 1)
         lag = min(_LONGEST_LAG, self.depth - 1)
-        results = []
+        results: list[list[Tile]] = []
         for step in range(blocks + lag + 1):
             if 0 <= step - lag - 1 < blocks:
                 self._deliver(_block_of(outputs, step - lag - 1), results[step - lag - 1], step - lag - 1)

@@ -157,10 +157,11 @@ def scan_rows(results: Tile, rows: Tile, start: Union[Tile, float], job: Scan, i
     count, length = rows.shape
     shift = 0 if job.inclusive else 1
     heads = results[:, 0 : length : groups.width]
-    if not job.inclusive and isinstance(start, nl.NkiTensor):
-        copy(heads, start.broadcast(1, groups.count))
-    elif not job.inclusive:
-        fill(heads, start)
+    if not job.inclusive:
+        if isinstance(start, nl.NkiTensor):
+            copy(heads, start.broadcast(1, groups.count))
+        else:
+            fill(heads, start)
 
     if _by_group_ns(groups) <= _by_position_ns(groups):
         for first in range(0, length, groups.width):
