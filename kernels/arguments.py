@@ -4,10 +4,10 @@ from typing import Any
 
 from nkilib_ext import nisa, nl
 
-FLOATS = (nl.float32, nl.bfloat16, nl.float16)
+KERNEL_FLOATS = (nl.float32, nl.bfloat16, nl.float16)
 
 
-def check_matrix(kernel: str, role: str, tensor: Any, dtypes: tuple[str, ...] = FLOATS) -> None:
+def check_matrix(kernel: str, role: str, tensor: Any, dtypes: tuple[str, ...] = KERNEL_FLOATS) -> None:
     assert isinstance(tensor, nl.NkiTensor), f"{kernel}: {role} must be an array, got {tensor!r}"
     assert len(tensor.shape) == 2, f"{kernel}: {role} must have two axes, got shape {tensor.shape}"
     assert tensor.dtype in dtypes, f"{kernel}: {role} must be one of {dtypes}, got {tensor.dtype}"

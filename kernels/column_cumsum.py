@@ -9,7 +9,7 @@ import numpy as np
 
 from nkilib_ext import copy_lanes, exclusive_scan, nisa, nki, nl
 
-from .arguments import FLOATS, check_engine, check_matrix
+from .arguments import KERNEL_FLOATS, check_engine, check_matrix
 from .checking import Array, check, normal
 from .tiling import Tile, blocks, output, prefetch, strips, tile
 
@@ -19,9 +19,9 @@ _RUN = 32  # rows a lane: at most 128 KiB
 @nki.jit
 def column_cumsum(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
     """Floats are carried in float32, and int32 exactly. The Tensor Engine takes finite floats only."""
-    check_matrix("column_cumsum", "x", x, FLOATS + (nl.int32,))
+    check_matrix("column_cumsum", "x", x, KERNEL_FLOATS + (nl.int32,))
     check_engine("column_cumsum", engine)
-    assert engine != nisa.engine.tensor or x.dtype in FLOATS, (
+    assert engine != nisa.engine.tensor or x.dtype in KERNEL_FLOATS, (
         f"column_cumsum: the Tensor Engine takes floats only, got {x.dtype}. Leave engine out"
     )
     y = output(x.shape, x.dtype)
@@ -51,7 +51,7 @@ def scan_block(y: Tile, x: Tile, carry: Optional[Tile], engine: nisa.engine) -> 
     for row in range(len(rows)):
         running = plus(running, loads.get(row))
         result = running
-        if x.dtype in FLOATS:
+        if x.dtype in KERNEL_FLOATS:
             result = loads.get(row)
             nisa.activation(dst=result, op=nl.copy, data=running)
         nisa.dma_copy(dst=y[:, row, :], src=result)
@@ -60,7 +60,7 @@ def scan_block(y: Tile, x: Tile, carry: Optional[Tile], engine: nisa.engine) -> 
 
 def sums_like(rows: Tile) -> Tile:
     """Float sums are twice as fast in PSUM. Integer sums are exact only in SBUF."""
-    return tile(rows.shape, nl.float32, nl.psum) if rows.dtype in FLOATS else tile(rows.shape, nl.int32)
+    return tile(rows.shape, nl.float32, nl.psum) if rows.dtype in KERNEL_FLOATS else tile(rows.shape, nl.int32)
 
 
 def plus(sums: Tile, rows: Tile) -> Tile:

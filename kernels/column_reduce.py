@@ -16,7 +16,9 @@ from .totals import Total
 def column_reduce(x: Tile, op: Any, engine: nisa.engine = nisa.engine.unknown) -> Tile:
     """Returns ``(1, F)`` in x's dtype. On the Tensor Engine, sums need finite data, and on Trn1 so does the rest."""
     check_matrix("column_reduce", "x", x)
-    assert op in (nl.add, nl.maximum, nl.minimum), f"column_reduce: op must be nl.add, maximum or minimum, got {op!r}"
+    assert op == nl.add or op == nl.maximum or op == nl.minimum, (
+        f"column_reduce: op must be nl.add, maximum or minimum, got {op!r}"
+    )
     check_engine("column_reduce", engine)
     y = output((1, x.shape[1]), x.dtype)
     for strip in strips([x, y]):

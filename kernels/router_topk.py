@@ -7,7 +7,7 @@ from nkilib_ext import all_reduce, broadcast, nisa, nki, nl, topk
 from .arguments import check_engine, check_matrix
 from .checking import Array, check, normal
 from .column_softmax import LOWEST
-from .tiling import LANES, Tile, load, output, strips, tile
+from .tiling import TILE_ROWS, Tile, load, output, strips, tile
 
 
 @nki.jit
@@ -18,7 +18,7 @@ def router_topk(logits: Tile, k: int, engine: nisa.engine = nisa.engine.unknown)
     """
     check_matrix("router_topk", "logits", logits)
     experts, tokens = logits.shape
-    assert experts <= LANES, f"router_topk: logits may have at most {LANES} experts on axis 0, got {experts}"
+    assert experts <= TILE_ROWS, f"router_topk: logits may have at most {TILE_ROWS} experts on axis 0, got {experts}"
     is_whole = not (k is None or isinstance(k, bool) or isinstance(k, float) or isinstance(k, str))
     assert is_whole and 1 <= k <= experts, f"router_topk: k must be an int from 1 to {experts}, got {k!r}"
     check_engine("router_topk", engine)

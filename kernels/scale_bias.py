@@ -6,7 +6,7 @@ from nkilib_ext import broadcast, nisa, nki, nl
 
 from .arguments import check_engine, check_matrix, check_shape
 from .checking import Array, check, normal
-from .tiling import LANES, Tile, along_rows, blocks, depth_for, load, output, prefetch, strips, tile
+from .tiling import TILE_ROWS, Tile, along_rows, blocks, depth_for, load, output, prefetch, strips, tile
 
 
 @nki.jit
@@ -33,7 +33,7 @@ def scale_bias(x: Tile, scale: Tile, bias: Tile, engine: nisa.engine = nisa.engi
 
 def on_every_lane(row: Tile, engine: nisa.engine) -> Tile:
     """In PSUM, where it doubles the speed of each tensor_tensor that reads it."""
-    rows = tile((LANES, row.shape[1]), nl.float32, nl.psum)
+    rows = tile((TILE_ROWS, row.shape[1]), nl.float32, nl.psum)
     broadcast(rows, load(row, nl.float32), engine=engine)
     return rows
 

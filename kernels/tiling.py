@@ -6,7 +6,7 @@ from typing import Any, Optional
 from nkilib_ext import nisa, nl
 
 Tile = nl.NkiTensor
-LANES = 128
+TILE_ROWS = 128
 STRIP = 1024  # columns
 _AHEAD = 3  # loads in flight: the DMA queue runs in order, so a load must not wait behind the store before it
 
@@ -17,7 +17,7 @@ def output(shape: tuple[int, ...], dtype: str) -> Tile:
 
 def tile(shape: tuple[int, ...], dtype: str = nl.float32, buffer: Any = nl.sbuf) -> Tile:
     """Cut from 128 lanes, so that it starts on lane 0 and can meet any other in one instruction."""
-    return nl.ndarray((LANES,) + tuple(shape[1:]), dtype=dtype, buffer=buffer)[0 : shape[0]]
+    return nl.ndarray((TILE_ROWS,) + tuple(shape[1:]), dtype=dtype, buffer=buffer)[0 : shape[0]]
 
 
 def load(view: Tile, dtype: Optional[str] = None) -> Tile:
@@ -52,7 +52,7 @@ def blocks(strip: Tile, depth: int) -> list[Tile]:
     first = 0
     while first < strip.shape[0]:
         left = strip.shape[0] - first
-        lanes = min(left, LANES)
+        lanes = min(left, TILE_ROWS)
         rows = min(depth, left // lanes)
         result.append(strip[first : first + lanes * rows].reshape_dim(0, (lanes, rows)))
         first += lanes * rows

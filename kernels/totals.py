@@ -5,7 +5,7 @@ from typing import Any, Optional
 
 from nkilib_ext import all_reduce, nisa, nl, reduce
 
-from .tiling import LANES, Tile, tile
+from .tiling import TILE_ROWS, Tile, tile
 
 _BANK = 512  # float32 columns that one matmul may write
 
@@ -36,7 +36,7 @@ class Total(nl.NKIObject):
     def _multiply_by_ones(self, sums: Tile, block: Tile, is_first: bool) -> None:
         """The Tensor Engine sums the lanes as it accumulates, and gives every lane the result."""
         if self.ones is None:
-            self.ones = tile((LANES, sums.shape[0]), block.dtype)
+            self.ones = tile((TILE_ROWS, sums.shape[0]), block.dtype)
             nisa.memset(dst=self.ones, value=1.0)
         for first in range(0, block.shape[1], _BANK):
             end = min(first + _BANK, block.shape[1])

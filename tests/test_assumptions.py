@@ -255,7 +255,7 @@ def parsed(x_hbm, width):
     x = loaded(x_hbm)
     lanes = [6 ^ 3, 6 & 3, 6 >> 1]
     kinds = isinstance(lanes, list) and isinstance(0.5, float) and not isinstance(1, bool)
-    operators = nl.add in (nl.multiply, nl.add) and nl.add != nl.maximum
+    operators = nl.add == nl.add and nl.add != nl.maximum
     nisa.memset(dst=x, value=int(kinds and operators and width is None and lanes == [5, 2, 3]))
     return stored(x)
 

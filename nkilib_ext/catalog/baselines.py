@@ -11,7 +11,8 @@ def _like(tile: Tile, dtype: str) -> Tile:
 
 
 def _partial_dtype(src: Tile, op: Op) -> str:
-    return nl.float32 if op in (nl.add, nl.multiply) and src.dtype in (nl.bfloat16, nl.float16) else src.dtype
+    accumulates = op == nl.add or op == nl.multiply
+    return nl.float32 if accumulates and src.dtype in (nl.bfloat16, nl.float16) else src.dtype
 
 
 def four_shuffles(dst: Tile, src: Tile) -> None:
