@@ -53,6 +53,14 @@ def within_sbuf():
     nisa.dma_copy(t(), t())
 
 
+def within_hbm():
+    nisa.dma_copy(hbm(), hbm())
+
+
+def tiny_load(mode):
+    return of(lambda: nisa.dma_copy(t()[:, :4], hbm()[:, :4], dge_mode=mode))
+
+
 def matmul(dtype, lanes=128, **hints):
     return of(lambda: nisa.nc_matmul(t(F32, PSUM), t(dtype)[:lanes, :128], t(dtype)[:lanes], **hints))
 
@@ -69,8 +77,8 @@ def vector(ns, trn1_cycles=None, hold=None):
     return {"trn1": trn1, "trn2": trn2, "trn3": tuple(each * 0.96 / 1.2 for each in trn2)}
 
 
-def scalar(ns, trn1_cycles=N):
-    return {"trn1": on_trn1(trn1_cycles, 1.4), "trn2": (ns, ns - 83), "trn3": (ns, ns - 83)}
+def scalar(ns, trn1_cycles=N, trn3_hold=7 + 0.833 * N):
+    return {"trn1": on_trn1(trn1_cycles, 1.4), "trn2": (ns, ns - 83), "trn3": (trn3_hold + 108, trn3_hold)}
 
 
 def gpsimd(ns):
@@ -86,15 +94,23 @@ def everywhere(result, busy):
     return dict.fromkeys(("trn1", "trn2", "trn3"), (result, busy))
 
 
-def dma(latency, rates=(17, 23, 33), size=4 * N, rows=8, issue=600):
+def dma(latencies, moving, issues=(600, 600, 165)):
+    """Each argument has a figure for Trn1, Trn2 and Trn3. A single time for moving holds for all three."""
+    moving = moving if isinstance(moving, list) else [moving] * 3
+    figures = zip(("trn1", "trn2", "trn3"), latencies, moving, issues, strict=True)
+    return {target: (latency + ns, max(issue, ns)) for target, latency, ns, issue in figures}
+
+
+def moving(rates=(17, 23, 33), size=4 * N, rows=8):
     """The busiest DMA engine moves ``rows`` descriptors of ``size`` bytes."""
-    moving = {target: rows * (6 + size / rate) for target, rate in zip(("trn1", "trn2", "trn3"), rates, strict=True)}
-    return {target: (latency + ns, max(issue, ns)) for target, ns in moving.items()}
+    return [rows * (descriptor + size / rate) for descriptor, rate in zip((6, 6, 3.4), rates, strict=True)]
 
 
-LOADING = 17, 23, 35.5
+LOAD, STORE, IN_SBUF = (1300, 1300, 590), (1080, 1080, 590), (1100, 1100, 590)
+HBM_RATES = 17, 23, 38.3
 ONE_A_CYCLE = 155 + 1.04 * N
-HALF_ON_TRN3 = {"trn3": (189 + 0.42 * N, 106 + 0.42 * N)}
+HALF_ON_TRN3 = {"trn3": (115 + 0.417 * N, 7 + 0.417 * N)}
+ACTIVATION = scalar(296 + 0.83 * N, trn3_hold=19 + 0.833 * N)
 CASES = {
     "shuffle": (
         of(lambda: nisa.nc_stream_shuffle(t(BF16), t(BF16), [0] * 32)),
@@ -114,7 +130,11 @@ CASES = {
         of(lambda: nisa.tensor_copy(t(), t(shape=(128, 8 * N))[:, ::8])),
         vector(154 + 0.53 * N, 2 * N),
     ),
-    "copy from PSUM": (of(lambda: nisa.tensor_copy(t(), t(F32, PSUM))), vector(156 + 1.05 * N, N)),
+    "copy from PSUM": (
+        of(lambda: nisa.tensor_copy(t(), t(F32, PSUM))),
+        vector(156 + 1.05 * N, N) | {"trn3": (532.5, 439.5)},
+    ),
+    "copy to PSUM": (of(lambda: nisa.tensor_copy(t(F32, PSUM), t())), vector(156 + 1.05 * N, N)),
     "tensor_scalar": (of(lambda: nisa.tensor_scalar(t(), t(), nl.add, 1.0)), vector(154 + 0.53 * N, N)),
     "by a column": (of(lambda: nisa.tensor_scalar(t(), t(), nl.add, t()[:, :1])), vector(219 + 0.53 * N, N)),
     "16-bit tensor_scalar": (of(lambda: nisa.tensor_scalar(t(F16), t(F16), nl.add, 1.0)), vector(156 + 0.27 * N, N)),
@@ -161,7 +181,7 @@ CASES = {
     "reciprocal": (of(lambda: nisa.reciprocal(t(), t())), vector(152 + 6.25 * N, 8 * N)),
     "max8": (of(lambda: nisa.max8(t()[:, :8], t())), vector(ONE_A_CYCLE, N)),
     "statistics": (of(copy, Kind.STATISTICS), vector(ONE_A_CYCLE)),
-    "exponential": (of(copy, Kind.EXPONENTIAL), vector(ONE_A_CYCLE) | {"trn3": (124 + 0.21 * N, 41 + 0.21 * N)}),
+    "exponential": (of(copy, Kind.EXPONENTIAL), vector(ONE_A_CYCLE) | {"trn3": (327.5, 234.5)}),
     "memset": (of(lambda: nisa.memset(t(), 0.0)), vector(57 + 0.83 * N, N, hold=57 + 0.83 * N)),
     "16-bit zeros": (of(lambda: nisa.memset(t(F16), 0.0)), vector(57 + 0.83 * N, N / 2, hold=57 + 0.83 * N)),
     "vector transpose": (of(lambda: nisa.nc_transpose(t()[:32, :32], t()[:32, :32])), vector(233, 64, hold=234)),
@@ -176,14 +196,14 @@ CASES = {
         of(lambda: nisa.tensor_copy(t(F16), t(F16)), Kind.TENSOR_SCALAR, "scalar"),
         scalar(205 + 0.83 * N) | HALF_ON_TRN3,
     ),
-    "activation": (of(lambda: nisa.activation(t(), nl.square, t())), scalar(296 + 0.83 * N)),
+    "activation": (of(lambda: nisa.activation(t(), nl.square, t())), ACTIVATION),
     "with a table": (
         of(lambda: nisa.activation(t(), nl.exp, t())),
-        {target: (1283 + ns, busy) for target, (ns, busy) in scalar(296 + 0.83 * N).items()},
+        {target: (1283 + ns, busy) for target, (ns, busy) in ACTIVATION.items()},
     ),
     "with its sum": (
         of(lambda: nisa.activation_reduce(t(), nl.square, t(), nl.add, t()[:, :1])),
-        scalar(296 + 293 + 0.83 * N, N + 64),
+        scalar(296 + 293 + 0.83 * N, N + 64, trn3_hold=19 + 293 + 0.833 * N),
     ),
     "matmul": (matmul(BF16), tensor(N, 203)),
     "float32 matmul": (matmul(F32), tensor(4 * N, 381)),
@@ -217,7 +237,7 @@ CASES = {
     "partition reduce": (of(lambda: nisa.tensor_partition_reduce(t()[:1], nl.add, t())), gpsimd(177 + 13.33 * N)),
     "topk": (of(copy, Kind.TOPK, "gpsimd"), gpsimd((150 + 4 * 16 * N + N) / 1.2)),
     "register": (of(copy, Kind.REGISTER, "sync"), everywhere(100, 100)),
-    "barrier": (of(copy, Kind.BARRIER, "gpsimd"), gpsimd(1190)),
+    "barrier": (of(copy, Kind.BARRIER, "gpsimd"), gpsimd(275)),
     "a reader": (
         of(lambda: nisa.tensor_copy(t(), nl.zeros((128, N), F32))),
         {
@@ -226,36 +246,33 @@ CASES = {
             "trn3": ((482 + 425.4) * 0.8 + 35, 342.4 * 0.8),
         },
     ),
-    "load": (of(load), dma(1300, LOADING)),
-    "load of 3 lanes": (of(lambda: nisa.dma_copy(t()[:3], hbm()[:3])), dma(1300, LOADING, rows=3)),
-    "store": (of(lambda: nisa.dma_copy(hbm(), t())), dma(1080, (17, 23, 38))),
-    "DMA within SBUF": (of(within_sbuf), dma(1100)),
-    "DMA within HBM": (of(lambda: nisa.dma_copy(hbm(), hbm())), dma(1300, (8.5, 11.5, 15.6), 512 * N, rows=1 / 16)),
+    "load": (of(load), dma(LOAD, moving(HBM_RATES))),
+    "load of 3 lanes": (of(lambda: nisa.dma_copy(t()[:3], hbm()[:3])), dma(LOAD, moving(HBM_RATES, rows=3))),
+    "store": (of(lambda: nisa.dma_copy(hbm(), t())), dma(STORE, moving(HBM_RATES))),
+    "DMA within SBUF": (of(within_sbuf), dma(IN_SBUF, moving())),
+    "DMA within HBM": (of(within_hbm), dma(LOAD, moving((8.5, 11.5, 15.6), 512 * N, rows=1 / 16))),
     "repeating load": (
         of(lambda: nisa.dma_copy(t(), hbm().ap([[0, 128], [0, 4], [1, 128]]))),
-        dma(1300, LOADING, size=512, rows=32),
+        dma(LOAD, moving(HBM_RATES, size=512, rows=32)),
     ),
-    "strided load": (of(lambda: nisa.dma_copy(t()[:, :256], hbm()[:, ::2])), everywhere(1300 + 24_576, 24_576)),
+    "strided load": (of(lambda: nisa.dma_copy(t()[:, :256], hbm()[:, ::2])), dma(LOAD, 8 * 256 * 12)),
     "transposing load of 2-byte elements": (
         of(lambda: nisa.dma_copy(t(BF16)[:, :100], hbm(BF16).ap([[1, 128], [N, 100]]))),
-        everywhere(1300 + 12_800 * 3.6, 12_800 * 3.6),
+        dma(LOAD, 12_800 * 3.6),
     ),
-    "store of 2 bytes a lane": (of(lambda: nisa.dma_copy(hbm(BF16)[:, :1], t(BF16)[:, :1])), everywhere(4408, 3328)),
-    "store of 8 bytes a lane": (of(lambda: nisa.dma_copy(hbm()[:, :2], t()[:, :2])), everywhere(2488, 1408)),
-    "tiny load": (of(lambda: nisa.dma_copy(t()[:, :4], hbm()[:, :4])), everywhere(1396, 600)),
-    "static descriptors": (
-        of(lambda: nisa.dma_copy(t()[:, :4], hbm()[:, :4], dge_mode=nisa.dge_mode.none)),
-        everywhere(1396, 170),
+    "store of 2 bytes a lane": (of(lambda: nisa.dma_copy(hbm(BF16)[:, :1], t(BF16)[:, :1])), dma(STORE, 128 * 26)),
+    "store of 8 bytes a lane": (of(lambda: nisa.dma_copy(hbm()[:, :2], t()[:, :2])), dma(STORE, 128 * 11)),
+    "tiny load": (tiny_load(nisa.dge_mode.hwdge), dma(LOAD, 96)),
+    "static descriptors": (tiny_load(nisa.dge_mode.none), dma(LOAD, 96, issues=(170, 170, 120))),
+    "descriptors from GpSimd": (tiny_load(nisa.dge_mode.swdge), dma((1356, 1356, 1115), 96, issues=(656, 656, 690))),
+    "dma_transpose": (
+        of(load, Kind.DMA_TRANSPOSE),
+        dma(LOAD, moving([0.9 * rate for rate in HBM_RATES], 512 * N, rows=1 / 16)),
     ),
-    "descriptors from GpSimd": (
-        of(lambda: nisa.dma_copy(t()[:, :4], hbm()[:, :4], dge_mode=nisa.dge_mode.swdge)),
-        everywhere(1396 + 56, 656),
-    ),
-    "dma_transpose": (of(load, Kind.DMA_TRANSPOSE), dma(1300, [0.9 * each for each in LOADING], 512 * N, rows=1 / 16)),
-    "dma_transpose within SBUF": (of(within_sbuf, Kind.DMA_TRANSPOSE), dma(1100, (8.5, 11.5, 16.5))),
-    "dma_compute": (of(load, Kind.DMA_COMPUTE), dma(1300, LOADING)),
-    "exchange": (of(within_sbuf, Kind.EXCHANGE), dma(1300)),
-    "collective": (of(lambda: nisa.dma_copy(hbm(), hbm()), Kind.COLLECTIVE), everywhere(7200 + 1176, 1176)),
+    "dma_transpose within SBUF": (of(within_sbuf, Kind.DMA_TRANSPOSE), dma(IN_SBUF, moving((8.5, 11.5, 16.5)))),
+    "dma_compute": (of(load, Kind.DMA_COMPUTE), dma(LOAD, moving(HBM_RATES))),
+    "exchange": (of(within_sbuf, Kind.EXCHANGE), dma([1300] * 3, moving())),
+    "collective": (of(within_hbm, Kind.COLLECTIVE), dma([7200] * 3, 512 * N / 223)),
 }
 
 
@@ -298,9 +315,9 @@ def test_the_cautious_model_settles_each_doubt_against_the_kernel(events, basis,
     assert (schedule.durations[0].basis, schedule.cautious.total) == (basis, pytest.approx(cautious_ns, rel=0.001))
 
 
-def test_trn3_is_marked_unmeasured_and_cautiously_no_faster_than_trn2():
-    assert all(price.source.basis is not Basis.MEASURED for price in PRICES["trn3"].best.rows.values())
-    assert Schedule(of(copy)(), TARGETS["trn3"]).cautious.total == pytest.approx(154 + 0.53 * N)
+def test_a_price_scaled_to_trn3_is_marked_assumed_and_is_cautiously_no_better_than_trn2s():
+    schedule = Schedule(of(copy)(), TARGETS["trn3"])
+    assert (schedule.durations[0].basis, schedule.cautious.total) == (Basis.ASSUMED, pytest.approx(154 + 0.53 * N))
 
 
 def mistakes(table):

@@ -34,7 +34,7 @@ def test_each_instruction_has_its_engine_line_and_primitive():
         ("nc_matmul", "tensor", "all_reduce", __file__, 2),
         ("tensor_copy", "scalar", "all_reduce", __file__, 2),
     ]
-    memset, matmul, copy = (57 + 0.83 * 128) * 0.8, 1024 / 2.4, 167 - 83 + 0.84 * 512
+    memset, matmul, copy = (57 + 0.83 * 128) * 0.8, 1024 / 2.4, 7 + 0.833 * 512
     assert facts["primitives"]["all_reduce"]["busy_ns"] == pytest.approx(memset + matmul + copy)
     assert facts["engines"]["dma"]["instructions"] == 2
 

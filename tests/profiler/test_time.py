@@ -214,7 +214,7 @@ def test_a_core_waits_for_the_other_at_a_meeting():
     second_core = [each._replace(program=1) for each in (slow, store, barrier)]
     times = Schedule(first_core + second_core, TRN2)
     for timeline in (times.plain, times.in_order):
-        assert timeline.starts[1] == pytest.approx(timeline.results[3] + HANDOFF + 1190 + HANDOFF)
+        assert timeline.starts[1] == pytest.approx(timeline.results[3] + HANDOFF + 275 + HANDOFF)
         assert timeline.reasons[1].name == "partner"
 
 

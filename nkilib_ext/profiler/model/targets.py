@@ -9,6 +9,7 @@ from .prices import SPEEDS, Basis, Figure, Form, Line, Price, Row, Source, Table
 VOYAGER = Source(Basis.MEASURED, "voyager-compiler")
 NEFF_DOC = Source(Basis.MEASURED, "neuron-neff-doc")
 BOTH = Source(Basis.MEASURED, "voyager-compiler, neuron-neff-doc")
+INFERENCE_X = Source(Basis.MEASURED, "InferenceX")
 TRN3_BENCH = Source(Basis.MEASURED, "trn3-bench")
 AWS_REFERENCE = Source(Basis.AWS, "NKI's API reference")
 AWS_GUIDE = Source(Basis.AWS, "the architecture and DMA guides")
@@ -90,7 +91,7 @@ _TRN2_ROWS = {
     Row(Kind.PARTITION_REDUCE, "gpsimd"): _blocking(177, 13.33, _assumed("a cycle for each of a processor's 16 lanes")),
     Row(Kind.TOPK, "gpsimd"): _blocking(125, 0.833, AWS_REFERENCE),  # its "elements" are AWS's count of cycles
     Row(Kind.REGISTER, "sync"): _blocking(100, 0, _assumed("as a sequencer's write to a register")),
-    Row(Kind.BARRIER, "gpsimd"): _blocking(1190, 0, _assumed("as a DMA within SBUF")),
+    Row(Kind.BARRIER, "gpsimd"): _blocking(275, 0, _assumed("as on Trn3")),
 }
 
 _TRN2_TERMS = {
@@ -147,16 +148,35 @@ def _scaled_from_trn2(target: Target) -> Table:
 
 
 def _trn3() -> Table:
+    """Trn2's prices scaled, but for what AWS's guide says is faster and the few that have been measured."""
     table = _scaled_from_trn2(TRN3)
     rows, terms = table.rows, table.terms
+    rows[Row(Kind.COPY, "vector", Form.PSUM)] = Price(Line(106, 0.833), Line(13, 0.833), INFERENCE_X)
+    scalar_copy = Price(Line(115, 0.833), Line(7, 0.833), INFERENCE_X)
+    rows[Row(Kind.COPY, "scalar", Form.PSUM)] = scalar_copy
     for kind in (Kind.COPY, Kind.TENSOR_SCALAR):
-        rows[Row(kind, "scalar", Form.HALF)] = _pipelined(189, 0.42, AWS_GUIDE)
-    rows[Row(Kind.EXPONENTIAL, "vector")] = _pipelined(124, 0.21, AWS_GUIDE)
+        rows[Row(kind, "scalar")] = scalar_copy._replace(source=_assumed("as its copy from PSUM"))
+        rows[Row(kind, "scalar", Form.HALF)] = Price(Line(115, 0.417), Line(7, 0.417), AWS_GUIDE)
+    # Of these two, only the hold was measured. The result is taken to follow it as late as that of the engine's copy.
+    rows[Row(Kind.ACTIVATION, "scalar")] = Price(Line(126, 0.833), Line(18, 0.833), INFERENCE_X)
+    rows[Row(Kind.EXPONENTIAL, "vector")] = Price(Line(114, 0.417, 140), Line(21, 0.417, 47), INFERENCE_X)
+    rows[Row(Kind.BARRIER, "gpsimd")] = _blocking(275, 0, INFERENCE_X)
     for form in (Form.PLAIN, Form.FLOAT32):  # two transposes can run at once
         alone = rows[Row(Kind.TRANSPOSE, "tensor", form)]
         rows[Row(Kind.TRANSPOSE, "tensor", form)] = Price(alone.result, alone.hold.times(1 / 2), AWS_GUIDE)
-    terms[Term.LOAD_RATE] = Figure(35.5, TRN3_BENCH)
-    terms[Term.STORE_RATE] = Figure(38, TRN3_BENCH)
+    measured = {
+        Term.SCALAR_LANE_OPERAND: 1,
+        Term.DMA_ISSUE: 165,
+        Term.DMA_ISSUE_STATIC: 120,
+        Term.DMA_ISSUE_SOFTWARE: 594,
+        Term.DESCRIPTOR: 3.4,
+        Term.LOAD_RATE: 38.3,
+        Term.STORE_RATE: 38.3,
+        Term.LOAD_LATENCY: 590,  # each is half of a store and a load in a row
+        Term.STORE_LATENCY: 590,
+    }
+    terms.update({term: Figure(value, INFERENCE_X) for term, value in measured.items()})
+    terms[Term.SBUF_LATENCY] = Figure(590, _assumed("as a load"))
     terms[Term.HBM_RATE] = Figure(15.6, TRN3_BENCH)
     return table
 
@@ -220,8 +240,9 @@ def _no_faster_than(table: Table, other: Table) -> Table:
 
     rows, terms = dict(table.rows), dict(table.terms)
     for row, price in rows.items():
-        like = other.price(row.kind, row.engine, (row.form,))
-        rows[row] = Price(slower(price.result, like.result), slower(price.hold, like.hold), price.source)
+        if price.source.basis is not Basis.MEASURED:
+            like = other.price(row.kind, row.engine, (row.form,))
+            rows[row] = Price(slower(price.result, like.result), slower(price.hold, like.hold), price.source)
     for term, (value, source) in terms.items():
         if source.basis is not Basis.MEASURED:
             terms[term] = Figure((min if term in SPEEDS else max)(value, other[term]), source)
@@ -236,7 +257,7 @@ class Prices(NamedTuple):
 
 
 def _prices() -> dict[str, Prices]:
-    # Nearly nothing is measured on Trn1 and Trn3, so their cautious prices are nowhere better than Trn2's.
+    # Little is measured on Trn1 and Trn3. For the rest, their cautious prices are no better than Trn2's.
     cautious = _TRN2.with_assumptions_doubled()
     others = {TRN1.name: _trn1(), TRN3.name: _trn3()}
     prices = {name: Prices(table, _no_faster_than(table, cautious)) for name, table in others.items()}
