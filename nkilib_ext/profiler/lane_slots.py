@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..sim.machine.dtypes import Array
+from ..sim.machine.dtypes import SIZE, UNSIGNED_OF_SIZE, Array
 from ..sim.machine.events import Event, Region, Trace
 from ..sim.machine.flows import any_in_lane
 from ..sim.machine.targets import LANES, QUADRANT
-from .uses import AS_PREDICATE, AS_VALUE, Uses, by_element
+from .uses import AS_PREDICATE, AS_VALUE, Uses, by_element, rows_of
 
 _ALL_VALUES, _ALL_PREDICATES = np.full((1, 1), AS_VALUE, np.uint8), np.full((1, 1), AS_PREDICATE, np.uint8)
 
@@ -60,10 +60,15 @@ def _wanted(instruction: Event, uses: Uses) -> Array:
     return wanted
 
 
-def _take(out: Region, written: Array | None, program: int, uses: Uses) -> Array:
+def _take(out: Region, written: Array | None, program: int, uses: Uses, in_detail: bool = False) -> Array:
     """The flags of what the instruction writes, which no earlier write can then claim."""
+    if out.starts is not None:
+        rows = np.zeros((len(out.starts), out.elements // len(out.starts)), UNSIGNED_OF_SIZE[SIZE[out.dtype]])
+        for place, row in rows_of(out) if written is None or written.any() else ():
+            rows[place] = _take(row, None, program, uses, in_detail=True)
+        return rows.reshape(1, -1)
     by_mask = written is not None and written.ndim == 2
-    view = uses.view(out, program, by_mask)
+    view = uses.view(out, program, by_mask or in_detail)
     flags = view.copy().reshape(out.lanes, -1)
     if written is None:
         view.fill(0)

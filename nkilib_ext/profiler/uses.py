@@ -9,6 +9,7 @@ import numpy as np
 from ..sim.machine.dtypes import SIZE, UNSIGNED_OF_SIZE, Array
 from ..sim.machine.events import Region
 from ..sim.machine.layout import is_dense
+from ..sim.machine.regions import SKIPPED
 from ..sim.machine.targets import LANES, TRN3
 
 AS_VALUE, AS_PREDICATE = 1, 2
@@ -19,6 +20,13 @@ def by_element(flags: Array) -> Array:
     if flags.itemsize == 4:
         flags = flags | flags >> 16
     return flags if flags.itemsize == 1 else (flags | flags >> 8).astype(np.uint8)
+
+
+def rows_of(region: Region) -> list[tuple[int, Region]]:
+    """The rows of an indexed region that are not skipped, each with its place on axis 0."""
+    assert region.starts is not None
+    row = region._replace(shape=(1, *region.shape[1:]), elements=region.elements // region.shape[0], starts=None)
+    return [(place, row._replace(start_byte=start)) for place, start in enumerate(region.starts) if start != SKIPPED]
 
 
 class Uses:
@@ -49,6 +57,12 @@ class Uses:
         return np.ndarray(shape, UNSIGNED_OF_SIZE[size], flags, start, (pitch, *region.strides))
 
     def add(self, region: Region, program: int, flags: Array) -> None:
+        if region.starts is not None:
+            if flags.shape[1] > 1:
+                flags = flags.reshape(len(region.starts), 1, -1)
+            for place, row in rows_of(region):
+                self.add(row, program, flags[place] if flags.ndim == 3 else flags)
+            return
         view = self.view(region, program, flags.shape[1] > 1 or flags.itemsize > 1)
         if flags.itemsize < view.itemsize:
             flags = flags * _EVERY_BYTE[view.itemsize]

@@ -19,6 +19,8 @@ Runs = list[tuple[int, int]]  # the first byte of each, and the byte after its l
 
 
 def extent(region: Region) -> tuple[int, int]:
+    if region.starts is not None:  # the compiler cannot know which rows the indices will choose
+        return 0, region.allocation.lane_bytes
     low, high = reach(region.shape, region.strides)
     return region.start_byte + low, region.start_byte + high + SIZE[region.dtype]
 
@@ -72,6 +74,8 @@ class Sheet:
         return rows, (1 << math.ceil(right / self._group_bytes)) - (1 << left // self._group_bytes)
 
     def _columns(self, region: Region) -> tuple[int, int]:
+        if region.starts is not None:
+            return 0, self._row_bytes
         within_a_row = tuple(stride if stride % self._row_bytes else 0 for stride in region.strides)
         low, high = reach(region.shape, within_a_row)
         left = region.start_byte % self._row_bytes + low

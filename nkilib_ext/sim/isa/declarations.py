@@ -8,6 +8,7 @@ from enum import Enum, auto
 from ..machine.dtypes import SIZE
 from ..machine.errors import Rule, refuse
 from ..machine.flows import Flow
+from ..machine.indirect_operands import IndexedOperand, IndirectOperand
 from ..machine.layout import merged_axes
 from ..machine.operand import Operand
 from ..machine.regions import MemoryRegion
@@ -42,6 +43,15 @@ class Declaration:
     count: int | None = None  # it has just so many elements a lane
     psum_elements: int = _PSUM_ELEMENTS  # the most elements a lane, in PSUM
     optional: bool = False  # None will do
+    indexed: bool = False  # it takes a vector_offset, and the instruction's oob_mode settles what is out of range
+
+    def check_indirect(self, operand: IndirectOperand) -> None:
+        """Any operand may be moved by a single run-time index, within its tensor."""
+        if self.indexed:
+            return
+        if isinstance(operand, IndexedOperand):
+            refuse(Rule.LAYOUT, f"{operand} cannot have a vector_offset", "gather or scatter with nisa.dma_copy")
+        operand.check_inside()
 
     def check_alone(self, operand: Operand) -> None:
         if operand.buffer not in self.buffers:

@@ -15,7 +15,9 @@ import numpy as np
 from ..machine.dtypes import FLOATS, Array
 from ..machine.errors import Rule, find_caller, refuse, warn
 from ..machine.events import Event
-from ..machine.flows import WHOLE_LANE, Flow
+from ..machine.flows import STEERING, WHOLE_LANE, Flow
+from ..machine.indirect_operands import IndirectOperand, indirect_operand
+from ..machine.indirect_views import IndirectView
 from ..machine.operand import Marks, Operand, by_element, earliest
 from ..machine.run import Core, current
 from ..machine.tensor import NkiTensor
@@ -152,12 +154,7 @@ def _bind(definition: Definition, args: list[Any], kwargs: dict[str, Any], numbe
         if isinstance(declared, Reads) and declared.number and not isinstance(value, NkiTensor):
             given[key] = rules.number(role, value)
             continue
-        given[key] = by_role[role] = operand = Operand(role, value)
-        declared.check_alone(operand)
-        allocation = operand.region.allocation
-        if allocation.first_use is None:
-            allocation.first_use = number
-        allocation.last_use = number
+        given[key] = by_role[role] = operand = _operand(role, value, declared, number)
         if isinstance(declared, Reads):
             inputs.append((operand, declared))
         else:
@@ -167,6 +164,22 @@ def _bind(definition: Definition, args: list[Any], kwargs: dict[str, Any], numbe
     except KeyError as missing:
         raise TypeError(f"{definition.name}() needs a tensor as {missing}") from None
     return _Operands(outputs, inputs)
+
+
+def _operand(role: str, tensor: object, declared: Declaration, number: int) -> Operand:
+    operand: Operand
+    if isinstance(tensor, IndirectView):
+        operand = indirect_operand(role, tensor)
+        declared.check_indirect(operand)
+        operand.index.region.allocation.last_use = number
+    else:
+        operand = Operand(role, tensor)
+    declared.check_alone(operand)
+    allocation = operand.region.allocation
+    if allocation.first_use is None:
+        allocation.first_use = number
+    allocation.last_use = number
+    return operand
 
 
 def _check_together(definition: Definition, by_role: dict[str, Operand], operands: _Operands) -> None:
@@ -288,6 +301,9 @@ def _event(
     definition: Definition, core: Core, engine: str, outputs: list[Operand], reads: list[_Read], outcome: Outcome
 ) -> Event:
     caller = find_caller()
+    for operand in (*outputs, *[read.operand for read in reads]):
+        if isinstance(operand, IndirectOperand):  # its index was found to be written, so it carried no marks
+            reads = [*reads, _Read(operand.index, STEERING, moves_bits=False)]
     return Event(
         name=definition.name,
         engine=engine,

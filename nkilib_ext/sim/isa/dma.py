@@ -9,11 +9,12 @@ from . import enums, rules
 from .copies import copied
 from .declarations import SBUF_OR_HBM, Reads, Writes
 from .definition import Outcome, instruction
+from .dma_indices import check_indexed_copy, check_run_time_descriptors, in_range
 
 
 @instruction(
-    dst=Writes(rank=None, buffers=SBUF_OR_HBM),
-    src=Reads(IN_ORDER, rank=None, buffers=SBUF_OR_HBM, moved=True),
+    dst=Writes(rank=None, buffers=SBUF_OR_HBM, indexed=True),
+    src=Reads(IN_ORDER, rank=None, buffers=SBUF_OR_HBM, moved=True, indexed=True),
     engine="dma",
     cost=Kind.DMA,
     arithmetic=False,
@@ -28,22 +29,29 @@ def dma_copy(
     name: str | None = None,
 ) -> Outcome:
     """Copy between HBM and SBUF, in either direction or within one. A DMA may start on any lane."""
-    rules.member("oob_mode", oob_mode, enums.oob_mode)
     descriptors = rules.member("dge_mode", dge_mode, enums.dge_mode)
+    check_pair(dst, src)
+    moved = in_range(oob_mode, dst, src)
+    run_length = check_indexed_copy(dst, src)
+    check_run_time_descriptors(descriptors, dst, src)
+    if dst.memory is src.memory and not rules.same_elements(dst, src):  # AWS's kernels copy onto itself, as a fence
+        rules.no_overlap(dst, src)
+    check_priority(priority)
+    _check_descriptors(descriptors, engine)
+    if descriptors is enums.dge_mode.hwdge:
+        rules.same_dtype(dst, src)
+    cost = Cost(Kind.DMA, descriptors=descriptors.name, trigger=engine.name, run_length=run_length)
+    return Outcome(copied(src, dst), cost=cost, written=moved)
+
+
+def check_pair(dst: Operand, src: Operand) -> None:
     if dst.lanes * dst.count != src.lanes * src.count:
         refuse(Rule.SIZE, f"{dst} and {src} differ in their number of elements", "slice both alike")
     if dst.buffer is rules.SBUF and src.buffer is rules.SBUF:
         rules.same_lanes(dst, src)
-    if dst.memory is src.memory and not rules.same_elements(dst, src):  # AWS's kernels copy onto itself, as a fence
-        rules.no_overlap(dst, src)
-    _check_priority(priority)
-    _check_descriptors(descriptors, engine)
-    if descriptors is enums.dge_mode.hwdge:
-        rules.same_dtype(dst, src)
-    return Outcome(copied(src, dst), cost=Cost(Kind.DMA, descriptors=descriptors.name, trigger=engine.name))
 
 
-def _check_priority(priority: object) -> None:
+def check_priority(priority: object) -> None:
     if priority is not None:
         rules.needs(Feature.DMA_PRIORITY, "leave priority out")
         if rules.number("priority", priority) not in (0, 1, 2, 3):

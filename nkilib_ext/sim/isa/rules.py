@@ -8,6 +8,7 @@ import numpy as np
 
 from ..machine.allocator import legal_starts
 from ..machine.errors import Rule, refuse
+from ..machine.indirect_operands import share_bytes
 from ..machine.layout import merged_axes
 from ..machine.operand import Operand
 from ..machine.regions import MemoryRegion
@@ -144,16 +145,13 @@ def not_both_psum(first: Operand, other: Operand) -> None:
 
 
 def written(operand: Operand) -> None:
-    defined = operand.defined()
-    if not defined.all():
-        first = [int(index) for index in np.unravel_index(defined.argmin(), operand.shape)]
-        problem = f"{operand} is uninitialised at {first}, in {operand.region.allocation}"
-        refuse(Rule.UNINITIALISED, problem, "write all of it first, or leave those elements out")
+    operand.check_written()
 
 
 def _same_columns(dst: Operand, src: Operand) -> bool:
     a, b = dst.region, src.region
-    return a.start_byte == b.start_byte and merged_axes(a.shape, a.strides) == merged_axes(b.shape, b.strides)
+    same_start = (a.start_byte, a.starts) == (b.start_byte, b.starts)
+    return same_start and merged_axes(a.shape, a.strides) == merged_axes(b.shape, b.strides)
 
 
 def no_shifted_overlap(dst: Operand, src: Operand) -> None:
@@ -163,7 +161,7 @@ def no_shifted_overlap(dst: Operand, src: Operand) -> None:
 
 
 def no_overlap(dst: Operand, src: Operand) -> None:
-    if np.shares_memory(dst.array, src.array):
+    if share_bytes(dst, src):
         refuse(Rule.OVERLAP, f"{dst} overlaps {src}, which AWS leaves undefined", "use a separate tensor")
 
 

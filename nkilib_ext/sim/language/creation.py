@@ -26,7 +26,7 @@ def full(
     tile = ndarray(shape, dtype, buffer, name)
     is_whole = dtype in INTEGERS and isinstance(fill_value, float) and fill_value.is_integer()
     value = int(fill_value) if is_whole else fill_value
-    if tile._layout.on_chip:
+    if tile._allocation.on_chip:
         memset(tile, value)
     else:
         dma_copy(tile, shared_constant(np.broadcast_to(constant("fill_value", value, dtype), tile.shape)))

@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING, NoReturn
 from ..isa.enums import nc_version
 from ..machine.errors import Rule, refuse
 from ..machine.events import MemoryRegion
-from ..machine.layout import whole
+from ..machine.layout import RunTimeIndex, Window, whole
 from ..machine.names import no_such_name
 from ..machine.run import ACTIVE, current
 from ..machine.targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES, Target, find_target
+from ..machine.tensor import NkiTensor
 
 
-def ds(start: int, size: int) -> slice:
+def ds(start: int | NkiTensor | RunTimeIndex, size: int) -> slice | Window:
+    if isinstance(start, NkiTensor | RunTimeIndex):
+        return Window(start, whole(size, "size"))
     start = whole(start, "start")
     return slice(start, start + whole(size, "size"))
 

@@ -16,7 +16,7 @@ def checked_tile(role: str, tile: object) -> NkiTensor:
     """Check an argument before its shape is relied on. The instructions check the rest."""
     if not isinstance(tile, NkiTensor):
         refuse(Rule.ARGUMENT, f"{role} must be a tile, got {type(tile).__name__}", "make one with nl.load or nl.full")
-    if not tile._layout.on_chip:
+    if not tile._allocation.on_chip:
         refuse(Rule.BUFFER, f"{role} {tile.shape} is in HBM, but must be a tile", f"pass nl.load({role})")
     return tile
 

@@ -4,13 +4,16 @@ from ..isa.copies import memset, tensor_copy
 from ..isa.dma import dma_copy
 from ..machine.allocator import ndarray
 from ..machine.errors import Rule, refuse
+from ..machine.indirect_views import IndirectView
 from ..machine.lowerings import lowering
 from ..machine.operand import Operand
 from ..machine.tensor import NkiTensor
 
 
 def _check_side(role: str, tensor: NkiTensor, on_chip: bool) -> None:
-    if Operand(role, tensor).region.allocation.on_chip != on_chip:
+    if not isinstance(tensor, IndirectView):
+        Operand(role, tensor)  # refuses whatever is not a tensor that this core can use
+    if tensor._allocation.on_chip != on_chip:
         problem = f"{role} is in {tensor.buffer.name}, but must be {'a tile' if on_chip else 'in HBM'}"
         refuse(Rule.BUFFER, problem, "nl.load reads HBM and nl.store writes it; copy tiles with nisa.tensor_copy")
 
@@ -45,7 +48,7 @@ def assign(dst: NkiTensor, value: NkiTensor | float) -> None:
     """``dst[...] = value``. On chip it is a compute instruction, and so starts only on a legal lane."""
     if not isinstance(value, NkiTensor):
         memset(dst, value)
-    elif dst._layout.on_chip and value._layout.on_chip:
+    elif dst._allocation.on_chip and value._allocation.on_chip:
         tensor_copy(dst, value)
     else:
         dma_copy(dst, value)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,9 +19,30 @@ class OutOfRange(Exception):
         self.problem, self.way_out = problem, way_out
 
 
+class RunTimeIndex:
+    """Besides a tile, what can stand for an index that is known only when the kernel runs."""
+
+    __slots__ = ()
+
+    def _as_offset(self, on_chip: bool) -> Any:
+        """The tensor that holds the index, for a view of a tile or of a tensor in HBM."""
+        refuse(Rule.ARGUMENT, f"{self!r} is not a single index", "pass a (1, 1) tile or a run-time scalar")
+
+
+@dataclass(frozen=True, eq=False)
+class Window(RunTimeIndex):
+    """``nl.ds`` with a run-time start."""
+
+    start: object
+    size: int
+
+
 def whole(value: object, what: str) -> int:
     if isinstance(value, int | np.integer):
         return int(value)
+    if isinstance(value, RunTimeIndex):
+        way_out = "only a start can vary: slice with nl.ds(start, size), or pass scalar_offset= to .ap()"
+        refuse(Rule.ARGUMENT, f"{what} must be known at trace time, but is a run-time value", way_out)
     way_out = "divide with //, not /" if isinstance(value, float) else "pass a Python int known at trace time"
     refuse(Rule.ARGUMENT, f"{what} must be an integer, got {value!r}", way_out)
 
@@ -145,14 +167,7 @@ class Layout(NamedTuple):
         return self.replace_axes(dim, dim + 1, (), (), index * self.strides[dim])
 
     def subscript(self, key: tuple[Any, ...]) -> "Layout":
-        for at, item in enumerate(key):
-            if item is None:
-                refuse(Rule.ARGUMENT, "None cannot add an axis", "use .expand_dim(axis)")
-            if item is ...:
-                key = key[:at] + (slice(None),) * (len(self.shape) - len(key) + 1) + key[at + 1 :]
-                break
-        if len(key) > len(self.shape):
-            refuse(Rule.RANK, f"{len(key)} indices for shape {self.shape}", "give at most one for each axis")
+        key = without_ellipsis(key, self.shape)
         result = self
         for dim in range(len(key) - 1, -1, -1):  # from the back, so that a dropped axis renumbers nothing
             item, size = key[dim], self.shape[dim]
@@ -178,6 +193,19 @@ class Layout(NamedTuple):
             refuse(Rule.ALIGNMENT, problem, f"slice and pad to multiples of {new_size // old_size} elements")
         offset, last, *outer = (count * old_size // new_size for count in counts)
         return Layout((*self.shape[:-1], last), (*outer, 1), offset, self.on_chip)
+
+
+def without_ellipsis(key: tuple[Any, ...], shape: Shape) -> tuple[Any, ...]:
+    """The same subscript, with item i for axis i."""
+    for at, item in enumerate(key):
+        if item is None:
+            refuse(Rule.ARGUMENT, "None cannot add an axis", "use .expand_dim(axis)")
+        if item is ...:
+            key = key[:at] + (slice(None),) * (len(shape) - len(key) + 1) + key[at + 1 :]
+            break
+    if len(key) > len(shape):
+        refuse(Rule.RANK, f"{len(key)} indices for shape {shape}", "give at most one for each axis")
+    return key
 
 
 def _position(value: object, size: int) -> int:

@@ -20,7 +20,7 @@ _OF_NKI = {
         all_to_all all_to_all_v all_to_all_v_prepare all_to_all_v_trigger collective_permute
         collective_permute_implicit collective_permute_implicit_current_processing_rank_id
         collective_permute_implicit_reduce rank_id reduce_scatter rg_partition_op""",
-    "NkiTensor": "indirect vector_select",
+    "NkiTensor": "indirect",
 }
 NKI_NAMES = {owner: frozenset(names.split()) for owner, names in _OF_NKI.items()}
 

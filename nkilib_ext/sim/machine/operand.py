@@ -56,7 +56,10 @@ class Operand:
 
     def repeats(self) -> bool:
         """Whether the view visits some element more than once."""
-        shape, strides, size = self.region.shape, self.region.strides, SIZE[self.dtype]
+        return self._repeats(self.region.shape, self.region.strides)
+
+    def _repeats(self, shape: tuple[int, ...], strides: tuple[int, ...]) -> bool:
+        size = SIZE[self.dtype]
         if strides == (size,):
             return False
         axes = sorted((abs(stride), count) for stride, count in zip(strides, shape, strict=True) if count > 1)
@@ -64,7 +67,7 @@ class Operand:
         for stride, count in axes:
             if stride < span:  # this axis steps inside the reach of the finer ones, so only counting can tell
                 steps = np.ix_(*(stride * np.arange(count) for stride, count in axes))
-                return stride == 0 or len(np.unique(sum(steps))) < self.count
+                return stride == 0 or len(np.unique(sum(steps))) < math.prod(shape)
             span += stride * (count - 1)
         return False
 
@@ -94,6 +97,14 @@ class Operand:
         size = SIZE[self.dtype]
         words = self._over(self.memory.all_marks(), UNSIGNED_OF_SIZE[size])
         return np.asarray(words == (1 << 8 * size) - 1).reshape(self.lanes, self.count)
+
+    def check_written(self, used: Array | None = None) -> None:
+        """Stop unless every element holds written data, or every one that the (lanes, count) mask ``used`` names."""
+        defined = self.defined() if used is None else self.defined() | ~used
+        if not defined.all():
+            first = [int(index) for index in np.unravel_index(defined.argmin(), self.shape)]
+            problem = f"{self} is uninitialised at {first}, in {self.region.allocation}"
+            refuse(Rule.UNINITIALISED, problem, "write all of it first, or leave those elements out")
 
     def marks(self, lanes: Array | None = None) -> Marks:
         """Read the marks, of these lanes or of all. An unwritten byte takes this instruction as its origin."""

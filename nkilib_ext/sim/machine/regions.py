@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from .errors import Site
 
+SKIPPED = -1
+
 
 class MemoryRegion(Enum):
     sbuf = "sbuf"
@@ -50,3 +52,6 @@ class Region(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     elements: int  # a lane
+    # For rows chosen by indices: the first byte of each place on axis 0, or SKIPPED. That axis then has the stride 0,
+    # and ``start_byte`` means nothing.
+    starts: tuple[int, ...] | None = None

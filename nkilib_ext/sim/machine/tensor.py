@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import display
 from .dtypes import SIZE, checked_dtype
-from .errors import Rule, SimulationError, Site, describe, find_caller, not_modelled, refuse
+from .errors import Rule, SimulationError, Site, describe, find_caller, refuse
 from .events import Allocation, MemoryRegion
-from .layout import Layout, OutOfRange, Shape, checked_shape, is_dense, reach, whole, wholes
+from .layout import Layout, OutOfRange, RunTimeIndex, Shape, checked_shape, is_dense, reach, whole, wholes
 from .lowerings import LOWERINGS
 from .memory import Memory
 from .names import no_such_name
@@ -89,7 +89,7 @@ class NkiTensor(NoPythonValue, NKIObject):
         return is_dense(self.shape[first:], self.strides[first:])
 
     def is_indirect(self) -> bool:
-        return False  # indirect views are refused where they would be made
+        return False
 
     def get_pattern(self) -> list[list[int]]:
         return [[stride, size] for stride, size in zip(self.strides, self.shape, strict=True)]
@@ -97,8 +97,8 @@ class NkiTensor(NoPythonValue, NKIObject):
     def __getitem__(self, key: Any) -> "NkiTensor":
         key = key if isinstance(key, tuple) else (key,)
         for item in key:
-            if isinstance(item, NkiTensor):
-                not_modelled("run-time addressing (a tile as an index)")
+            if isinstance(item, _AT_RUN_TIME):
+                return _lowered("subscript_at", self, key)
         try:
             return self._cut_to(self._layout.subscript(key))
         except OutOfRange as fault:
@@ -114,13 +114,16 @@ class NkiTensor(NoPythonValue, NKIObject):
         except OutOfRange as fault:
             return BadView(self, fault)
 
-    def select(self, dim: int, index: int) -> "NkiTensor":
-        if isinstance(index, NkiTensor):
-            not_modelled("run-time addressing (NkiTensor.select with a tile)")
+    def select(self, dim: int, index: "int | NkiTensor | RunTimeIndex") -> "NkiTensor":
+        if isinstance(index, _AT_RUN_TIME):
+            return _lowered("select_at", self, dim, index)
         try:
             return self._seen_as(self._layout.select(self._layout.axis(dim), whole(index, "index")))
         except OutOfRange as fault:
             return BadView(self, fault)
+
+    def vector_select(self, dim: int, vector_offset: "NkiTensor") -> "NkiTensor":
+        return _lowered("select_rows", self, dim, vector_offset)
 
     def permute(self, dims: Sequence[int]) -> "NkiTensor":
         dims = wholes(dims, "dims")
@@ -204,13 +207,11 @@ class NkiTensor(NoPythonValue, NKIObject):
         self,
         pattern: Sequence[Sequence[int]],
         offset: int | None = None,
-        scalar_offset: "NkiTensor | None" = None,
+        scalar_offset: "NkiTensor | RunTimeIndex | None" = None,
         vector_offset: "NkiTensor | None" = None,
         indirect_dim: int = 0,
         dtype: str | None = None,
     ) -> "NkiTensor":
-        if scalar_offset is not None or vector_offset is not None:
-            not_modelled("run-time addressing (scalar_offset or vector_offset)")
         dtype = self.dtype if dtype is None else checked_dtype(dtype)
         self._check_tile_alignment(dtype)
         if offset is None:
@@ -230,11 +231,15 @@ class NkiTensor(NoPythonValue, NKIObject):
         shape = checked_shape(counts)
         strides = tuple(whole(stride, "a stride") for stride, _ in pattern)
         layout = Layout(shape, strides, whole(offset, "offset"), self._layout.on_chip).replace_axes(0, 0, (), ())
+        view = self._seen_as(layout, dtype)
         try:
+            if scalar_offset is not None or vector_offset is not None:
+                offsets = {"scalar_offset": scalar_offset, "vector_offset": vector_offset}
+                return _lowered("pattern_at", self, view, indirect_dim=indirect_dim, **offsets)
             self._check_inside(layout, self._allocation.lane_bytes // SIZE[dtype])
         except OutOfRange as fault:
-            return BadView(self._seen_as(layout, dtype), fault, layout.shape)
-        return self._seen_as(layout, dtype)
+            return BadView(view, fault, layout.shape)
+        return view
 
     def _check_inside(self, layout: Layout, lane_size: int) -> None:
         lane, column = divmod(layout.offset, lane_size)
@@ -251,6 +256,15 @@ class NkiTensor(NoPythonValue, NKIObject):
 
         def __getattr__(self, name: str) -> NoReturn:
             no_such_name("NkiTensor", name, dir(NkiTensor))
+
+
+_AT_RUN_TIME = (NkiTensor, RunTimeIndex)
+
+
+def _lowered(name: str, *args: object, **kwargs: object) -> NkiTensor:
+    """A view with a run-time index, from indirect_views.py, which builds on this file."""
+    view: NkiTensor = LOWERINGS[name](*args, **kwargs)
+    return view
 
 
 class BadView(NkiTensor):
@@ -284,7 +298,7 @@ class BadView(NkiTensor):
         return BadView(self, self._fault)
 
     __getitem__ = slice = select = permute = broadcast = squeeze_dim = expand_dim = _still_bad
-    reshape_dim = flatten_dims = reshape = rearrange = view = ap = _still_bad
+    vector_select = reshape_dim = flatten_dims = reshape = rearrange = view = ap = _still_bad
 
     if not TYPE_CHECKING:
 
