@@ -56,7 +56,7 @@ def test_a_gather_takes_the_rows_that_its_indices_name(dtype, hostile):
 
 
 @pytest.mark.parametrize(
-    "view_of, expected",
+    ("view_of", "expected"),
     [
         (lambda t, at: t.ap([[999, 2], [2, 2]], offset=1, vector_offset=at), TABLE[[3, 1], 1:5:2]),
         (lambda t, at: t.ap([[6, 2], [-1, 6]], offset=5, vector_offset=at), TABLE[[3, 1], ::-1]),
@@ -84,7 +84,7 @@ def test_several_columns_of_indices_are_read_column_by_column():
 
 @pytest.mark.parametrize("on_chip", [False, True])
 @pytest.mark.parametrize(
-    "view_of, expected",
+    ("view_of", "expected"),
     [
         (lambda t, at: t.select(1, at), CUBE[:, 3]),
         (lambda t, at: t[:3, at, 2:4], CUBE[:3, 3, 2:4]),
@@ -112,7 +112,8 @@ def test_an_index_is_read_by_the_instruction_and_not_by_the_view():
     def kernel(data):
         at = nl.ndarray((1, 1), nl.int32)
         view = data[nl.ds(at, 2)]
-        assert view.is_indirect() and not data.is_indirect()
+        assert view.is_indirect()
+        assert not data.is_indirect()
         nisa.memset(at, 4)
         return result(nl.load(view))
 
@@ -207,7 +208,7 @@ def tile(*shape):
 
 
 @pytest.mark.parametrize(
-    "misuse, message",
+    ("misuse", "message"),
     [
         (lambda t: tile(4, 4).vector_select(0, at(2)), "only a tensor in HBM"),
         (lambda t: t.vector_select(1, at(2)), "only axis 0"),

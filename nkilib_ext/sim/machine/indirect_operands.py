@@ -50,7 +50,7 @@ class IndirectOperand(Operand):
             self._refuse_index(int(self.inside.argmin()), "", way_out)
 
     def check_skippable(self) -> None:
-        """AWS says that a transfer outside the tensor is skipped, but not what becomes of one that is only partly so."""
+        """AWS says that a transfer outside the tensor is skipped, but not what becomes of one partly inside."""
         unclear = self._touches & ~self.inside
         if unclear.any():
             doubt = ", yet not wholly outside the tensor, so oob_mode.skip may not skip it"
