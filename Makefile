@@ -9,7 +9,7 @@ demo: .venv/ready
 	$(EMBEDDED) $(BIN)/python -m benchmarks.demo
 
 test: .venv/ready
-	$(BIN)/pytest -q -n auto --maxprocesses 8 $(ARGS)
+	$(BIN)/pytest -q -o console_output_style=classic -n auto --maxprocesses 8 $(ARGS)
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -48,12 +48,17 @@ def _has_only_legacy_sdk() -> bool:
     return any(os.path.exists(os.path.join(folder, name)) for folder in folders for name in ("nki", "nki.py"))
 
 
-def _check_version() -> None:
+def sdk_version() -> tuple[int, ...] | None:
+    """The first two numbers of the installed nki's version, if it states one."""
     try:
-        version = importlib.metadata.version("nki")
+        return tuple(int(part) for part in re.findall(r"\d+", importlib.metadata.version("nki"))[:2])
     except importlib.metadata.PackageNotFoundError:
-        return
-    if tuple(int(part) for part in re.findall(r"\d+", version)[:2]) < _OLDEST_SDK:
+        return None
+
+
+def _check_version() -> None:
+    if (sdk_version() or _OLDEST_SDK) < _OLDEST_SDK:
+        version = importlib.metadata.version("nki")
         raise ImportError(f"nki {version} is too old: nkilib_ext needs 0.5 or later. {_WAY_OUT}")
 
 
@@ -72,7 +77,19 @@ def _choose() -> str:
     return "embedded"
 
 
-_BACKEND = _choose()
+def _is_the_command() -> bool:
+    """Whether Python was started as `nkilib-ext`, whose own handling of errors begins only after this import."""
+    if sys.argv[:1] == ["-m"]:  # until the module has been found
+        return sys.orig_argv[-len(sys.argv)].removeprefix("-m") == "nkilib_ext.cli"
+    return any(os.path.splitext(os.path.basename(program))[0] == "nkilib-ext" for program in sys.argv[:1])
+
+
+try:
+    _BACKEND = _choose()
+except ImportError as refusal:
+    if _is_the_command():
+        raise SystemExit(f"nkilib-ext: {refusal}") from None
+    raise
 
 
 def backend_name() -> str:

@@ -1,6 +1,7 @@
 """Chooses the backend before anything imports nki."""
 
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -22,6 +23,11 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     backend = config.getoption("backend")
     os.environ["NKILIB_EXT_BACKEND"] = "embedded" if backend == "embedded" else "sdk"
+    os.environ["NKI_ENABLE_TRACE_CACHE"] = "0"  # it can serve a stale kernel after an edit
+    if backend == "device":  # NKI assumes one core, and from Trn2 on the compiler and the runtime assume two
+        os.environ["NEURON_LOGICAL_NC_CONFIG"] = os.environ.get("NEURON_LOGICAL_NC_CONFIG") or "1"
+    # Here rather than in pyproject.toml, where naming the class would import the package before the backend is chosen.
+    config.addinivalue_line("filterwarnings", "error::nkilib_ext.SimulationWarning")
     try:
         from tests import running
 
@@ -41,3 +47,24 @@ def _plain_environment(monkeypatch, request):
     monkeypatch.delenv("NKI_SIMULATOR", raising=False)
     if request.config.getoption("backend") != "device":
         monkeypatch.delenv("NEURON_PLATFORM_TARGET_OVERRIDE", raising=False)
+        monkeypatch.delenv("NEURON_LOGICAL_NC_CONFIG", raising=False)
+
+
+def pytest_report_teststatus(report, config):
+    """With `-q`, print a letter only for a test that fails."""
+    if config.get_verbosity() < 0 and not report.failed and not hasattr(report, "wasxfail"):
+        if report.skipped:
+            return "skipped", "", "SKIPPED"
+        return ("passed", "", "PASSED") if report.when == "call" else None
+    return None
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    reasons = Counter(each.longrepr[2].removeprefix("Skipped: ") for each in terminalreporter.stats.get("skipped", []))
+    if reasons:
+        terminalreporter.line("Skipped: " + "; ".join(f"{count}: {why}" for why, count in reasons.most_common()))
+    if config.getoption("backend") == "sdk":
+        from nkilib_ext import sdk
+
+        reason = sdk.why_not_verified()
+        terminalreporter.line(f"The compiler's verifier {f'was not run: {reason}' if reason else 'was run'}")

@@ -8,7 +8,12 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 LIBRARY = sorted((ROOT / "nkilib_ext/primitives").rglob("*.py"))
 KERNELS = sorted(path for path in (ROOT / "kernels").glob("*.py") if path.name != "checking.py")
-OTHERS = [ROOT / "nkilib_ext/catalog/device.py", ROOT / "nkilib_ext/catalog/baselines.py", ROOT / "tests/harness.py"]
+OTHERS = [
+    ROOT / "nkilib_ext/catalog/device.py",
+    ROOT / "nkilib_ext/catalog/baselines.py",
+    ROOT / "nkilib_ext/catalog/experts.py",
+    ROOT / "tests/harness.py",
+]
 
 _NODES = (
     *(ast.arguments, ast.arg, ast.Return, ast.Assign, ast.AugAssign, ast.AnnAssign, ast.For, ast.While, ast.If),

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import nkilib_ext
-from nkilib_ext.backend import require_device
+from nkilib_ext import sdk
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.device import call_and_store
 from nkilib_ext.catalog.entries import case_of
@@ -29,15 +29,24 @@ def choose(backend):
     global _backend
     _backend = backend
     if backend == "device":
-        require_device()
-        call_and_store(*trial_of(Call("flip"), np.zeros((1, 1), np.float32)).kernel_arguments())
+        smallest = trial_of(Call("flip"), np.zeros((1, 1), np.float32))
+        run(call_and_store, *smallest.kernel_arguments(), cores=sdk.cores())
 
 
-def run(kernel, *args, target=None):
-    """On the embedded simulator, always in hostile mode. A device is whatever target it is."""
-    if _backend != "device":
-        return nkilib_ext.simulate(kernel, target or "trn2", hostile=_backend == "embedded")(*args)
-    return kernel(*args)
+def run(kernel, *args, target=None, cores=1):
+    """Pass ``cores`` rather than ``kernel[2]``: a device takes only the number that it is configured for.
+
+    The embedded simulator is always in hostile mode. On AWS's, the kernel also goes through the compiler's verifier.
+    A device is whatever target it is.
+    """
+    if _backend == "device":
+        if cores != sdk.cores():
+            pytest.skip(f"needs NEURON_LOGICAL_NC_CONFIG={cores}")
+        return sdk.on_device(sdk.on_cores(kernel, cores))(*args)
+    target = target or "trn2"
+    if _backend == "sdk" and sdk.why_not_verified() is None and (cores == 1 or target != "trn1"):
+        sdk.verify(kernel, args, target, cores)
+    return nkilib_ext.simulate(sdk.on_cores(kernel, cores), target, hostile=_backend == "embedded")(*args)
 
 
 def needs_trn2_or_later():

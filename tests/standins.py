@@ -15,8 +15,34 @@ from standin.sim.nki import isa, jit, language, simulate, typing
 
 for module in (isa, language, typing):
     sys.modules["nki." + module.__name__.rpartition(".")[2]] = module
-if os.environ.get("STANDIN_DEVICE"):
-    launch.Kernel.__call__ = lambda self, *args, **kwargs: launch.launch(self, args, kwargs, options.Options())[0]
+
+
+def _on_device(kernel, *args, **kwargs):
+    # Like a Trn2, it has two cores unless told otherwise, and refuses a kernel for another number.
+    assert os.environ["NKI_ENABLE_TRACE_CACHE"] == _TRACE_CACHE_AT_IMPORT == "0"
+    assert (kernel.programs or 1) == int(os.environ.get("NEURON_LOGICAL_NC_CONFIG", 2)), "NCC_EVRF066"
+    os.write(1, b"Compiler status PASS\\n")
+    return launch.launch(kernel, args, kwargs, options.Options())[0]
+
+
+_TRACE_CACHE_AT_IMPORT = os.environ.get("NKI_ENABLE_TRACE_CACHE")
+if os.environ.get("STANDIN_DEVICE") == "execute":
+    execute = _on_device
+elif os.environ.get("STANDIN_DEVICE"):
+    launch.Kernel.__call__ = _on_device
+"""
+# The verifier objects to the primitive that STANDIN_REJECTS names.
+_FRONTEND = """
+import enum, os, types
+
+FrontendKind = enum.Enum("FrontendKind", "PARSER TRACER")
+
+def source_to_mlir(kernel, *args, target, lnc, frontend):
+    def verify():
+        name = getattr(getattr(args[-1] if args else None, "function", None), "__name__", "")
+        assert name != os.environ.get("STANDIN_REJECTS"), f"{frontend.name} rejects {name} on {target}"
+
+    return types.SimpleNamespace(verify=verify)
 """
 
 
@@ -28,6 +54,7 @@ def install(folder, kind, version=None):
     if kind == "sdk":
         shutil.copytree(ROOT / "nkilib_ext/sim", folder / "standin/sim")
         write("nki/__init__.py", _SDK)
+        write("nki/compiler/frontend.py", _FRONTEND)
     elif kind == "placeholder":
         write("nki/__init__.py", 'raise ImportError("WRONG PACKAGE. Please install from the Neuron repository")')
     elif kind == "broken":
@@ -46,5 +73,5 @@ def python(folder, *args, **variables):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("NKI", "NEURON", "PYTEST"))}
     environment = {**inherited, "PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)]), "COLUMNS": "120", **variables}
     return subprocess.run(
-        [sys.executable, *map(str, args)], env=environment, cwd=folder, capture_output=True, text=True
+        [sys.executable, *map(str, args)], env=environment, cwd=folder, capture_output=True, text=True, errors="replace"
     )

@@ -9,8 +9,10 @@ import nkilib_ext
 from nkilib_ext import KEEP, nl
 from nkilib_ext import reference as ref
 from nkilib_ext.catalog.calls import Call
-from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES
+from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES, cases_on
+from nkilib_ext.catalog.entry import Case, Form
 from nkilib_ext.catalog.expectations import expected, mismatch
+from nkilib_ext.catalog.trials import prepare
 from tests.running import trial_of
 
 X = np.array([[3], [1], [4], [1], [5], [9]], np.int16)
@@ -82,3 +84,22 @@ def test_the_comparison_notices_an_output_too_few_or_too_many(count):
     trial = trial_of(Call("argmax"), X)
     results = (expected(trial) * 2)[:count]
     assert mismatch(trial, results) == f"the kernel gave {count} output(s), expected 2: dst, dst_lane"
+
+
+def test_a_sum_in_groups_of_an_int8():
+    assert ref.reduce(np.ones((128, 1)), np.add, width=np.int8(64)).ravel().tolist() == [64, 64]
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint8, np.uint64])
+@pytest.mark.parametrize("name", PRIMITIVES)
+def test_numpy_integers_mean_what_pythons_do(name, kind):
+    def narrowed(value):
+        if isinstance(value, tuple):
+            return tuple(map(narrowed, value))
+        return kind(value) if type(value) is int and np.iinfo(kind).min <= value <= np.iinfo(kind).max else value
+
+    entry = ENTRIES[name]
+    for case in cases_on(entry, Form((128, 2), entry.dtypes[0])):
+        call = case.call.but(**{key: narrowed(value) for key, value in case.call.arguments.items()})
+        trial = prepare(case)
+        assert mismatch(trial, expected(trial._replace(case=Case(entry, call, case.tile)))) is None

@@ -46,19 +46,6 @@ def plain_butterfly(dst: Tile, src: Tile, op: Op) -> None:
         nisa.tensor_copy(dst=dst[half : 2 * half], src=dst[0:half], engine=nisa.engine.vector)
 
 
-def ones_matmul(dst: Tile, src: Tile) -> None:
-    """A sum by the Tensor Engine, 512 columns at a time."""
-    ones = nl.ndarray((128, 128), dtype=src.dtype, buffer=nl.sbuf)
-    nisa.memset(dst=ones, value=1.0)
-    for first in range(0, src.shape[1], 512):
-        end = min(first + 512, src.shape[1])
-        sums = nl.ndarray((128, end - first), dtype=nl.float32, buffer=nl.psum)
-        nisa.nc_matmul(
-            dst=sums, stationary=ones, moving=src[:, first:end], is_stationary_onezero=True, accumulate=False
-        )
-        nisa.tensor_copy(dst=dst[:, first:end], src=sums, engine=nisa.engine.vector)
-
-
 def plain_ladder(dst: Tile, src: Tile) -> None:
     """A running sum: five rounds of shift and add within quadrants, then two that carry across them."""
     total = _like(src, nl.float32)

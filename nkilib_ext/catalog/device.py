@@ -80,14 +80,17 @@ def stored(tile: Tile) -> Tile:
 
 @nki.jit
 def call_and_store(tensors: tuple[Tile, ...], invocation: Invocation) -> Any:
-    """Load every operand, make the call, and return the outputs."""
+    """Load every operand, make the call, and return the outputs. On two cores both work, and the first one stores."""
     tiles = []
     for tensor in tensors:
         tiles.append(loaded(tensor))
     issue(invocation, tiles, None)
     results = []
     for i in range(invocation.outputs):
-        results.append(stored(tiles[i]))
+        result = nl.ndarray(tiles[i].shape, dtype=tiles[i].dtype, buffer=nl.shared_hbm)
+        if nl.program_ndim() == 0 or nl.program_id(0) == 0:
+            nisa.dma_copy(dst=result, src=tiles[i])
+        results.append(result)
     return tuple(results)
 
 

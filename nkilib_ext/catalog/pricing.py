@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..profiler.schedule import Schedule, schedule
+from ..sim.machine.errors import SimulationError
 from ..sim.machine.events import Event
-from ..sim.machine.launch import launch
+from ..sim.machine.launch import as_kernel, launch
 from ..sim.machine.options import Options
+from ..sim.machine.run import current
 from ..sim.machine.targets import LANES
 from . import device
 from .calls import DEFAULT, Call
@@ -21,10 +23,15 @@ from .trials import prepare
 class Price:
     instructions: list[Event]
     timing: Schedule
+    is_whole: bool  # false if tracing stopped early, so that the figures are lower bounds
 
     @property
     def plain(self) -> float:
         return self.timing.plain.total
+
+    @property
+    def in_order(self) -> float:
+        return self.timing.in_order.total
 
     @property
     def cautious(self) -> float:
@@ -35,21 +42,36 @@ class Price:
             "instructions": len(self.instructions),
             "modelled_ns": self.plain,
             "cautious_ns": self.cautious,
-            "unpriced": self.timing.priced.count(False),
+            "in_order_ns": self.in_order,
+            "unpriced": 0,  # every instruction has a price, but version 1 has this key
+            "is_whole": self.is_whole,
         }
 
 
-def price_kernel(kernel: Any, args: tuple[Any, ...], target: str | None) -> Price:
-    """The kernel's instructions, but for those of ``loaded`` and ``stored``."""
-    trace = launch(kernel, args, {}, Options(target, record=True))[1]
+def price_kernel(kernel: Any, args: tuple[Any, ...], target: str | None, limit: int | None = None) -> Price:
+    """The kernel's instructions, but for those of ``loaded`` and ``stored``. Tracing stops after ``limit`` of them."""
+    options = Options(target, record=True) if limit is None else Options(target, record=True, max_instructions=limit)
+
+    def until_the_limit(*arguments: Any) -> bool:
+        try:
+            kernel(*arguments)
+        except SimulationError:
+            if limit is None or current().run.issued < limit:
+                raise
+            return False
+        return True
+
+    is_whole, trace = launch(as_kernel(until_the_limit)[1], args, {}, options)  # one core, whatever the environment
     own = [each for each in trace.instructions if each.primitive is not None or each.site.file != device.__file__]
-    return Price(own, schedule(own, trace.target))
+    return Price(own, schedule(own, trace.target), is_whole)
 
 
-def price_case(case: Case, target: str | None = None, function: Callable[..., None] | None = None) -> Price:
+def price_case(
+    case: Case, target: str | None = None, function: Callable[..., None] | None = None, limit: int | None = None
+) -> Price:
     tensors, invocation = prepare(case, blank=True).kernel_arguments(function)
     dtypes = tuple(case.form(operand).dtype for operand in case.operands)
-    return price_kernel(device.call_only, (tensors, dtypes, invocation), target)
+    return price_kernel(device.call_only, (tensors, dtypes, invocation), target, limit and limit + len(tensors))
 
 
 def price(call: Call, shape: tuple[int, ...], dtype: str, target: str | None = None) -> Price:

@@ -4,19 +4,26 @@ import argparse
 import os
 import subprocess
 import sys
+import textwrap
 from collections.abc import Sequence
 from typing import NoReturn
 
-from .. import __version__
+from .. import __version__, sdk
 from ..backend import BACKEND_VARIABLE, backend_name
 from ..profiler.tables import printable
 from ..sim.machine.targets import TARGETS
-from . import explain, run, selftest
+from . import explain, run, selftest, streams
+
+_LONGEST_ERROR = 600  # an error may repeat an argument of any length
+
+
+class _UsageError(Exception):
+    pass
 
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {printable(message)}\n")
+        raise _UsageError(f"{self.prog}: {message}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,19 +42,59 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    """What follows `run`'s script never meets argparse, which would drop a ``--`` and trip on a word like ``--=``."""
+    parser = _parser()
+
+    def parse(words: Sequence[str]) -> argparse.Namespace:
+        return parser.parse_args(words, argparse.Namespace(target=None, json=False))
+
+    first_after_run = argv.index("run") + 1 if "run" in argv else len(argv)
+    for end in range(first_after_run + 1, len(argv) + 1):
+        try:
+            args = parse(argv[:end])
+        except _UsageError:
+            continue
+        if args.command == "run":
+            args.arguments = list(argv[end:])
+            return args
+    return parse(argv)
+
+
+def _needed_environment(command: str) -> dict[str, str]:
+    """What had to be set before `nki` was imported, and was not. Only `selftest` uses AWS's."""
+    if backend_name() == "embedded":
+        return {}
+    needed = sdk.environment() if command == "selftest" else {BACKEND_VARIABLE: "embedded"}
+    return {name: value for name, value in needed.items() if os.environ.get(name) != value}
+
+
+def _complain(message: str) -> None:
+    first_line = message.partition("\n")[0]
+    print(textwrap.shorten(printable(first_line), _LONGEST_ERROR, placeholder=" ..."), file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    owns_process = argv is None
     argv = sys.argv[1:] if argv is None else argv
-    args = _parser().parse_args(argv, argparse.Namespace(target=None, json=False))
-    if args.command != "selftest" and backend_name() != "embedded":
-        # AWS's nki is loaded by now, and these commands need ours in its place.
-        command = [sys.executable, "-m", "nkilib_ext.cli", *argv]
-        return subprocess.call(command, env={**os.environ, BACKEND_VARIABLE: "embedded"})
     try:
+        args = _parse(argv)
+    except _UsageError as error:
+        _complain(str(error))
+        raise SystemExit(2) from None
+    try:
+        if needed := _needed_environment(args.command):
+            return subprocess.call([sys.executable, "-m", "nkilib_ext.cli", *argv], env=os.environ | needed)
         status: int = args.handler(args)
+        sys.stdout.flush()
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (AssertionError, ValueError, RuntimeError, OSError) as error:
-        print(f"nkilib-ext {args.command}: {printable(str(error).splitlines()[0])}", file=sys.stderr)
+    except KeyboardInterrupt:
+        return 130
+    except (AssertionError, ValueError, RuntimeError, OSError, OverflowError, MemoryError) as error:
+        _complain(f"nkilib-ext {args.command}: {str(error) or type(error).__name__}")
         return 1
+    if args.json and owns_process:
+        streams.send_output_to_stderr()  # a script's threads and exit handlers may have more to say
     return status

@@ -2,65 +2,138 @@
 
 import argparse
 import json
+import math
+import warnings
+from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console
+from rich.table import Table
 from rich.text import Text
 
+from .. import SimulationWarning
 from ..catalog.calls import DEFAULT
 from ..catalog.entry import Case
 from ..catalog.pricing import Price, baselines_for, by_hand, price_case
 from ..profiler import pictures
-from ..profiler.tables import microseconds, table
+from ..profiler.tables import table
 from ..sim.machine.events import Event
 from ..sim.machine.targets import find_target
-from . import call_options
+from . import call_options, streams
+
+_LONGEST_LIST = 200  # of instructions; a longer one is summed up
+
+
+class Route(NamedTuple):
+    case: Case
+    price: Price
+
+
+class Comparison(NamedTuple):
+    """Each is keyed by its row's name, such as "tensor engine" or "baseline: plain butterfly"."""
+
+    routes: dict[str, Route]  # the chosen one first
+    baselines: dict[str, Price]
+    refusals: dict[str, str]
+
+    @property
+    def prices(self) -> dict[str, Price]:
+        return {name: route.price for name, route in self.routes.items()} | self.baselines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     call_options.add_arguments(parser)
     parser.add_argument("--svg", type=Path, metavar="FILE", help="also save the picture")
+    parser.add_argument("--instructions", action="store_true", help="trace and list them all, however many")
 
 
-def _prices(case: Case, target: str) -> dict[str, Price | str]:
-    """By route, the chosen one first, and then by baseline. A route that refuses the call gives its reason."""
-    chosen = price_case(case, target)
-    uses_scalar = "engine" in case.entry.parameters and any(each.engine == "scalar" for each in chosen.instructions)
-    name = "vector" if case.engine == DEFAULT and not uses_scalar else case.engine
-    prices: dict[str, Price | str] = {f"{name} engine": chosen}
-    for other in case.entry.engine_names[1:]:
-        if other != name:
-            try:
-                prices[f"{other} engine"] = price_case(case.on_engine(other), target)
-            except AssertionError as refusal:
-                prices[f"{other} engine"] = str(refusal).splitlines()[0]
+def _instruction_limit(case: Case) -> int:
+    """About as many as can be simulated in a second or two, on a tile this wide."""
+    return min(max(3_000_000 // math.prod(case.tile.shape[1:]), 2000), 8000)
+
+
+def _same_steps(a: Price, b: Price) -> bool:
+    return [(each.name, each.engine) for each in a.instructions] == [
+        (each.name, each.engine) for each in b.instructions
+    ]
+
+
+def _compare(case: Case, target: str, limit: int | None) -> Comparison:
+    routes = {f"{case.engine} engine": Route(case, price_case(case, target, limit=limit))}
+    baselines, refusals = {}, {}
+    for other in (case.on_engine(name) for name in case.entry.engine_names if name != case.engine):
+        try:
+            routes[f"{other.engine} engine"] = Route(other, price_case(other, target, limit=limit))
+        except AssertionError as refusal:
+            refusals[f"{other.engine} engine"] = str(refusal).splitlines()[0]
+    # The default gets a row of its own only where it does something that the Vector Engine's route does not.
+    default, vector = routes.get("default engine"), routes.get("vector engine")
+    if default and (vector is None or _same_steps(default.price, vector.price)):
+        routes = {
+            name.replace(DEFAULT, "vector"): default if route is vector else route for name, route in routes.items()
+        }
     if not baselines_for(case):
-        prices["baseline"] = "none is written for these arguments; try a whole tile of floats, with no mask"
+        refusals["baseline"] = "none is written for these arguments; try a whole tile of floats, with no mask"
     for name, baseline in baselines_for(case).items():
         try:
-            prices[f"baseline: {name}"] = price_case(by_hand(baseline, case), target, baseline.function)
+            baselines[f"baseline: {name}"] = price_case(by_hand(baseline, case), target, baseline.function, limit)
         except AssertionError:
-            prices[f"baseline: {name}"] = "it cannot take this tile"
-    return prices
+            refusals[f"baseline: {name}"] = "it cannot take this tile"
+    return Comparison(routes, baselines, refusals)
+
+
+def _verdict(routes: dict[str, Route]) -> dict[str, str | None]:
+    """The fastest engine, what choosing it costs, and both as a sentence. The default wins a tie."""
+    default = next(route for route in routes.values() if route.case.engine == DEFAULT)
+    traced = [route for route in routes.values() if route.price.is_whole] or [default]
+    fastest = min(traced, key=lambda route: (route.price.plain, route is not default))
+    if any(not route.price.is_whole and route.price.plain <= fastest.price.plain for route in routes.values()):
+        advice = "Tracing stopped early, so the fastest engine is not known. Pass --instructions to trace them all."
+        return {"engine": None, "exactness": None, "advice": advice}
+    opted = fastest.case.opted_engine
+    exactness = opted.exactness if opted else "it gives up no exactness"
+    if fastest is default:
+        choice = "the default engine" + ", the only one for this call" * (len(routes) == 1)
+    else:
+        gain = f"{'at least ' * (not default.price.is_whole)}{default.price.plain / fastest.price.plain:.2f} times"
+        choice = f"engine=nisa.engine.{fastest.case.engine}, {gain} as fast as the default if that engine is free"
+    advice = f"Fastest, as modelled: {choice}. {exactness[0].upper()}{exactness[1:]}."
+    return {"engine": fastest.case.engine, "exactness": exactness, "advice": advice}
 
 
 def main(args: argparse.Namespace) -> int:
     target = find_target(args.target)
     case = call_options.chosen_case(args, target)
-    sizes, dtype = case.tile
-    prices = _prices(case, target.name)
-    chosen = next(iter(prices.values()))
-    assert isinstance(chosen, Price)
-    title = f"{case.entry.name} on {'x'.join(map(str, sizes))} {dtype}, {target.name}"
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", SimulationWarning)
+        comparison = _compare(case, target.name, None if args.instructions else _instruction_limit(case))
+    notes = list(dict.fromkeys(str(each.message).splitlines()[0] for each in caught))
+    chosen, verdict = next(iter(comparison.prices.values())), _verdict(comparison.routes)
+    title = f"{case.entry.name} on {'x'.join(map(str, case.tile.shape))} {case.tile.dtype}, {target.name}"
     if args.svg:
-        args.svg.write_text(pictures.svg(title, chosen.instructions), encoding="utf-8")
+        part = "" if chosen.is_whole else f": its first {len(chosen.instructions):,} instructions"
+        args.svg.write_text(pictures.svg(title + part, chosen.instructions), encoding="utf-8")
     if args.json:
-        facts = {"primitive": case.entry.name, "shape": sizes, "dtype": dtype, "target": target.name}
-        costs = {name: {"refused": each} if isinstance(each, str) else each.to_dict() for name, each in prices.items()}
-        print(json.dumps({"version": 1, **facts, "costs": costs, "steps": list(map(_step, chosen.instructions))}))
-    else:
-        _show(title, chosen, prices)
+        facts = {"primitive": case.entry.name, **case.tile._asdict(), "target": target.name}
+        costs = {name: price.to_dict() for name, price in comparison.prices.items()}
+        costs |= {name: {"refused": reason} for name, reason in comparison.refusals.items()}
+        steps = [_step(each) for each in chosen.instructions]
+        print(
+            json.dumps({"version": 1, **facts, "costs": costs, "fastest": verdict, "warnings": notes, "steps": steps})
+        )
+        return 0
+    streams.escape_what_cannot_be_encoded()
+    console = Console()
+    console.print(Text(title, style="bold"))
+    _show_instructions(console, chosen, in_full=args.instructions or len(chosen.instructions) <= _LONGEST_LIST)
+    console.print()
+    console.print(_costs(comparison.prices))
+    for name, reason in comparison.refusals.items():
+        console.print(Text(f"No {name}: {reason}"))
+    for note in notes:
+        console.print(Text(f"Warning: {note}"))
+    console.print(Text(f"\n{verdict['advice']}"))
     return 0
 
 
@@ -70,23 +143,27 @@ def _step(instruction: Event) -> dict[str, Any]:
     return {**facts, "columns": out.elements, "dtype": out.dtype, "feeds": pictures.feeds(instruction)}
 
 
-def _show(title: str, chosen: Price, prices: dict[str, Price | str]) -> None:
-    console = Console()
-    console.print(Text(title, style="bold"))
+def _show_instructions(console: Console, price: Price, in_full: bool) -> None:
+    if not in_full:
+        which = "its" if price.is_whole else "its first"
+        console.print(
+            Text(f"A summary of {which} {len(price.instructions):,} instructions; --instructions lists all.\n")
+        )
+        counts = Counter((each.name, each.engine) for each in price.instructions).most_common()
+        console.print(table(["Instruction", "Engine", "Count"], [[*kind, f"{n:,}"] for kind, n in counts], 2))
+        return
     console.print(Text("A shuffle's strip shows which place in its quadrant feeds each; a dot is left alone.\n"))
     steps = []
-    for step in chosen.instructions:
+    for step in price.instructions:
         route = pictures.lane_range(step.outputs[0])
         route += f" < {pictures.lane_range(step.inputs[0])}" if step.inputs else ""
         steps.append([step.name, route, pictures.strip(step), step.outputs[0].elements])
     console.print(table(["Instruction", "Lanes", pictures.PLACES, "Columns"], steps, 3))
-    priced = {name: each for name, each in prices.items() if isinstance(each, Price)}
-    rows = [
-        [name, len(each.instructions), *(microseconds(ns, each.timing.at_least) for ns in (each.plain, each.cautious))]
-        for name, each in priced.items()
-    ]
-    console.print()
-    console.print(table(["Route", "Instructions", "Modelled", "Cautious"], rows))
-    for name, each in prices.items():
-        if isinstance(each, str):
-            console.print(Text(f"No {name}: {each}"))
+
+
+def _costs(prices: dict[str, Price]) -> Table:
+    rows = []
+    for name, price in prices.items():
+        figures = [f"{len(price.instructions):,}", *(f"{ns / 1000:,.2f} us" for ns in (price.plain, price.cautious))]
+        rows.append([name, *(figure if price.is_whole else f"over {figure}" for figure in figures)])
+    return table(["Route", "Instructions", "Modelled", "Cautious"], rows)

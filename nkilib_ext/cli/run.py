@@ -7,22 +7,22 @@ import os
 import runpy
 import sys
 import traceback
-from pathlib import Path
 
 from ..profiler.report import Report
 from ..sim.machine.launch import observing
 from ..sim.machine.targets import TARGET_VARIABLE
+from . import streams
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", action="store_true", help="report on each kernel that it ran")
     parser.add_argument("--instructions", action="store_true", help="as --profile, with a row for every instruction")
-    parser.add_argument("script", type=Path, help="options before it are ours, and those after it are its own")
-    parser.add_argument("arguments", nargs=argparse.REMAINDER, metavar="...")
+    parser.add_argument("script", help="options before it are ours, and those after it are its own")
+    parser.add_argument("arguments", nargs="*", default=[], metavar="...")
 
 
 def main(args: argparse.Namespace) -> int:
-    if not args.script.is_file():
+    if not os.path.isfile(args.script):
         raise FileNotFoundError(f"there is no script {args.script}")
     os.environ["NKI_SIMULATOR"] = "1"
     if args.target:
@@ -32,9 +32,9 @@ def main(args: argparse.Namespace) -> int:
     with contextlib.ExitStack() as stack:
         if profiling:
             stack.enter_context(observing(lambda trace: reports.append(Report(trace))))
-        if args.json:
-            stack.enter_context(contextlib.redirect_stdout(sys.stderr))  # so that stdout is JSON alone
+        stack.enter_context(streams.foreign_output(to_stderr=args.json))  # so that stdout is JSON alone
         status = _run(args.script, args.arguments)
+    streams.escape_what_cannot_be_encoded()
     if args.json:
         print(json.dumps([report.to_dict() for report in reports]))
     elif profiling and not reports:
@@ -46,12 +46,12 @@ def main(args: argparse.Namespace) -> int:
     return status
 
 
-def _run(script: Path, arguments: list[str]) -> int:
+def _run(script: str, arguments: list[str]) -> int:
     """As ``python script`` would, down to the traceback and the exit status."""
-    sys.argv = [str(script), *arguments]
-    sys.path.insert(0, str(script.resolve().parent))
+    sys.argv = [script, *arguments]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
     try:
-        runpy.run_path(str(script), run_name="__main__")
+        runpy.run_path(script, run_name="__main__")
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return stop.code or 0
@@ -59,7 +59,7 @@ def _run(script: Path, arguments: list[str]) -> int:
         return 1
     except Exception as error:
         frames = error.__traceback__
-        while frames is not None and frames.tb_frame.f_code.co_filename != str(script):
+        while frames is not None and frames.tb_frame.f_code.co_filename != script:
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
         return 1

@@ -1,4 +1,7 @@
-"""Check every primitive against its NumPy reference, on the simulator in use or on a device."""
+"""Check every primitive against its NumPy reference, on the simulator in use or on a device.
+
+On AWS's simulator each case also goes through the compiler's verifier, which needs no device.
+"""
 
 import argparse
 import importlib.metadata
@@ -7,20 +10,22 @@ import os
 import platform
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.progress import track
 
-from .. import __version__
-from ..backend import backend_name, require_device, simulate
+from .. import __version__, sdk
+from ..backend import backend_name, simulate
 from ..catalog.device import call_and_store
 from ..catalog.entries import ENTRIES, PRIMITIVES, cases_on
 from ..catalog.entry import Case, Form
 from ..catalog.expectations import as_arrays, mismatch
 from ..catalog.trials import prepare
 from ..profiler.tables import printable
+from ..sim.machine.jit_options import CORES_VARIABLE
 from ..sim.machine.targets import TARGET_VARIABLE, find_target
+from . import streams
 
 # Between them these reach every route: narrow and wide, whole and ragged, packed and exact.
 _TILES = (
@@ -32,6 +37,36 @@ _TILES = (
 )
 
 
+class Checks(NamedTuple):
+    """Where the cases run, and what else they go through."""
+
+    run: Callable[..., Any]
+    ran_on: str
+    target: str
+    cores: int
+    verifier: str  # for the report
+    verified_for: str | None = None  # the target, if the verifier is called by itself
+
+
+def _checks(args: argparse.Namespace) -> Checks:
+    cores, target = sdk.cores(), args.target
+    if args.device:
+        if target:
+            os.environ[TARGET_VARIABLE] = target
+        run = sdk.on_device(sdk.on_cores(call_and_store, cores))
+        return Checks(run, "a device", os.environ.get(TARGET_VARIABLE, "as detected"), cores, "part of compiling")
+    target = find_target(target).name
+    cores = 1 if target == "trn1" else cores  # it has no logical cores
+    kernel = sdk.on_cores(call_and_store, cores)
+    if backend_name() == "embedded":
+        run = simulate(kernel, target, hostile=True)
+        return Checks(run, "the embedded simulator, in hostile mode", target, cores, "not run: it needs AWS's SDK")
+    checks = Checks(simulate(kernel, target), "AWS's simulator", target, cores, "run on every case", target)
+    if reason := sdk.why_not_verified():
+        return checks._replace(verifier=f"not run: {reason}", verified_for=None)
+    return checks
+
+
 def _cases(names: Sequence[str]) -> Iterator[Case]:
     for entry in (ENTRIES[name] for name in names):
         for tile in dict.fromkeys(entry.nearest_tile(tile) for tile in _TILES if tile.dtype in entry.dtypes):
@@ -39,10 +74,12 @@ def _cases(names: Sequence[str]) -> Iterator[Case]:
                 yield from case.on_each_engine()
 
 
-def _failure(case: Case, kernel: Callable[..., Any]) -> str | None:
+def _failure(case: Case, checks: Checks) -> str | None:
     trial = prepare(case)
     try:
-        results = kernel(*trial.kernel_arguments())
+        results = checks.run(*trial.kernel_arguments())
+        if checks.verified_for:
+            sdk.verify(call_and_store, trial.kernel_arguments(), checks.verified_for, checks.cores)
     except Exception as error:  # whatever the compiler or the runtime raises belongs in the report
         return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
     return mismatch(trial, as_arrays(results))
@@ -70,25 +107,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> int:
-    embedded = backend_name() == "embedded"
-    if args.device:
-        require_device()
-        if args.target:
-            os.environ[TARGET_VARIABLE] = args.target
-        kernel, where, target = call_and_store, "a device", os.environ.get(TARGET_VARIABLE, "as detected")
-    else:
-        target = find_target(args.target).name
-        kernel = simulate(call_and_store, target, hostile=embedded)
-        where = "the embedded simulator, in hostile mode" if embedded else "AWS's simulator"
+    checks = _checks(args)
     cases = list(_cases(list(dict.fromkeys(args.primitives)) or PRIMITIVES))
     console = Console(stderr=True)
     progress = track(cases, "Checking", console=console, transient=True, disable=not console.is_terminal)
-    failures = {case: problem for case in progress if (problem := _failure(case, kernel))}
+    with streams.foreign_output(to_stderr=args.json):  # AWS's compiler prints its progress
+        failures = {case: problem for case in progress if (problem := _failure(case, checks))}
+    streams.escape_what_cannot_be_encoded()
     totals, failed = Counter(case.call.name for case in cases), Counter(case.call.name for case in failures)
     report = {
         "version": 1,
-        "ran_on": where,
-        "target": target,
+        "ran_on": checks.ran_on,
+        "target": checks.target,
+        "cores": checks.cores,
+        "verifier": checks.verifier,
         "versions": _versions(),
         "primitives": {name: {"cases": totals[name], "failed": failed[name]} for name in sorted(totals)},
         "failures": [f"{case}: {problem}" for case, problem in failures.items()],
@@ -100,7 +132,8 @@ def main(args: argparse.Namespace) -> int:
 def _as_text(report: dict[str, Any], cases: int) -> str:
     lines = [f"nkilib-ext selftest on {report['ran_on']}; target {report['target']}"]
     lines += [f"  {name:<26}{version}" for name, version in report["versions"].items()]
-    lines.append("")
+    lines.append(f"  {CORES_VARIABLE:<26}{report['cores']}")
+    lines += [f"  {'compiler verifier':<26}{printable(report['verifier'])}", ""]
     for name, counts in report["primitives"].items():
         lines.append(f"  {name:<26}{counts['cases'] - counts['failed']} of {counts['cases']} passed")
     lines += ["", *(f"FAILED {printable(failure)}" for failure in report["failures"])]

@@ -8,6 +8,7 @@ ufunc or the ``nl`` operator of the same name.
 from . import combining, divergence, moves
 from .combining import *
 from .divergence import *
+from .lanes import with_python_integers
 from .moves import *
 
 __all__ = []
@@ -15,3 +16,6 @@ __all__ += combining.__all__
 __all__ += divergence.__all__
 __all__ += moves.__all__
 __all__.sort()
+
+# Here, and not on each twin, so that a new one cannot be forgotten.
+globals().update({name: with_python_integers(globals()[name]) for name in __all__ if name != "KEEP"})

@@ -1,13 +1,30 @@
 """Groups and masks, as the references read them."""
 
-from collections.abc import Sequence
-from typing import Any
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
 Mask = Sequence[int] | None
+P = ParamSpec("P")
+Result = TypeVar("Result")
+
+
+def with_python_integers(twin: Callable[P, Result]) -> Callable[P, Result]:
+    """Turn NumPy's integers among the arguments into Python's. Sums of an ``np.int8`` would wrap below 128 lanes."""
+
+    def widened(value: Any) -> Any:
+        return int(value) if isinstance(value, np.integer) else value
+
+    @functools.wraps(twin)
+    def call(*args: P.args, **kwargs: P.kwargs) -> Result:
+        function: Callable[..., Result] = twin
+        return function(*map(widened, args), **{name: widened(value) for name, value in kwargs.items()})
+
+    return call
 
 
 def groups_of(array: Array, width: int | None) -> list[Array]:

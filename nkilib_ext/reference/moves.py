@@ -44,7 +44,7 @@ def broadcast_column(src: Array, partitions: int) -> Array:
 def permute(src: Array, lanes: Sequence[int], dst: Array | None = None) -> Array:
     """``src[lanes]``. A ``KEEP`` takes that lane of the old ``dst``, or zeros without one."""
     result = np.zeros((len(lanes), *src.shape[1:]), src.dtype) if dst is None else dst.copy()
-    for lane, source in enumerate(lanes):
+    for lane, source in enumerate(map(int, lanes)):
         if source != KEEP:
             result[lane] = src[source]
     return result

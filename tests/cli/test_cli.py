@@ -1,5 +1,8 @@
 import functools
 import json
+import os
+import re
+import sys
 from dataclasses import replace
 from xml.etree import ElementTree
 
@@ -7,7 +10,7 @@ import pytest
 
 from nkilib_ext import __version__
 from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES
-from nkilib_ext.cli import main
+from nkilib_ext.cli import explain, main
 from tests.standins import install, python
 
 pytestmark = pytest.mark.embedded
@@ -67,13 +70,39 @@ def test_explain_shows_which_lane_feeds_which(command):
 
 def test_explain_prices_each_engine_beside_the_baselines(command):
     report = json.loads(command("--target trn3 explain all_reduce --shape 128x512 --dtype bfloat16 --op add --json")[1])
-    times = {name: cost["modelled_ns"] for name, cost in report["costs"].items()}
+    times = {name: cost["modelled_ns"] for name, cost in report["costs"].items() if "refused" not in cost}
     assert report["target"] == "trn3"
-    assert list(times) == ["vector engine", "tensor engine", "baseline: plain butterfly", "baseline: ones matmul"]
+    baselines = ["baseline: plain butterfly", "baseline: ones matmul", "baseline: tensor_partition_reduce"]
+    assert [name for name in times if name != "default engine"] == ["vector engine", "tensor engine", *baselines]
     assert times["tensor engine"] < times["vector engine"] < times["baseline: plain butterfly"]
-    out = command("explain all_reduce --dtype int32")[1]
-    assert "at least" in out
-    assert "No tensor engine" in out
+    assert "No tensor engine" in command("explain all_reduce --dtype int32")[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "ending"),
+    [
+        ("all_reduce", r"engine=nisa.engine.tensor, \d+.\d\d times as fast .* can spoil its whole column"),
+        ("all_reduce --op maximum --engine tensor", r"engine=nisa.engine.tensor, .* values are exact"),
+        ("all_reduce --dtype int32", "the default engine.* gives up no exactness"),
+        ("ballot", "the default engine, the only one for this call"),
+    ],
+)
+def test_explain_ends_with_the_fastest_engine_and_its_cost_in_exactness(command, line, ending):
+    last_paragraph = " ".join(command(f"explain {line}")[1].split("\n\n")[-1].split())
+    assert re.match(f"Fastest, as modelled: {ending}", last_paragraph)
+
+
+def test_a_long_trace_is_cut_short_and_summed_up(command, monkeypatch):
+    monkeypatch.setattr(explain, "_instruction_limit", lambda case: 10)
+    monkeypatch.setattr(explain, "_LONGEST_LIST", 5)
+    line = "explain topk --k 3 --dtype int32 --shape 128x8"
+    out = command(line)[1]
+    assert all(words in out for words in ("A summary of its first 10 instructions", "over 10", "is not known"))
+    part, whole = (
+        json.loads(command(f"{line} --json {more}")[1])["costs"]["vector engine"] for more in ("", "--instructions")
+    )
+    assert (part["is_whole"], whole["is_whole"]) == (False, True)
+    assert part["modelled_ns"] < whole["modelled_ns"]
 
 
 @pytest.mark.parametrize(
@@ -90,9 +119,17 @@ def test_explain_prices_each_engine_beside_the_baselines(command):
         ("explain topk --k 0", "from 1 to 128"),
         ("explain reduce --mask 0xZZ", "invalid mask"),
         ("explain flip --svg /nowhere/at/all.svg", "No such file"),
+        ("explain reduce --dtype bool", "bool"),
+        (f"explain shuffle_up --fill {'9' * 400}", "at most 40 digits"),
+        (f"explain flip --width {'9' * 5000}", "at most 40 digits"),
+        ("explain permute --lanes tile", "cannot be a tile"),
+        ("explain flip --engine tensor", "engine"),
+        ("selftest shake", "no primitive 'shake'"),
+        ("run", "required"),
         ("run missing.py", "no script missing.py"),
         ("selftest --device", "needs AWS's SDK"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_an_error_is_one_line(command, line, message):
     status, out, error = command(line)
@@ -134,8 +171,79 @@ def test_selftest_reports_a_wrong_result_and_a_crash(command, monkeypatch):
     assert "FAILED ballot() on (7, 3) uint8: ZeroDivisionError" in out
 
 
-@pytest.mark.parametrize(("options", "where"), [([], "AWS's simulator"), (["--device"], "a device")])
-def test_selftest_on_a_stand_in_sdk(tmp_path, options, where):
-    install(tmp_path, "sdk", "0.6.0")
-    result = python(tmp_path, "-m", "nkilib_ext.cli", "selftest", "argmax", "flip", *options, STANDIN_DEVICE="1")
-    assert (result.returncode, result.stdout.startswith(f"nkilib-ext selftest on {where};")) == (0, True), result.stderr
+def selftest_on_a_stand_in(folder, version, *options, **variables):
+    install(folder, "sdk", version)
+    result = python(folder, "-m", "nkilib_ext.cli", "selftest", "argmax", "flip", "--json", *options, **variables)
+    assert result.stdout, result.stderr
+    return result.returncode, json.loads(result.stdout)
+
+
+@pytest.mark.parametrize(("entry_point", "cores"), [("call", ""), ("execute", "2")])
+def test_selftest_on_a_stand_in_device_makes_the_cores_agree(tmp_path, entry_point, cores):
+    variables = {"STANDIN_DEVICE": entry_point, "NEURON_LOGICAL_NC_CONFIG": cores}
+    status, report = selftest_on_a_stand_in(tmp_path, "0.6.0", "--device", **variables)
+    assert (status, report["ran_on"], report["cores"], report["failures"]) == (0, "a device", int(cores or 1), [])
+
+
+def test_selftest_on_a_stand_in_simulator_also_asks_the_verifier(tmp_path):
+    status, report = selftest_on_a_stand_in(tmp_path, "0.8.0", STANDIN_REJECTS="flip")
+    assert (status, report["ran_on"], report["primitives"]["argmax"]["failed"]) == (1, "AWS's simulator", 0)
+    assert report["failures"][0].endswith("TRACER rejects flip on trn2")
+
+
+def test_selftest_says_so_if_the_verifier_cannot_be_used(tmp_path):
+    status, report = selftest_on_a_stand_in(tmp_path, "0.6.0", STANDIN_REJECTS="")
+    assert (status, report["verifier"]) == (0, "not run: AssertionError: PARSER rejects on trn2")
+
+
+@pytest.mark.parametrize("program", [["-m", "nkilib_ext.cli"], ["nkilib-ext"]])
+def test_a_bad_backend_is_one_line(tmp_path, program):
+    (tmp_path / "nkilib-ext").write_text("from nkilib_ext.cli import explain, main")
+    result = python(tmp_path, *program, "explain", "flip", NKILIB_EXT_BACKEND="cpu")
+    assert (result.returncode, result.stderr) == (
+        1,
+        "nkilib-ext: NKILIB_EXT_BACKEND must be sdk or embedded, got 'cpu'\n",
+    )
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """Writes `script.py`, for a `run` in this process."""
+    monkeypatch.chdir(tmp_path)
+    for owner, name in ((sys, "argv"), (sys, "path"), (os, "environ")):
+        monkeypatch.setattr(owner, name, getattr(owner, name).copy())
+    return (tmp_path / "script.py").write_text
+
+
+@pytest.mark.parametrize("words", ["-- a", "a -- b", "-- --", "--= --help --target", "run", ""])
+def test_run_hands_the_script_its_arguments_untouched(command, script, words):
+    script("import sys; print(*sys.argv)")
+    assert command(f"run --target trn1 ./script.py {words}")[:2] == (0, f"./script.py {words}".strip() + "\n")
+
+
+def test_nothing_that_a_script_prints_corrupts_the_json(tmp_path):
+    noise = """    import atexit, os
+    os.system("echo child")
+    os.write(1, b"descriptor")
+    print("original", file=sys.__stdout__)
+    atexit.register(print, "at exit")
+"""
+    (tmp_path / "script.py").write_text(SCRIPT + noise)
+    result = python(tmp_path, "-m", "nkilib_ext.cli", "run", "--json", "script.py")
+    assert len(json.loads(result.stdout)) == 2
+    assert all(word in result.stderr for word in ("child", "descriptor", "original", "at exit"))
+
+
+def test_the_report_survives_a_narrow_encoding_and_a_closed_stdout(tmp_path):
+    (tmp_path / "\u6838.py").write_text(SCRIPT + "    sys.stdout.close()\n")
+    result = python(tmp_path, "-m", "nkilib_ext.cli", "run", "--profile", "\u6838.py", PYTHONIOENCODING="latin-1")
+    assert (result.returncode, "\\u6838.py:" in result.stdout) == (0, True), result.stderr
+
+
+def test_explain_keeps_tfloat32_and_one_core(command, monkeypatch):
+    steps = json.loads(command("explain flip --dtype tfloat32 --json")[1])["steps"]
+    monkeypatch.setenv("NEURON_LOGICAL_NC_CONFIG", "2")
+    assert json.loads(command("explain flip --dtype tfloat32 --json")[1])["steps"] == steps
+    assert "tfloat32" in {
+        step["dtype"] for step in json.loads(command("explain reduce --dtype tfloat32 --json")[1])["steps"]
+    }

@@ -24,7 +24,7 @@ def kernel_named(name):
 def check(name, *args, engine=None, cores=1, target=None, scale=1.0):
     """Within a last place of the output's dtype, and of float32 at ``scale``, the size of the partial results."""
     kernel = kernel_named(name)
-    results = run(kernel[cores] if cores > 1 else kernel, *args, *[engine] * (engine is not None), target=target)
+    results = run(kernel, *args, *[engine] * (engine is not None), target=target, cores=cores)
     wanted = importlib.import_module(f"kernels.{name}").reference(*args)
     for got, expected in zip(results, wanted, strict=True) if isinstance(wanted, tuple) else [(results, wanted)]:
         assert (got.shape, got.dtype) == (expected.shape, expected.dtype)

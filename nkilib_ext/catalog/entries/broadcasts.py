@@ -4,10 +4,10 @@ import math
 from dataclasses import replace
 
 from ... import broadcast, broadcast_column, stream_shuffle_broadcast
-from .. import baselines
+from .. import baselines, experts
 from ..calls import Call
-from ..entry import KIB, Arguments, Baseline, Entry, Family, Form, Job, Picture
-from ..parts import SRC, always, by_matmul, by_transposing, is_whole_tile, values, with_partitions
+from ..entry import KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
+from ..parts import SRC, always, by_matmul, by_transposing, is_whole_float_tile, is_whole_tile, values, with_partitions
 from .moves import SHUFFLE_PER_PAIR
 
 
@@ -15,8 +15,15 @@ def _as_many_lanes(tile: Form, given: Arguments) -> Arguments:
     return {"partitions": tile.lanes}
 
 
+def _is_lane_zero_of_floats(case: Case) -> bool:
+    return is_whole_float_tile(case) and not case.arguments.get("lane")
+
+
 _FOUR_SHUFFLES = Baseline(
     "four shuffles", baselines.four_shuffles, is_whole_tile, computes=lambda case: Call("stream_shuffle_broadcast")
+)
+_ROW_MATMUL = replace(
+    _FOUR_SHUFFLES, name="ones matmul", function=experts.row_matmul, applies=_is_lane_zero_of_floats, is_expert=True
 )
 
 STREAM_SHUFFLE_BROADCAST = Entry(
@@ -27,7 +34,7 @@ STREAM_SHUFFLE_BROADCAST = Entry(
     nearest_tile=lambda tile: tile.but(free=(math.prod(tile.shape[1:]),)),
     cases=lambda tile: [{}, {"partitions": 129 - tile.lanes}],
     scratch_bytes=0,
-    baselines=(_FOUR_SHUFFLES,),
+    baselines=(_FOUR_SHUFFLES, _ROW_MATMUL),
     jobs=(Job("bfloat16", dtype="bfloat16", charted=True), Job()),
     picture=Picture("broadcast", "stream_shuffle_broadcast", columns=512),
 )
@@ -39,7 +46,7 @@ BROADCAST = Entry(
     cases=lambda tile: [{"lane": max(tile.lanes - 2, 0)}, {"width": 24}],
     scratch_bytes=16 * KIB,
     engines=(by_matmul(),),
-    baselines=(_FOUR_SHUFFLES, replace(SHUFFLE_PER_PAIR, applies=lambda case: not is_whole_tile(case))),
+    baselines=(_FOUR_SHUFFLES, replace(SHUFFLE_PER_PAIR, applies=lambda case: not is_whole_tile(case)), _ROW_MATMUL),
     jobs=(Job(charted=True), Job("lane 77", {"lane": 77}), Job("width 24", {"width": 24})),
     misuses=(({"lane": 128}, "lane must be from 0 to 127, got 128"),),
 )

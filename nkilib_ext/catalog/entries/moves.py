@@ -1,5 +1,7 @@
 """Entries for the moves whose pattern is known at trace time."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from ... import (
@@ -17,7 +19,7 @@ from ... import (
 )
 from ...sim.machine.dtypes import Array
 from ...sim.machine.targets import LANES
-from .. import baselines
+from .. import baselines, experts
 from ..calls import Call
 from ..entry import INTEGER_DTYPES, KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
 from ..expectations import expected
@@ -37,12 +39,17 @@ def _as_permute(case: Case) -> Call:
     return Call("permute", lanes=(*sources, *[KEEP] * (LANES - len(sources))))
 
 
+def _has_few_runs(case: Case) -> bool:
+    return len(experts.runs_of(_as_permute(case).arguments["lanes"])) <= 4
+
+
 SHUFFLE_PER_PAIR = Baseline(
     "shuffle per pair",
     baselines.shuffle_per_pair,
     applies=lambda case: len(case.operands) == 2,  # no mask that is a tile
     computes=_as_permute,
 )
+DMA_PER_RUN = replace(SHUFFLE_PER_PAIR, name="DMA", function=experts.dma_per_run, applies=_has_few_runs, is_expert=True)
 
 
 def _whole_range(tile: Form, given: Arguments) -> Arguments:
@@ -89,7 +96,7 @@ SHUFFLE_UP = Entry(
     defaults={"delta": 1},
     cases=lambda tile: [{"delta": 3, "fill": 9}, {"delta": 2, "width": 24}],
     scratch_bytes=_STAGING + 4,
-    baselines=(SHUFFLE_PER_PAIR,),
+    baselines=(SHUFFLE_PER_PAIR, DMA_PER_RUN),
     jobs=(Job("1"),),
     misuses=(({"delta": -1}, "0 or more, got -1"),),
 )
@@ -100,7 +107,7 @@ SHUFFLE_DOWN = Entry(
     defaults={"delta": 1},
     cases=lambda tile: [{"width": 8}, {"delta": 45, "fill": 0}],
     scratch_bytes=_STAGING + 4,
-    baselines=(SHUFFLE_PER_PAIR,),
+    baselines=(SHUFFLE_PER_PAIR, DMA_PER_RUN),
     jobs=(Job("45", {"delta": 45}),),
     misuses=(({"delta": -1}, "0 or more, got -1"),),
 )
@@ -111,7 +118,7 @@ ROTATE = Entry(
     defaults={"shift": 1},
     cases=lambda tile: [{"shift": -33}, {"shift": 3, "width": 48}],
     scratch_bytes=_STAGING,
-    baselines=(SHUFFLE_PER_PAIR,),
+    baselines=(SHUFFLE_PER_PAIR, DMA_PER_RUN),
     jobs=(Job("1"), Job("45", {"shift": 45}, charted=True), Job("3, width 8", {"shift": 3, "width": 8})),
     picture=Picture("rotate", "rotate by one lane", columns=512),
 )
@@ -130,7 +137,7 @@ COPY_LANES = Entry(
     defaults=_whole_range,
     cases=lambda tile: [{"dst_start": tile.lanes // 3, "src_start": min(1, tile.lanes - 1), "count": tile.lanes // 2}],
     scratch_bytes=_STAGING,
-    baselines=(SHUFFLE_PER_PAIR,),
+    baselines=(SHUFFLE_PER_PAIR, DMA_PER_RUN),
     jobs=(Job("60 from 3 to 37", {"dst_start": 37, "src_start": 3, "count": 60}, charted=True),),
     misuses=(({"dst_start": 100, "count": 29}, "from 0 to 99, got 100"),),
 )

@@ -1,9 +1,10 @@
 """Entries for the reductions."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from ... import all_reduce, reduce
-from .. import baselines
+from .. import baselines, experts
 from ..calls import Call
 from ..entry import KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
 from ..parts import (
@@ -26,8 +27,8 @@ def _as_all_reduce(case: Case) -> Call:
     return Call("all_reduce", op=case["op"])
 
 
-def _is_float_sum(case: Case) -> bool:
-    return is_whole_float_tile(case) and case["op"] == "add"
+def _floats_by(*ops: str) -> Callable[[Case], bool]:
+    return lambda case: is_whole_float_tile(case) and case["op"] in ops
 
 
 def _all_reduce_cases(tile: Form) -> list[Arguments]:
@@ -45,7 +46,9 @@ ALL_REDUCE = Entry(
     engines=(by_matmul("add"), by_transposing("maximum", "minimum"), PRODUCT_BY_TRANSPOSING),
     baselines=(
         Baseline("plain butterfly", baselines.plain_butterfly, is_whole_tile, computes=_as_all_reduce),
-        Baseline("ones matmul", baselines.ones_matmul, _is_float_sum, is_expert=True, computes=_as_all_reduce),
+        Baseline("ones matmul", experts.ones_matmul, _floats_by("add"), is_expert=True),
+        Baseline("transposed", experts.transposed_extreme, _floats_by("maximum", "minimum"), is_expert=True),
+        Baseline("tensor_partition_reduce", experts.partition_reduce, _floats_by("add", "maximum"), is_expert=True),
     ),
     jobs=(
         Job("add", charted=True),

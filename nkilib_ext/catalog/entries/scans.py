@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ... import exclusive_scan, inclusive_scan
-from .. import baselines
+from .. import baselines, experts
 from ..calls import AsTile, Call
 from ..entry import KIB, Baseline, Case, Entry, Family, Job
 from ..parts import (
@@ -23,6 +23,10 @@ def _is_float_sum(case: Case) -> bool:
     return is_whole_float_tile(case) and case["op"] == "add"
 
 
+def _as_running_sum(case: Case) -> Call:
+    return Call("inclusive_scan")
+
+
 INCLUSIVE_SCAN = Entry(
     inclusive_scan,
     outputs=(values("dst", accumulated(like_tile)),),
@@ -33,7 +37,8 @@ INCLUSIVE_SCAN = Entry(
     tolerance=roundings_of_op,
     engines=(by_matmul("add"), by_transposing("maximum", "minimum"), PRODUCT_BY_TRANSPOSING),
     baselines=(
-        Baseline("plain ladder", baselines.plain_ladder, _is_float_sum, computes=lambda case: Call("inclusive_scan")),
+        Baseline("plain ladder", baselines.plain_ladder, _is_float_sum, computes=_as_running_sum),
+        Baseline("triangle matmul", experts.triangle_matmul, _is_float_sum, is_expert=True, computes=_as_running_sum),
     ),
     jobs=(Job("add", charted=True), Job("maximum", {"op": "maximum"}, charted=True)),
 )

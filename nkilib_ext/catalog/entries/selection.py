@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ... import argmax, argmin, topk
-from .. import baselines
+from .. import baselines, experts
 from ..entry import KIB, Baseline, Case, Entry, Family, Form, Job
 from ..parts import (
     SRC,
@@ -21,6 +21,9 @@ def _k_lanes(case: Case) -> Form:
     return case.tile.but(lanes=case["k"])
 
 
+_TWO_BUTTERFLIES = Baseline("two butterflies", baselines.largest_by_butterflies, is_whole_float_tile)
+_TRANSPOSED = Baseline("transposed", experts.transposed_topk, is_whole_float_tile, is_expert=True)
+
 ARGMAX = Entry(
     argmax,
     outputs=(values("dst", one_lane_a_group), values("dst_lane", as_int32(one_lane_a_group))),
@@ -29,7 +32,7 @@ ARGMAX = Entry(
     scratch_bytes=32 * KIB,
     tolerance=equal_numbers,
     engines=(by_transposing(),),
-    baselines=(Baseline("two butterflies", baselines.largest_by_butterflies, is_whole_float_tile),),
+    baselines=(_TWO_BUTTERFLIES, _TRANSPOSED),
     jobs=(Job(charted=True),),
 )
 ARGMIN = replace(
@@ -51,8 +54,12 @@ TOPK = Entry(
     scratch_bytes=32 * KIB,
     tolerance=equal_numbers,
     engines=(by_transposing(),),
-    baselines=(Baseline("two butterflies", baselines.largest_by_butterflies, is_whole_float_tile),),
-    jobs=(Job("8", {"k": 8}, charted=True), Job("32", {"k": 32})),
+    # Nobody would run two butterflies for each of several places, so that is no fair baseline beyond k = 1.
+    baselines=(
+        replace(_TWO_BUTTERFLIES, applies=lambda case: is_whole_float_tile(case) and case["k"] == 1),
+        _TRANSPOSED,
+    ),
+    jobs=(Job("1", {"k": 1}), Job("8", {"k": 8}, charted=True), Job("32", {"k": 32})),
 )
 
 FAMILY = Family("Selection", 50, (ARGMAX, ARGMIN, TOPK))
