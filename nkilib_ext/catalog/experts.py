@@ -39,7 +39,7 @@ def ones_matmul(dst: Tile, src: Tile) -> None:
 
 def row_matmul(dst: Tile, src: Tile) -> None:
     """A broadcast: a row of ones times lane 0."""
-    _multiply(dst, _ones(1, 128, src.dtype), src[0:1])
+    _multiply(dst, _ones(128, 128, src.dtype)[0:1], src[0:1])
 
 
 def triangle_matmul(dst: Tile, src: Tile) -> None:
@@ -69,11 +69,12 @@ def _transposed(tile: Tile) -> Tile:
 
 
 def transposed_extreme(dst: Tile, src: Tile, op: Op) -> None:
-    """Transpose, reduce along the lanes, and transpose each result back to all of dst's lanes: a bank at a time."""
+    """Transpose, reduce along the lanes, and transpose each result back to all of dst's lanes."""
+    at_once = min(src.shape[1] // 1024 + 1, 4)  # few enough that the two engines overlap
     first = 0
     while first < src.shape[1]:
         size = min(128, src.shape[1] - first)
-        blocks = min(4, (src.shape[1] - first) // size)
+        blocks = min(at_once, (src.shape[1] - first) // size)
         rows = _psum_for_transposes(size, blocks * 128, src.dtype)
         for i in range(blocks):
             block = src[:, first + i * size : first + (i + 1) * size]

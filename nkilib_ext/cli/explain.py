@@ -31,9 +31,10 @@ class Route(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    """Each is keyed by its row's name, such as "tensor engine" or "baseline: plain butterfly"."""
+    """The dictionaries are keyed by the name of a row, such as "tensor engine" or "baseline: plain butterfly"."""
 
-    routes: dict[str, Route]  # the chosen one first
+    chosen: Price
+    routes: dict[str, Route]
     baselines: dict[str, Price]
     refusals: dict[str, str]
 
@@ -50,29 +51,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _instruction_limit(case: Case) -> int:
     """About as many as can be simulated in a second or two, on a tile this wide."""
-    return min(max(3_000_000 // math.prod(case.tile.shape[1:]), 2000), 8000)
-
-
-def _same_steps(a: Price, b: Price) -> bool:
-    return [(each.name, each.engine) for each in a.instructions] == [
-        (each.name, each.engine) for each in b.instructions
-    ]
+    return min(max(2_000_000 // math.prod(case.tile.shape[1:]), 1500), 8000)
 
 
 def _compare(case: Case, target: str, limit: int | None) -> Comparison:
-    routes = {f"{case.engine} engine": Route(case, price_case(case, target, limit=limit))}
+    chosen = Route(case, price_case(case, target, limit=limit))
+    routes: dict[str, Route] = {}
     baselines, refusals = {}, {}
-    for other in (case.on_engine(name) for name in case.entry.engine_names if name != case.engine):
+    for engine in case.entry.engine_names:
+        if f"{engine} engine" in routes:
+            continue
+        other = case.on_engine(engine)
         try:
-            routes[f"{other.engine} engine"] = Route(other, price_case(other, target, limit=limit))
+            route = chosen if engine == case.engine else Route(other, price_case(other, target, limit=limit))
         except AssertionError as refusal:
-            refusals[f"{other.engine} engine"] = str(refusal).splitlines()[0]
-    # The default gets a row of its own only where it does something that the Vector Engine's route does not.
-    default, vector = routes.get("default engine"), routes.get("vector engine")
-    if default and (vector is None or _same_steps(default.price, vector.price)):
-        routes = {
-            name.replace(DEFAULT, "vector"): default if route is vector else route for name, route in routes.items()
-        }
+            refusals[f"{engine} engine"] = str(refusal).splitlines()[0]
+            continue
+        # The default differs from the Vector Engine's route only where it hands copies to the Scalar Engine.
+        uses_scalar = "vector" in case.entry.engine_names and any(
+            each.engine == "scalar" for each in route.price.instructions
+        )
+        routes[f"{'vector' if engine == DEFAULT and not uses_scalar else engine} engine"] = route
+    routes = dict(sorted(routes.items(), key=lambda row: row[1] is not chosen))
     if not baselines_for(case):
         refusals["baseline"] = "none is written for these arguments; try a whole tile of floats, with no mask"
     for name, baseline in baselines_for(case).items():
@@ -80,7 +80,7 @@ def _compare(case: Case, target: str, limit: int | None) -> Comparison:
             baselines[f"baseline: {name}"] = price_case(by_hand(baseline, case), target, baseline.function, limit)
         except AssertionError:
             refusals[f"baseline: {name}"] = "it cannot take this tile"
-    return Comparison(routes, baselines, refusals)
+    return Comparison(chosen.price, routes, baselines, refusals)
 
 
 def _verdict(routes: dict[str, Route]) -> dict[str, str | None]:
@@ -88,7 +88,9 @@ def _verdict(routes: dict[str, Route]) -> dict[str, str | None]:
     default = next(route for route in routes.values() if route.case.engine == DEFAULT)
     traced = [route for route in routes.values() if route.price.is_whole] or [default]
     fastest = min(traced, key=lambda route: (route.price.plain, route is not default))
-    if any(not route.price.is_whole and route.price.plain <= fastest.price.plain for route in routes.values()):
+    rivals = [route.price for route in routes.values() if route is not fastest]
+    could_still_win = [not rival.is_whole and rival.plain <= fastest.price.plain for rival in rivals]
+    if rivals and (any(could_still_win) or not fastest.price.is_whole):
         advice = "Tracing stopped early, so the fastest engine is not known. Pass --instructions to trace them all."
         return {"engine": None, "exactness": None, "advice": advice}
     opted = fastest.case.opted_engine
@@ -109,7 +111,7 @@ def main(args: argparse.Namespace) -> int:
         warnings.simplefilter("always", SimulationWarning)
         comparison = _compare(case, target.name, None if args.instructions else _instruction_limit(case))
     notes = list(dict.fromkeys(str(each.message).splitlines()[0] for each in caught))
-    chosen, verdict = next(iter(comparison.prices.values())), _verdict(comparison.routes)
+    chosen, verdict = comparison.chosen, _verdict(comparison.routes)
     title = f"{case.entry.name} on {'x'.join(map(str, case.tile.shape))} {case.tile.dtype}, {target.name}"
     if args.svg:
         part = "" if chosen.is_whole else f": its first {len(chosen.instructions):,} instructions"

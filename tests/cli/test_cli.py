@@ -95,7 +95,7 @@ def test_explain_ends_with_the_fastest_engine_and_its_cost_in_exactness(command,
 def test_a_long_trace_is_cut_short_and_summed_up(command, monkeypatch):
     monkeypatch.setattr(explain, "_instruction_limit", lambda case: 10)
     monkeypatch.setattr(explain, "_LONGEST_LIST", 5)
-    line = "explain topk --k 3 --dtype int32 --shape 128x8"
+    line = "explain topk --k 30 --shape 128x600"
     out = command(line)[1]
     assert all(words in out for words in ("A summary of its first 10 instructions", "over 10", "is not known"))
     part, whole = (
@@ -122,7 +122,7 @@ def test_a_long_trace_is_cut_short_and_summed_up(command, monkeypatch):
         ("explain reduce --dtype bool", "bool"),
         (f"explain shuffle_up --fill {'9' * 400}", "at most 40 digits"),
         (f"explain flip --width {'9' * 5000}", "at most 40 digits"),
-        ("explain permute --lanes tile", "cannot be a tile"),
+        ("explain ballot --predicate rows", "expected column or tile"),
         ("explain flip --engine tensor", "engine"),
         ("selftest shake", "no primitive 'shake'"),
         ("run", "required"),

@@ -54,8 +54,8 @@ DMA_PER_RUN = replace(SHUFFLE_PER_PAIR, name="DMA", function=experts.dma_per_run
 
 def _whole_range(tile: Form, given: Arguments) -> Arguments:
     """Copy as many lanes as both tiles have room for."""
-    room_in_dst = given.get("partitions", tile.lanes) - given.get("dst_start", 0)
-    room_in_src = tile.lanes - given.get("src_start", 0)
+    room_in_dst = int(given.get("partitions", tile.lanes)) - int(given.get("dst_start", 0))
+    room_in_src = tile.lanes - int(given.get("src_start", 0))
     return {"partitions": tile.lanes, "dst_start": 0, "src_start": 0, "count": max(min(room_in_dst, room_in_src), 1)}
 
 
