@@ -1,6 +1,7 @@
 """The choice of backend, each time in a fresh interpreter."""
 
 import importlib.metadata
+import re
 
 import pytest
 
@@ -77,7 +78,9 @@ def test_the_suite_runs_on_another_backend(tmp_path, backend):
     result = run_pytest(tmp_path, backend, STANDIN_DEVICE="1" * (backend == "device"))
     assert result.returncode == 0, result.stdout + result.stderr
     assert "passed" in result.stdout
-    assert "skipped" not in result.stdout
+    skips = re.findall(r"^Skipped: \d+: (.*)", result.stdout, re.MULTILINE)
+    assert skips == (["needs NEURON_LOGICAL_NC_CONFIG=2"] if backend == "device" else [])
+    assert ("verifier was run" in result.stdout) == (backend == "sdk")
 
 
 @pytest.mark.parametrize(
