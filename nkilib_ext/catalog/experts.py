@@ -70,7 +70,7 @@ def _transposed(tile: Tile) -> Tile:
 
 def transposed_extreme(dst: Tile, src: Tile, op: Op) -> None:
     """Transpose, reduce along the lanes, and transpose each result back to all of dst's lanes."""
-    at_once = min(src.shape[1] // 1024 + 1, 4)  # few enough that the two engines overlap
+    at_once = min((src.shape[1] + 1535) // 1024, 4)  # few enough blocks that the two engines overlap
     first = 0
     while first < src.shape[1]:
         size = min(128, src.shape[1] - first)
