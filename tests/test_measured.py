@@ -47,7 +47,7 @@ def test_the_launch_counts_only_where_the_measurement_has_it():
     without = dataclasses.replace(case, source=dataclasses.replace(case.source, includes_launch=False))
     report = report_at(case, {})
     assert 1000 * modelled_us(without) == pytest.approx(report["modelled_ns"])
-    assert 1000 * modelled_us(case) == pytest.approx(report["modelled_ns"] + report.get("launch_ns", 0))
+    assert 1000 * modelled_us(case) == pytest.approx(report["modelled_ns"] + report["launch_ns"])
 
 
 def test_a_difference_of_two_runs_is_priced_as_one():

@@ -58,7 +58,7 @@ class Case:
     shorter_run: Sizes | None = None
     # A held-out case is not looked at while the model's rules are chosen.
     held_out: bool = False
-    # Its tiles outgrow SBUF at the measured size, so only the samples can be simulated.
+    # The measured run moved tiles out to HBM and back, because they far outgrow SBUF. It is never simulated in full.
     spills: bool = False
     # The benchmark also simulates it in full, to check the extension.
     checks_extension: bool = False

@@ -5,6 +5,7 @@ counts of a loop, and the line through them is extended to the measured count. W
 each in turn, which takes a run for each combination of the counts.
 """
 
+import warnings
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any, NamedTuple
@@ -46,7 +47,10 @@ def extend(figure: Callable[[Sizes], float], samples: Mapping[str, tuple[int, in
 
 def report_at(case: Case, sizes: Sizes) -> dict[str, Any]:
     arguments = case.arguments(sizes, lambda each: np.ones(each.shape, each.dtype))
-    return profile(case.kernel, case.target)(*arguments, **case.options)[1].to_dict()
+    with warnings.catch_warnings():
+        # Some originals keep more tiles live than SBUF holds, and left it to the compiler to reorder or spill them.
+        warnings.filterwarnings("ignore", ".*tiles that are live together")
+        return profile(case.kernel, case.target)(*arguments, **case.options)[1].to_dict()
 
 
 def modelled_us(case: Case, *, in_full: bool = False) -> float:
@@ -55,7 +59,7 @@ def modelled_us(case: Case, *, in_full: bool = False) -> float:
     @cache
     def profiled_us(**sizes: int) -> float:
         report = report_at(case, sizes)
-        launch_ns = report.get("launch_ns", 0) if case.source.includes_launch else 0
+        launch_ns = report["launch_ns"] if case.source.includes_launch else 0
         return float(report["modelled_ns"] + launch_ns) / 1000
 
     def run_us(sizes: Sizes) -> float:

@@ -91,7 +91,8 @@ CASES = [
         measured_us=28198,
         kernel=hoisted,
         options={"block": 1},
-        samples={"m": (128, 256), "n": (1024, 2048)},
+        # With fewer columns the loads would bound it, where at the measured size the Tensor Engine does.
+        samples={"m": (128, 256)},
     ),
     _case(
         name="Float32 matmul, result blocked",
