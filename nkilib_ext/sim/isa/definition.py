@@ -12,21 +12,31 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..machine.dtypes import FLOATS, Array
+from ..machine.dtypes import Array
 from ..machine.errors import Rule, find_caller, refuse, warn
 from ..machine.events import Event
 from ..machine.flows import STEERING, WHOLE_LANE, Flow
 from ..machine.indirect_operands import IndirectOperand, indirect_operand
 from ..machine.indirect_views import IndirectView
 from ..machine.operand import Marks, Operand, by_element, earliest
+from ..machine.races import Races
+from ..machine.regions import MemoryRegion
 from ..machine.run import Core, current
 from ..machine.tensor import NkiTensor
 from ..machine.work import Cost, Kind
 from . import rules
 from .accumulator import Accumulation
 from .declarations import Declaration, Reads, Writes
+from .nan_trap import takes_nan, trap_nan
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
+
+
+class Rendezvous(NamedTuple):
+    """A meeting with other cores that an instruction has come to."""
+
+    meeting: Hashable
+    wait: Callable[[], tuple[Array | None, Marks]]  # for the others; gives the main result's values and marks
 
 
 class Outcome(NamedTuple):
@@ -42,7 +52,7 @@ class Outcome(NamedTuple):
     accumulation: Accumulation | None = None
     stray_lanes: Array | None = None  # lanes past the result's end that may be overwritten; hostile mode spoils them
     arithmetic: bool | None = None  # in place of the definition's
-    meeting: Hashable | None = None  # where this core waited for others
+    rendezvous: Rendezvous | None = None  # the result comes from other cores, in place of ``values``
     returns: Any = None  # what the call returns to the kernel
 
 
@@ -127,13 +137,26 @@ def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> A
     if engine == "gpsimd":
         rules.not_in_psum(*outputs, *(operand for operand, _ in inputs))
     reads = _flows(definition, operands, outcome)
-    if outputs:
-        had_nan = core.run.options.trap_nan and _takes_nan(reads, [*args, *kwargs.values()])
-        _store(outputs, reads, outcome, engine)
-        if core.run.options.trap_nan and not had_nan:
-            _trap_nan(outputs, outcome)
     if core.run.trace is not None:
         core.run.trace.instructions.append(_event(definition, core, engine, outputs, reads, outcome))
+    if core.run.races is not None:
+        for operand, declared in inputs:
+            if operand.buffer is MemoryRegion.shared_hbm and not declared.named_only:
+                core.run.races.read(operand, core.program)
+    received: Marks = None
+    if outcome.rendezvous is not None:
+        values, received = outcome.rendezvous.wait()
+        outcome = outcome._replace(values=values)
+    if outputs:
+        arguments = [*args, *kwargs.values()]
+        traps = (
+            core.run.options.trap_nan
+            and not outcome.rendezvous
+            and not takes_nan([each.operand for each in reads], arguments)
+        )
+        _store(outputs, reads, outcome, engine, received)
+        if traps:
+            trap_nan(outputs, outcome.written, outcome.operators)
     return outcome.returns
 
 
@@ -217,10 +240,10 @@ def _flows(definition: Definition, operands: _Operands, outcome: Outcome) -> lis
     return reads
 
 
-def _store(outputs: list[Operand], reads: list[_Read], outcome: Outcome, engine: str) -> None:
+def _store(outputs: list[Operand], reads: list[_Read], outcome: Outcome, engine: str, received: Marks) -> None:
     result, values = outputs[0], outcome.values
     assert values is not None, "an instruction with an output must give its values"
-    marks: Marks = None
+    marks = received
     steering: Marks = None
     for operand, flow, moves_bits in reads:
         read = operand.marks(flow.lanes_read)
@@ -232,7 +255,11 @@ def _store(outputs: list[Operand], reads: list[_Read], outcome: Outcome, engine:
                 marks = earliest(marks, inherited)
     if result.repeats():
         _check_repeated_result(result, values, outcome.written)
-    result.write(values, marks, outcome.written)
+    races = result.core.run.races
+    if races is not None and result.buffer is MemoryRegion.shared_hbm:
+        _write_shared(races, result, values, marks, outcome.written)
+    else:
+        result.write(values, marks, outcome.written)
     if engine == "tensor":
         result.stamps()[...] = result.stamp_of(result.core.run.issued - 1, by_matmul=True)
     if steering is not None:
@@ -242,6 +269,13 @@ def _store(outputs: list[Operand], reads: list[_Read], outcome: Outcome, engine:
         result.spoil_lanes_beyond(outcome.stray_lanes, event)
     if len(outputs) > 1 or outcome.accumulation:
         _store_others(outputs, earliest(marks, steering), outcome)
+
+
+def _write_shared(races: Races, result: Operand, values: Array, marks: Marks, written: Array | None) -> None:
+    bits, defined = result.bits().copy(), result.defined()
+    result.write(values, marks, written)
+    changed = (bits != result.bits()) | (defined != result.defined())
+    races.wrote(result, result.core.program, result.mask_of(written), changed)
 
 
 def _store_others(outputs: list[Operand], marks: Marks, outcome: Outcome) -> None:
@@ -269,34 +303,6 @@ def _check_repeated_result(result: Operand, values: Array, written: Array | None
     warn(Rule.OVERLAP, problem, way_out)
 
 
-def _defined_nan(operand: Operand) -> Array:
-    if operand.dtype not in FLOATS:
-        return np.zeros((operand.lanes, operand.count), np.bool_)
-    return np.asarray(np.isnan(operand.floats()) & operand.defined())
-
-
-def _takes_nan(reads: list[_Read], arguments: list[Any]) -> bool:
-    if any(isinstance(each, float | np.floating) and np.isnan(each) for each in arguments):
-        return True
-    return any(_defined_nan(read.operand).any() for read in reads)
-
-
-def _trap_nan(outputs: list[Operand], outcome: Outcome) -> None:
-    for output in outputs:
-        made = _defined_nan(output)
-        if outcome.written is not None and output is outputs[0]:
-            made &= outcome.written if outcome.written.ndim == 2 else _lanes_as_mask(outcome.written, output.lanes)
-        if made.any():
-            first = [int(index) for index in np.unravel_index(made.argmax(), output.shape)]
-            operators = f" ({', '.join(outcome.operators)})" if outcome.operators else ""
-            problem = f"makes NaN in {output}{operators}, first at {first}, from inputs that had none"
-            refuse(Rule.NAN, problem, "look at its inputs with print(tile) or nkilib_ext.peek(tile)")
-
-
-def _lanes_as_mask(lanes: Array, count: int) -> Array:
-    return np.isin(np.arange(count), lanes)[:, None]
-
-
 def _event(
     definition: Definition, core: Core, engine: str, outputs: list[Operand], reads: list[_Read], outcome: Outcome
 ) -> Event:
@@ -316,7 +322,7 @@ def _event(
         arithmetic=definition.arithmetic if outcome.arithmetic is None else outcome.arithmetic,
         moves_bits=any([read.moves_bits for read in reads]),  # noqa: C419, a list is faster than a generator
         accumulates=outcome.accumulation is not None and outcome.accumulation.adds,
-        meeting=outcome.meeting,
+        meeting=None if outcome.rendezvous is None else outcome.rendezvous.meeting,
         site=caller.site,
         primitive=caller.library_function,
         program=core.program,

@@ -29,6 +29,11 @@ class dge_mode(Enum):
     none = 3
 
 
+class dma_engine(Enum):
+    dma = 1
+    gpsimd_dma = 2
+
+
 class oob_mode(Enum):
     error = 0
     skip = 1

@@ -40,6 +40,7 @@ class Rule(Enum):
     LAUNCH = "a kernel runs under nki.simulate, takes arrays, and returns shared_hbm tensors of its own run"
     PYTHON_VALUE = "a tile has values only when the kernel runs, so Python and NumPy cannot look at them"
     NAME = "a kernel uses only names that NKI has"
+    RACE = "between barriers, a core neither reads nor changes what the other core writes"
     DEADLOCK = "every core that takes part in a barrier, an exchange or a collective reaches it"
     DIFFERS_ON_DEVICE = "a kernel avoids what is known to give another result on a device"
     NAN = "with trap_nan=True, no instruction makes a NaN from inputs that had none"

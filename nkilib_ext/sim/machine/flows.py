@@ -188,6 +188,16 @@ class TransposedByMatmul(Transposed):
         return COLUMNS_TO_LANES.forward(marks, source, result)
 
 
+class Sent(Flow):
+    """The input goes to another core, which brings the marks of the result. All that is sent counts as used."""
+
+    def forward(self, marks: Array, source: Region, result: Region) -> Array:
+        return np.full((1, 1, 1), CLEAN, np.uint8)
+
+    def backward(self, wanted: Array, source: Region, result: Region) -> Array:
+        return np.ones((1, 1), np.uint8)
+
+
 class Steering(Elementwise):
     """A predicate or an index. If it is undefined, so is the element that it steers, whether written or not."""
 
@@ -195,5 +205,5 @@ class Steering(Elementwise):
 
 
 ELEMENTWISE, WHOLE_LANE, PREFIX, BLOCKS, IN_ORDER = Elementwise(), WholeLane(), Prefix(), Blocks(), InOrder()
-DOWN_COLUMNS, COLUMNS_TO_LANES = DownColumns(), ColumnsToLanes()
+DOWN_COLUMNS, COLUMNS_TO_LANES, SENT = DownColumns(), ColumnsToLanes(), Sent()
 TRANSPOSED, TRANSPOSED_BY_MATMUL, STEERING = Transposed(), TransposedByMatmul(), Steering()

@@ -15,6 +15,7 @@ from .jit_options import check_jit_options, configured_cores
 from .lifetimes import check_memory
 from .options import Options
 from .origins import Origins
+from .races import Races
 from .run import ACTIVE, Core, Run
 from .targets import find_target
 from .turns import CoreId, Turns
@@ -105,6 +106,7 @@ def launch_on_ranks(kernel: Kernel, calls: Sequence[Call], options: Options) -> 
             trace = Trace(kernel.name, target, grid or 1)
             recorded = trace if options.record or observers else None
             run = Run(target, options, trace.programs, grid is not None, recorded, turns, origins, rank, len(calls))
+            run.races = Races(options.hostile) if run.programs > 1 else None
             chips.append(_Chip(kernel, run, trace, call))
         returned = turns.run({core: job for chip in chips for core, job in chip.jobs().items()})
         results = [(chip.check_and_unload(returned), chip.trace) for chip in chips]

@@ -48,6 +48,14 @@ class Operand:
         shape, start, strides = self._geometry
         return np.ndarray(shape, dtype, storage, start, strides)
 
+    def take(self, storage: Array, dtype: np.dtype[Any]) -> Array:
+        """Its elements, as (lanes, count), in another array that is laid out like its memory."""
+        return self._over(storage, dtype).reshape(self.lanes, self.count)
+
+    def put(self, storage: Array, values: Array) -> None:
+        """Store (lanes, count) values in another array that is laid out like its memory."""
+        self._over(storage, values.dtype)[...] = values.reshape(self.array.shape)
+
     def _is_whole_memory(self) -> bool:
         size = SIZE[self.dtype]
         if self.lanes * self.count * size != self.memory.data.size:
@@ -139,6 +147,12 @@ class Operand:
                 values.reshape(()) if values.size == 1 else values.reshape(-1, *shape[1:])
             )
         self._mark(marks, where)
+
+    def mask_of(self, where: Array | None) -> Array:
+        """For each element, as (lanes, count), whether a write with this ``where`` stores it."""
+        if where is not None and where.ndim == 1:
+            where = np.isin(np.arange(self.lanes), where)[:, None]
+        return np.broadcast_to(True if where is None else where, (self.lanes, self.count))
 
     def _mark(self, marks: Marks, where: Array | None) -> None:
         memory, size = self.memory, SIZE[self.dtype]

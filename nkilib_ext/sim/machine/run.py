@@ -11,6 +11,7 @@ from .loose_ends import LooseEnds
 from .memory import Memory
 from .options import MAX_HBM_BYTES, MAX_INSTRUCTIONS, Options
 from .origins import Origins
+from .races import Races
 from .regions import Allocation, MemoryRegion
 from .targets import Target
 from .turns import CoreId, Turns
@@ -31,6 +32,7 @@ class Run:
     ranks: int = 1
     shared: list[Any] = field(default_factory=list)  # the tensors in shared_hbm, in the order of allocation
     loose_ends: LooseEnds = field(default_factory=LooseEnds)
+    races: Races | None = None  # only a launch on two cores looks for them
     issued: int = 0  # instructions so far, on all its cores
     hbm_bytes: int = 0
 

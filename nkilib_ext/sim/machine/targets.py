@@ -22,6 +22,7 @@ class Feature(Enum):
     HARDWARE_DESCRIPTORS = 3, "hardware descriptor generation"
     EXACT_TRANSPOSE = 3, "a bit-exact Tensor Engine transpose"
     EXACT_WORD_COMPARISON = 3, "exact comparison of 32-bit integers"
+    PAIRED_CORES = 3, "a barrier or an exchange between cores"
     ABSOLUTE_EXTREMES = 4, "nl.abs_max or nl.abs_min"
     VECTOR_SQUARE_AND_RELU = 4, "nl.square or nl.relu in this instruction"
     DMA_PRIORITY = 4, "a DMA priority"

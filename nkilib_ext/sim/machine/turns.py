@@ -41,6 +41,7 @@ class _Task:
         self.started = self.done = False
         self.result: Any = None
         self.awaited: Meeting | None = None
+        self.gifts: dict[CoreId, Any] = {}  # of its latest meeting
         self.waiting_at: tuple[str, Site] | None = None  # the NKI call, and its line
         self.thread: threading.Thread | None = None  # None on the thread that launched the kernel
         self.its_turn = threading.Semaphore(0)
@@ -79,30 +80,34 @@ class Turns:
             raise self._failure
         return {core: task.result for core, task in self._tasks.items()}
 
-    def meet(
-        self, core: CoreId, purpose: Hashable, parties: Sequence[CoreId], gift: Any = None
-    ) -> tuple[Meeting, dict[CoreId, Any]]:
-        """Wait until all the parties have come, and return what each of them brought."""
+    def arrive(self, core: CoreId, purpose: Hashable, parties: Sequence[CoreId], gift: Any) -> Meeting:
+        """Come to a meeting with a gift for the other parties. The core must then ``wait``."""
         parties = tuple(sorted(parties))
         self._calls[core, purpose, parties] += 1
         meeting = Meeting(purpose, parties, self._calls[core, purpose, parties])
-        task, gifts, caller = self._tasks[core], self._gifts[meeting], find_caller()
-        gifts[core] = gift
+        task, caller = self._tasks[core], find_caller()
         task.awaited, task.waiting_at = meeting, (caller.nki_function, caller.site)
-        if len(gifts) == len(parties):
+        task.gifts = self._gifts[meeting]
+        task.gifts[core] = gift
+        if len(task.gifts) == len(parties):
             del self._gifts[meeting]
             for party in parties:
                 self._tasks[party].awaited = None
+        return meeting
+
+    def wait(self, core: CoreId) -> dict[CoreId, Any]:
+        """Let other cores run until all the parties have arrived, and return what each of them brought."""
+        task = self._tasks[core]
         while task.awaited is not None:
             if not any(map(self._can_run, self._tasks.values())):
-                self._refuse_deadlock(core, [party for party in parties if party not in gifts])
+                self._refuse_deadlock(core, [party for party in task.awaited.parties if party not in task.gifts])
             if task.thread is None:
                 self._give_a_turn()
             else:
                 self._turn_is_over.release()
                 task.its_turn.acquire()
                 self.check()
-        return meeting, gifts
+        return task.gifts
 
     def check(self) -> None:
         """Unwind the calling core if the launch is being stopped."""

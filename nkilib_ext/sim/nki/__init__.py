@@ -5,11 +5,24 @@ from typing import TYPE_CHECKING
 
 from ..machine.launch import jit, simulate, simulate_kernel
 from ..machine.names import module_getattr
-from . import collectives, compiler, isa, language, typing
+from ..machine.ranks import multi_rank_simulate
+from . import collectives, compiler, isa, language, lnc, typing
 
 dtype = language.DType  # AWS's library annotates with it
 
-__all__ = ["collectives", "compiler", "dtype", "isa", "jit", "language", "simulate", "simulate_kernel", "typing"]
+__all__ = [
+    "collectives",
+    "compiler",
+    "dtype",
+    "isa",
+    "jit",
+    "language",
+    "lnc",
+    "multi_rank_simulate",
+    "simulate",
+    "simulate_kernel",
+    "typing",
+]
 
 
 def _modules() -> dict[str, ModuleType]:

@@ -1,8 +1,27 @@
-"""``nki.collectives``: it imports, so that modules which mention it load, but every name in it is refused when used."""
+"""``nki.collectives``: the fixed-size collectives between chips."""
 
 from typing import TYPE_CHECKING
 
+from ..isa.collectives import (
+    ReplicaGroup,
+    all_gather,
+    all_reduce,
+    all_to_all,
+    collective_permute,
+    reduce_scatter,
+    rg_partition_op,
+)
 from ..machine.names import module_getattr
+
+__all__ = [
+    "ReplicaGroup",
+    "all_gather",
+    "all_reduce",
+    "all_to_all",
+    "collective_permute",
+    "reduce_scatter",
+    "rg_partition_op",
+]
 
 if not TYPE_CHECKING:
     __getattr__ = module_getattr("nki.collectives", globals())

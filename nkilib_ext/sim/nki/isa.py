@@ -7,11 +7,13 @@ from ..isa.activations import activation, activation_reduce
 from ..isa.arithmetic import reciprocal, scalar_tensor_tensor, tensor_scalar, tensor_tensor, tensor_tensor_scan
 from ..isa.copies import memset, nc_n_gather, nc_stream_shuffle, tensor_copy
 from ..isa.dma import dma_copy
-from ..isa.enums import dge_mode, engine, matmul_perf_mode, nc_version, oob_mode, reduce_cmd
+from ..isa.enums import dge_mode, dma_engine, engine, matmul_perf_mode, nc_version, oob_mode, reduce_cmd
 from ..isa.matmul import nc_matmul, nc_transpose
 from ..isa.reductions import tensor_partition_reduce, tensor_reduce
 from ..isa.selects import affine_select, iota, select_reduce, tensor_copy_predicated
 from ..isa.top8 import max8, nc_find_index8, nc_match_replace8
+from ..isa.two_cores import core_barrier, sendrecv_compute
+from ..isa.two_cores import sendrecv_with_pipe_id as sendrecv
 from ..language.program import get_nc_sub_version, get_nc_version
 from ..machine.names import module_getattr
 
@@ -30,6 +32,7 @@ __all__ = [
     "unknown_engine", "vector_engine",
 ]
 # fmt: on
+__all__ += ["core_barrier", "dma_engine", "sendrecv", "sendrecv_compute"]
 __all__ += ["get_nc_sub_version"]
 
 

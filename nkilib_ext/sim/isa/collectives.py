@@ -1,0 +1,242 @@
+"""The fixed-size collectives, by which the ranks of ``nki.multi_rank_simulate`` combine their tensors."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any, NamedTuple
+
+from ..machine.errors import Rule, not_modelled, refuse
+from ..machine.flows import SENT
+from ..machine.layout import whole
+from ..machine.objects import NKIObject
+from ..machine.operand import Operand
+from ..machine.regions import MemoryRegion
+from ..machine.run import current, frown
+from ..machine.tensor import NkiTensor
+from ..machine.turns import CoreId
+from ..machine.work import Kind
+from .declarations import SBUF_OR_HBM, Reads, Writes
+from .definition import Outcome, instruction
+from .dma import check_priority
+from .exchanges import REDUCING_OPERATORS, Parcel, joined, reduced, rendezvous
+from .operators import Function, operator_name
+from .rules import SBUF
+
+Tensors = Sequence[NkiTensor]
+
+
+class rg_partition_op(Enum):
+    div = "div"
+    mod = "mod"
+    bitwise_and = "and"
+
+
+_PARTITIONS: dict[rg_partition_op, Callable[[int, int], int]] = {
+    rg_partition_op.div: int.__floordiv__,
+    rg_partition_op.mod: int.__mod__,
+    rg_partition_op.bitwise_and: int.__and__,
+}
+
+
+@dataclass(frozen=True)
+class ReplicaGroup(NKIObject):
+    """Lists of ranks. A collective runs within each list by itself."""
+
+    _lists: Sequence[Sequence[int]]  # AWS's pages give the field no name
+
+    def __post_init__(self, *init_only_fields: Any) -> None:
+        if not isinstance(self._lists, Sequence) or not all(isinstance(each, Sequence) for each in self._lists):
+            refuse(Rule.ARGUMENT, f"{self._lists!r} is no list of lists of ranks", "write ReplicaGroup([[0, 1]])")
+        lists = tuple(tuple(whole(rank, "a rank") for rank in each) for each in self._lists)
+        ranks = [rank for each in lists for rank in each]
+        if len(set(ranks)) != len(ranks) or min(ranks, default=-1) < 0:
+            refuse(Rule.ARGUMENT, f"the rank-lists are {self._lists!r}", "name ranks from 0 up, each at most once")
+        object.__setattr__(self, "_lists", lists)
+
+    @staticmethod
+    def from_partition_op(world_size: int, op: rg_partition_op, operand: int) -> "ReplicaGroup":
+        """The ranks with the same ``op(rank, operand)`` form one list."""
+        if op not in _PARTITIONS or whole(operand, "operand") < (op is not rg_partition_op.bitwise_and):
+            problem = f"{op!r} with operand {operand} does not partition ranks"
+            refuse(Rule.ARGUMENT, problem, "pass a member of rg_partition_op, and a positive operand")
+        lists = defaultdict(list)
+        for rank in range(whole(world_size, "world_size")):
+            lists[_PARTITIONS[op](rank, int(operand))].append(rank)
+        return ReplicaGroup(list(lists.values()))
+
+
+class _Plan(NamedTuple):
+    """How a rank makes its result from every rank's source. All the ranks of a list must have the same plan."""
+
+    name: str
+    operator: str | None = None  # it reduces the sources with this; otherwise it joins them in the order of the list
+    scatters: bool = False  # it takes only its own share of each source
+    dim: int = 0  # the axis along which sources are shared out and joined
+    senders: dict[int, int] | None = None  # for each rank, the one rank whose source it takes
+
+
+def _my_list(replica_group: object) -> Sequence[int]:
+    run = current().run
+    if not isinstance(replica_group, ReplicaGroup):
+        refuse(Rule.ARGUMENT, f"replica_group is {replica_group!r}", "pass nki.collectives.ReplicaGroup([[0, 1]])")
+    last = max(rank for each in replica_group._lists for rank in each)
+    if last >= run.ranks:
+        problem = f"replica_group names rank {last}, but {run.ranks} rank(s) are running"
+        refuse(Rule.LAUNCH, problem, f"run the kernel with nki.multi_rank_simulate and world_size={last + 1}")
+    mine = next((each for each in replica_group._lists if run.rank in each), None)
+    if mine is None:
+        refuse(Rule.ARGUMENT, f"rank {run.rank} is in no list of replica_group", "put every rank in one list")
+    return mine
+
+
+def _run(plan: _Plan, srcs: Tensors, dsts: Tensors, replica_group: ReplicaGroup, priority: int | None) -> None:
+    check_priority(priority)
+    ranks = _my_list(replica_group)
+    if not (isinstance(srcs, list | tuple) and isinstance(dsts, list | tuple) and len(srcs) == len(dsts) > 0):
+        refuse(Rule.ARGUMENT, "srcs and dsts must be lists of the same length", "write srcs=[src], dsts=[dst]")
+    sources, results = [Operand("srcs", each) for each in srcs], [Operand("dsts", each) for each in dsts]
+    _check_buffers(plan, sources, results)
+    # The two cores of a rank share such tensors, so they do the collective together.
+    shared = [each.memory for each in sources + results if each.buffer is MemoryRegion.shared_hbm]
+    core = current()
+    programs = range(core.run.programs) if shared else [core.program]
+    together = [CoreId(core.run.rank, program) for program in programs]
+    rendezvous("collective", together, barrier_on=shared).wait()
+    for src, dst in zip(srcs, dsts, strict=True):
+        collective(dst, src, plan, ranks)
+    rendezvous("collective", together, barrier_on=shared).wait()
+
+
+def _check_buffers(plan: _Plan, sources: list[Operand], results: list[Operand]) -> None:
+    on_chip = [each.region.allocation.on_chip for each in sources + results]
+    if any(on_chip) and (not all(on_chip) or len(sources) > 1 or plan.name in ("all_to_all", "collective_permute")):
+        way_out = "put them all in HBM; all_reduce, all_gather and reduce_scatter also take one pair of SBUF tiles"
+        refuse(Rule.BUFFER, "the tensors are not all in HBM", way_out)
+    for role, tensors in (("srcs", sources), ("dsts", results)):
+        if len({each.buffer for each in tensors}) > 1:
+            refuse(Rule.BUFFER, f"{role} mixes private_hbm and shared_hbm", "use one of them")
+    shared_on_one_core = sources[0].buffer is MemoryRegion.shared_hbm and current().run.programs == 1
+    if shared_on_one_core and plan.name in ("all_reduce", "all_gather"):
+        frown(Rule.BUFFER, "on one core, srcs may not be in shared_hbm", "allocate them in nl.private_hbm")
+    if plan.dim not in ((0, 1) if on_chip[0] and plan.name == "all_gather" else (0,)):
+        refuse(Rule.ARGUMENT, f"collective_dim is {plan.dim}", "pass 0; an all_gather of SBUF tiles also takes 1")
+
+
+@instruction(
+    dst=Writes(rank=None, buffers=SBUF_OR_HBM),
+    src=Reads(SENT, rank=None, buffers=SBUF_OR_HBM, dtype_of="dst"),
+    engine="dma",
+    cost=Kind.COLLECTIVE,
+    arithmetic=False,
+)
+def collective(dst: Operand, src: Operand, plan: _Plan, ranks: Sequence[int]) -> Outcome:
+    """One pair of tensors of any collective."""
+    core = src.core
+    axis = plan.dim if src.buffer is SBUF else 1  # a tensor in HBM counts as one long lane
+    _check_shapes(dst, src, plan, len(ranks), axis)
+    parties = [CoreId(rank, core.program) for rank in ranks]
+    terms = (plan, tuple(ranks), src.shape, src.dtype)
+
+    def receive(gifts: dict[CoreId, Any]) -> Parcel:
+        for party, (their_terms, _) in gifts.items():
+            if their_terms != terms:
+                problem = f"rank {core.run.rank} has {_in_words(*terms)}, but rank {party.rank} has"
+                way_out = "make the same collectives, in the same order, on every rank"
+                refuse(Rule.SIZE, f"{problem} {_in_words(*their_terms)}", way_out)
+        senders = parties if plan.senders is None else [CoreId(plan.senders[core.run.rank], core.program)]
+        parcels: list[Parcel] = [gifts[sender][1] for sender in senders]
+        if plan.scatters:
+            parcels = [each.part(parties.index(core.id), len(parties), axis) for each in parcels]
+        return joined(parcels, axis) if plan.operator is None else reduced(parcels, plan.operator)
+
+    meeting = rendezvous("collective", parties, (terms, Parcel.of(src)), receive)
+    return Outcome(None, tuple(filter(None, (plan.name, plan.operator))), rendezvous=meeting)
+
+
+def _in_words(plan: _Plan, ranks: Sequence[int], shape: tuple[int, ...], dtype: str) -> str:
+    return f"{plan.name}{f' by nl.{plan.operator}' if plan.operator else ''} of {shape} {dtype} among {list(ranks)}"
+
+
+def _check_shapes(dst: Operand, src: Operand, plan: _Plan, ranks: int, axis: int) -> None:
+    sizes = [src.lanes, src.count]
+    if plan.scatters:
+        if src.shape[0] % ranks:
+            refuse(Rule.SIZE, f"{src} cannot be shared among {ranks} ranks", f"make axis 0 a multiple of {ranks}")
+        sizes[axis] //= ranks
+    if plan.operator is None and plan.senders is None:
+        sizes[axis] *= ranks
+    if [dst.lanes, dst.count] != sizes:
+        wanted = tuple(sizes) if dst.buffer is SBUF else (src.shape[0] * sizes[1] // src.count, *src.shape[1:])
+        refuse(Rule.SIZE, f"{src} on {ranks} ranks does not give {dst}", f"make dst {wanted}")
+
+
+def all_reduce(
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    op: Function,
+    priority: int | None = None,
+    name: str | None = None,
+) -> None:
+    """Every rank gets the sum, maximum or minimum of all the ranks' sources."""
+    _run(_Plan("all_reduce", operator_name("op", op, REDUCING_OPERATORS)), srcs, dsts, replica_group, priority)
+
+
+def all_gather(
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    collective_dim: int,
+    priority: int | None = None,
+    name: str | None = None,
+) -> None:
+    """Every rank gets all the ranks' sources, one after the other."""
+    _run(_Plan("all_gather", dim=whole(collective_dim, "collective_dim")), srcs, dsts, replica_group, priority)
+
+
+def reduce_scatter(
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    collective_dim: int,
+    op: Function,
+    priority: int | None = None,
+    name: str | None = None,
+) -> None:
+    """The i-th rank gets the i-th part of what ``all_reduce`` gives."""
+    operator, dim = operator_name("op", op, REDUCING_OPERATORS), whole(collective_dim, "collective_dim")
+    _run(_Plan("reduce_scatter", operator, scatters=True, dim=dim), srcs, dsts, replica_group, priority)
+
+
+def all_to_all(
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    collective_dim: int,
+    priority: int | None = None,
+    name: str | None = None,
+) -> None:
+    """The i-th rank gets the i-th part of every rank's source, one after the other."""
+    plan = _Plan("all_to_all", scatters=True, dim=whole(collective_dim, "collective_dim"))
+    _run(plan, srcs, dsts, replica_group, priority)
+
+
+def collective_permute(
+    srcs: Tensors,
+    dsts: Tensors,
+    source_target_pairs: Sequence[tuple[int, int]],
+    priority: int | None = None,
+    name: str | None = None,
+) -> None:
+    """For each pair of ranks, the second gets the first one's source."""
+    pairs = source_target_pairs
+    if not isinstance(pairs, Sequence) or not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
+        refuse(Rule.ARGUMENT, f"source_target_pairs is {pairs!r}", "pass pairs of ranks, as in [(0, 1), (1, 0)]")
+    senders = {whole(target, "a rank"): whole(source, "a rank") for source, target in pairs}
+    everyone = list(range(current().run.ranks))
+    if len(pairs) != len(everyone) or sorted(senders) != everyone or sorted(senders.values()) != everyone:
+        not_modelled("a collective_permute in which a rank does not send and receive exactly once")  # AWS is silent
+    if isinstance(srcs, Sequence) and len(srcs) > 1:
+        refuse(Rule.ARGUMENT, f"srcs holds {len(srcs)} tensors", "call it once for each")
+    _run(_Plan("collective_permute", senders=senders), srcs, dsts, ReplicaGroup([everyone]), priority)

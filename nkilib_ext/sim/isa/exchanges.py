@@ -1,0 +1,69 @@
+"""What the instructions between cores, and between chips, have in common: data that leaves one core for another."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..machine.dtypes import Array, cast, to_float32
+from ..machine.memory import CLEAN, Memory
+from ..machine.operand import Marks, Operand, by_element
+from ..machine.run import current
+from ..machine.turns import CoreId
+from .definition import Rendezvous
+from .operators import arithmetic
+
+REDUCING_OPERATORS = ("add", "maximum", "minimum")
+
+
+class Parcel(NamedTuple):
+    """A copy of an operand, taken when it is sent."""
+
+    dtype: str
+    values: Array  # (lanes, count)
+    marks: Array  # (lanes, count, 1)
+
+    @classmethod
+    def of(cls, operand: Operand) -> "Parcel":
+        marks = operand.marks()
+        spread = np.full((operand.lanes, operand.count, 1), CLEAN, np.uint8) if marks is None else by_element(marks)
+        return cls(operand.dtype, operand.values().copy(), spread)
+
+    def part(self, index: int, parts: int, axis: int) -> "Parcel":
+        return Parcel(self.dtype, *(np.split(each, parts, axis)[index] for each in (self.values, self.marks)))
+
+    def delivered(self) -> tuple[Array, Marks]:
+        return self.values, None if self.marks.min() == CLEAN else self.marks
+
+
+def joined(parcels: Sequence[Parcel], axis: int) -> Parcel:
+    values = np.concatenate([each.values for each in parcels], axis)
+    return Parcel(parcels[0].dtype, values, np.concatenate([each.marks for each in parcels], axis))
+
+
+def reduced(parcels: Sequence[Parcel], operator: str) -> Parcel:
+    """The DMA engines compute in float32, whatever the dtype."""
+    values, marks = to_float32(parcels[0].values), parcels[0].marks
+    for parcel in parcels[1:]:
+        values, marks = arithmetic(operator)(values, to_float32(parcel.values)), np.minimum(marks, parcel.marks)
+    return Parcel(parcels[0].dtype, cast(values, parcels[0].dtype), marks)
+
+
+def rendezvous(
+    purpose: Hashable,
+    parties: Sequence[CoreId],
+    gift: Any = None,
+    receive: Callable[[dict[CoreId, Any]], Parcel] | None = None,
+    barrier_on: Iterable[Memory] = (),
+) -> Rendezvous:
+    """Come to a meeting with a gift. Once all the parties have, ``receive`` makes the result from all their gifts."""
+    core = current()
+    meeting = core.run.turns.arrive(core.id, purpose, parties, gift)
+
+    def wait() -> tuple[Array | None, Marks]:
+        gifts = core.run.turns.wait(core.id)
+        if core.run.races is not None and core.id._replace(program=1 - core.program) in parties:
+            core.run.races.pass_meeting(meeting, barrier_on)
+        return (None, None) if receive is None else receive(gifts).delivered()
+
+    return Rendezvous(meeting, wait)

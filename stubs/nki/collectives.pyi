@@ -1,0 +1,1 @@
+from nkilib_ext.sim.nki.collectives import *  # noqa: F403

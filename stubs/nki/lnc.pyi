@@ -1,0 +1,1 @@
+from nkilib_ext.sim.nki.lnc import *  # noqa: F403

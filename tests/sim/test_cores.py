@@ -1,0 +1,228 @@
+"""Two cores: barriers, exchanges, races, deadlocks, and what becomes of the other core when one fails."""
+
+import threading
+import traceback
+
+import numpy as np
+import pytest
+
+from nkilib_ext import SimulationError, SimulationWarning, nisa, nki, nl, profile, simulate
+from tests.running import assert_same_bits
+
+pytestmark = pytest.mark.embedded
+X = np.arange(32, dtype=np.float32).reshape(2, 4, 4)
+BOTH = (0, 1)
+
+
+def on_two_cores(kernel, *args, **options):
+    return simulate(nki.jit(kernel)[2], **options)(*args)
+
+
+def shared(shape=X.shape):
+    return nl.ndarray(shape, nl.float32, nl.shared_hbm)
+
+
+def filled(value):
+    return nl.full((4, 4), float(value), nl.float32)
+
+
+def swap_through_hbm(x, barrier):
+    me, halfway, result = nl.program_id(0), shared(), shared()
+    nl.store(halfway[me], nl.load(x[me]))  # the write
+    barrier(halfway, result)
+    nl.store(result[me], nl.load(halfway[1 - me]))  # the read
+    return result
+
+
+@pytest.mark.parametrize("module", [nki.lnc, nisa])
+def test_after_a_barrier_each_core_sees_what_the_other_wrote(module):
+    swapped = on_two_cores(swap_through_hbm, X, lambda tensor, _: module.core_barrier(tensor, BOTH), hostile=True)
+    assert_same_bits(swapped, X[::-1])
+
+
+def test_without_it_the_race_names_both_lines():
+    with pytest.raises(
+        SimulationError, match=r"(?s)race: core 1 writes .* that core 0 reads at (\S+):(\d+)\n.*# the write"
+    ):
+        on_two_cores(swap_through_hbm, X, lambda *_: None)
+
+
+def test_a_barrier_on_another_tensor_is_a_warning_and_in_hostile_mode_an_error():
+    def elsewhere(_, other):
+        nki.lnc.core_barrier(other, BOTH)
+
+    with pytest.warns(SimulationWarning, match="met between, but not on it"):
+        assert_same_bits(on_two_cores(swap_through_hbm, X, elsewhere), X[::-1])
+    with pytest.raises(SimulationError, match="race"):
+        on_two_cores(swap_through_hbm, X, elsewhere, hostile=True)
+
+
+def test_adding_one_in_place_on_both_cores_is_a_race_and_leaves_the_argument_alone():
+    x = np.ones((4, 4), np.float32)
+    with pytest.raises(SimulationError, match=r"race: core 1 reads bytes of the tensor 'x' .* that core 0 writes"):
+        on_two_cores(lambda x: nl.store(x, nl.add(nl.load(x), 1.0)), x)
+    assert (x == 1).all()
+
+
+def run_steps(x, steps):
+    """Each core's steps are a string: a digit stores that value in x[0], and r reads it."""
+    for step in steps[nl.program_id(0)]:
+        if step == "r":
+            nl.load(x[0])
+        elif step == "|":
+            nki.lnc.core_barrier(x, BOTH)
+        else:
+            nl.store(x[0], filled(step))
+
+
+@pytest.mark.parametrize("steps", ["1 1", "1r 1r", "r r", "0 r", "r 0", "1| |r", "r| |1", "1|2 |", "1|| |2|r", "12r "])
+def test_what_cannot_depend_on_the_order_of_the_cores_is_no_race(steps):
+    steps = steps.split(" ")
+    last = ([0] + [int(step) for step in max(steps, key=len) + "".join(steps) if step.isdigit()])[-1]
+    x = np.zeros_like(X)
+    on_two_cores(run_steps, x, steps)
+    assert (x[0] == last).all()
+
+
+@pytest.mark.parametrize("steps", ["1 2", "0 1", "1 0", "1 r", "r 1", "12 2", "2 12", "1 r1", "|1 |r", "1|2 |r"])
+def test_what_can_is_one(steps):
+    with pytest.raises(SimulationError, match="race"):
+        on_two_cores(run_steps, np.zeros_like(X), steps.split(" "))
+
+
+def test_races_are_found_byte_by_byte():
+    def kernel(x, byte):
+        if nl.program_id(0) == 0:
+            nl.store(x[0:1, 0:1], nl.full((1, 1), 1.1, nl.float32))
+        else:
+            nl.store(x.view(nl.uint8)[0:1, byte : byte + 1], nl.full((1, 1), 7, nl.uint8))
+
+    on_two_cores(kernel, np.zeros((2, 2), np.float32), 4)
+    with pytest.raises(SimulationError, match="different values to the same bytes"):
+        on_two_cores(kernel, np.zeros((2, 2), np.float32), 3)
+
+
+def exchanged(x, exchange):
+    me, result, received = nl.program_id(0), shared(), nl.ndarray((4, 4), nl.float32)
+    sent = nl.load(x[me])
+    exchange(sent, received, 1 - me)
+    nisa.memset(sent, -1.0)  # which must not reach the other core
+    nl.store(result[me], received)
+    return result
+
+
+@pytest.mark.parametrize(
+    ("exchange", "wanted"),
+    [
+        (lambda src, dst, other: nki.lnc.sendrecv(src, dst, other, other), X[::-1]),
+        (lambda src, dst, other: nki.lnc.sendrecv(src, dst, 1 - other, 1 - other), X),
+        (lambda src, dst, other: nisa.sendrecv(src, dst, other, other, other, nisa.dma_engine.gpsimd_dma), X[::-1]),
+        (lambda src, dst, other: nki.lnc.sendrecv_compute(src, dst, other, other, nl.add), X + X[::-1]),
+        (lambda src, dst, other: nisa.sendrecv_compute(src, dst, other, other, nl.minimum), X[[0, 0]]),
+    ],
+)
+def test_an_exchange(exchange, wanted):
+    assert_same_bits(on_two_cores(exchanged, X, exchange), wanted)
+
+
+@pytest.mark.parametrize(
+    ("exchange", "message"),
+    [
+        (lambda src, dst, other: nki.lnc.sendrecv(src[: 2 + other], dst[: 2 + other], other, other), "matching call"),
+        (lambda src, dst, other: nki.lnc.sendrecv(src, dst, 0, 0), "deadlock: core 1 receives from core 0"),
+        (lambda src, dst, other: nki.lnc.sendrecv(src, dst, 2, other), "send_to_rank is 2"),
+        (lambda src, dst, other: nki.lnc.sendrecv(src, dst, other, other, priority=0), "from Trn3 on"),
+        (lambda src, dst, other: nki.lnc.sendrecv_compute(src, dst, other, other, nl.multiply), "nl.multiply"),
+        (lambda src, dst, other: nki.lnc.sendrecv(dst if other else src, dst, other, other), "uninitialised data"),
+        (lambda src, dst, other: nki.lnc.core_barrier(shared(), (1, 2)), r"cores is \(1, 2\)"),
+    ],
+)
+def test_a_bad_exchange(exchange, message):
+    with pytest.raises(SimulationError, match=message):
+        on_two_cores(exchanged, X, exchange)
+
+
+def test_gpsimds_dma_takes_256_elements():
+    def kernel(count):
+        tile, other = nl.zeros((1, count), nl.int8), 1 - nl.program_id(0)
+        nki.lnc.sendrecv(tile, nl.ndarray(tile.shape, tile.dtype), other, other, nisa.dma_engine.gpsimd_dma)
+
+    on_two_cores(kernel, 256)
+    with pytest.raises(SimulationError, match="256 elements"):
+        on_two_cores(kernel, 257)
+
+
+@pytest.mark.parametrize("waiting", [0, 1])
+def test_waiting_for_a_core_that_has_finished_is_a_deadlock(waiting):
+    def kernel(x):
+        if nl.program_id(0) == waiting:
+            nki.lnc.core_barrier(x, BOTH)
+
+    with pytest.raises(SimulationError, match=f"core {waiting} waits for core {1 - waiting}, which has finished"):
+        on_two_cores(kernel, X)
+
+
+def test_waiting_for_a_core_that_waits_elsewhere_names_both_places():
+    def kernel(x):
+        if nl.program_id(0) == 0:
+            nki.lnc.core_barrier(x, BOTH)
+        else:
+            nki.lnc.sendrecv(filled(1), filled(2), 0, 0)
+
+    with pytest.raises(SimulationError, match=r"(?s)core 0, which waits in core_barrier at \S+:\d+\n.*lnc.sendrecv"):
+        on_two_cores(kernel, X)
+
+
+def test_a_barrier_needs_two_cores_and_a_chip_that_pairs_them():
+    with pytest.raises(SimulationError, match="launched on one core"):
+        simulate(lambda x: nki.lnc.core_barrier(x, BOTH))(X)
+    with pytest.raises(SimulationError, match="from Trn2 on"):
+        on_two_cores(lambda x: nki.lnc.core_barrier(x, BOTH), X, target="trn1")
+
+
+@pytest.mark.parametrize("failing", [0, 1])
+def test_a_failure_in_one_core_stops_the_other_and_keeps_its_own_traceback(failing):
+    log, threads = [], threading.active_count()
+
+    def kernel(x):
+        try:
+            nki.lnc.core_barrier(x, BOTH)
+            if nl.program_id(0) == failing:
+                raise KeyError("on purpose")
+            nki.lnc.core_barrier(x, BOTH)
+            log.append("went on")
+        finally:
+            log.append(nl.program_id(0))
+
+    with pytest.raises(KeyError) as caught:
+        on_two_cores(kernel, X)
+    assert traceback.extract_tb(caught.tb)[-1].line == 'raise KeyError("on purpose")'
+    assert (log, threading.active_count()) == ([failing, 1 - failing], threads)
+
+
+def test_the_cores_always_take_the_same_turns():
+    def kernel(x):
+        for step in range(3):
+            order.append((nl.program_id(0), step))
+            nki.lnc.core_barrier(x, BOTH)
+
+    for _ in range(5):
+        order = []
+        on_two_cores(kernel, X)
+        assert order == [(0, 0), (1, 0), (1, 1), (0, 1), (0, 2), (1, 2)]
+
+
+def test_in_the_profile_a_core_waits_for_its_slower_partner():
+    def kernel(x, slow):
+        me, result = nl.program_id(0), shared()
+        tile, received = nl.load(x[me]), filled(0)
+        for _ in range(50 * (me == slow)):
+            tile = nl.add(tile, 1.0)
+        nki.lnc.sendrecv(tile, received, 1 - me, 1 - me)
+        nl.store(result[me], received)
+        return result
+
+    for slow in (0, 1):
+        rows = profile(nki.jit(kernel)[2])(X, slow)[1].to_dict()["instructions"]
+        last_sum = max(row["start_ns"] for row in rows if row["op"] == "add")
+        assert [row for row in rows if row["program"] != slow][-1]["start_ns"] > last_sum
