@@ -4,6 +4,7 @@ import ast
 import enum
 import inspect
 import subprocess
+from unittest.mock import ANY
 
 import pytest
 
@@ -17,7 +18,12 @@ NOT_IN_STUBS = {"collectives", "isa", "language", "typing", "simulate_kernel", "
 # AWS's repository has no stubs after 0.6, so what 0.7 and 0.8 added or changed cannot be compared.
 NEWER = {
     *("NkiBlockGrid", "NkiGrid", "NkiTileGrid", "alloc_blocks", "alloc_tiles", "blocks", "tiles", "empty_like", "data"),
-    *("compiler", "int64", "profiler_region_close", "profiler_region_open", "psum_fmax_bytes"),
+    *("compiler", "int64", "log1p", "profiler_region_close", "profiler_region_open", "psum_fmax_bytes"),
+}
+NEWER_PARAMETERS = {
+    **dict.fromkeys(("activation", "activate2", "tensor_reduce"), ("engine",)),
+    "scalar_tensor_tensor": ("reduce_cmd", "reduce_op", "reduce_res"),
+    "topk": ("sorted",),
 }
 
 
@@ -45,10 +51,12 @@ def stubs(sdk):
 
 def assert_same_parameters(function, stub):
     names = [argument.arg for argument in (*stub.args.args, stub.args.kwarg) if argument]
-    ours = inspect.signature(function).parameters.values()
+    newer = NEWER_PARAMETERS.get(stub.name, ())
+    ours = [each for each in inspect.signature(function).parameters.values() if each.name not in newer]
     assert [each.name for each in ours] == names, stub.name
     scope = {**vars(nl), **vars(nisa)}
     defaults = [eval(ast.unparse(default), scope) for default in stub.args.defaults]
+    defaults = [ANY if default is ... else default for default in defaults]  # the stubs leave some values out
     assert [each.default for each in ours if each.default is not each.empty] == defaults, stub.name
 
 

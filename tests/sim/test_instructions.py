@@ -151,7 +151,7 @@ FUNCTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", ACTIVATIONS)
+@pytest.mark.parametrize("name", [name for name in ACTIVATIONS if name != "log1p"])  # only GpSimd has it
 def test_activation_functions_and_their_slopes(name):
     function, step = FUNCTIONS[name.removesuffix("_dx")], 1e-5
     wanted = (function(0.75 + step) - function(0.75 - step)) / (2 * step) if name.endswith("_dx") else function(0.75)

@@ -114,7 +114,7 @@ CASES = [
     (Rule.ARGUMENT, lambda a: nl.power(t(), a()), t, float),
     (Rule.ARGUMENT, lambda a: nisa.tensor_scalar(t(), t(), nl.abs, a), None, 5.0),
     (Rule.BUFFER, lambda a: nl.rsqrt(t(buffer=a)), SBUF, PSUM),
-    (Rule.RANK, lambda a: nisa.max8(t(128, *a), t(128, 8)), (8,), (2, 4)),
+    (Rule.RANK, lambda a: nisa.max8(t(128, *a), t(128, 8)), (2, 4), (2, 2, 2)),
     (Rule.ENGINE, lambda a: nisa.dma_copy(t(), t(), dge_mode=nisa.dge_mode[a], engine=SCALAR), "hwdge", "swdge"),
     (Rule.UNINITIALISED, store_lanes, 32, 33),
     (Rule.LAUNCH, lambda a: out(t()) if a else t(), True, False),

@@ -11,7 +11,6 @@ from .prices import Form
 _HALF_FLOATS = frozenset(("bfloat16", "float16"))
 _FEWEST_TENSOR_CYCLES = 64
 _WIDEST_FAST_STRIDE = 16  # bytes
-_LANES_OF_A_GPSIMD_PROCESSOR = 16
 # How many of an instruction's inputs are streamed. Any others are (P, 1) operands.
 _STREAMED_INPUTS = {Kind.TENSOR_SCALAR: 1, Kind.ACTIVATION: 1, Kind.EXPONENTIAL: 1, Kind.SCALAR_TENSOR_TENSOR: 2}
 
@@ -63,7 +62,7 @@ def _elements(event: Event) -> int:
     if event.cost.kind is Kind.GATHER:
         return event.outputs[0].elements
     if event.cost.kind is Kind.TOPK:  # AWS's formula: four cycles for each element of 16 lanes, and one for each result
-        return 4 * _LANES_OF_A_GPSIMD_PROCESSOR * event.inputs[0].elements + event.outputs[0].elements
+        return 4 * event.cost.searched + event.outputs[0].elements
     return max([region.elements for region in event.outputs + event.inputs])
 
 

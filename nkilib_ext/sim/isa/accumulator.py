@@ -1,19 +1,43 @@
-"""The register a lane in which the Scalar Engine sums, and the Vector Engine takes maxima, across instructions."""
+"""The register a lane in which the Scalar Engine, or the Vector Engine, reduces its results across instructions."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from ..machine.dtypes import Array
-from ..machine.errors import Rule, refuse
+from ..machine.errors import Rule, refuse, warn
 from ..machine.memory import CLEAN, UNWRITTEN
-from ..machine.operand import Marks, Operand
+from ..machine.operand import Marks, Operand, by_element
 from ..machine.targets import LANES
 from . import rules
 from .enums import reduce_cmd
 from .operators import arithmetic, fold
 
-_IDENTITY = {"add": 0.0, "multiply": 1.0, "maximum": -np.inf, "minimum": np.inf}
+_IDENTITY = {
+    **dict.fromkeys(("add", "subtract", "abs_max"), 0.0),
+    **dict.fromkeys(("minimum", "abs_min"), np.inf),
+    "multiply": 1.0,
+    "maximum": -np.inf,
+}
+WITHOUT_LOAD = (reduce_cmd.idle, reduce_cmd.reset, reduce_cmd.reduce, reduce_cmd.reset_reduce)
+REDUCING = (reduce_cmd.reduce, reduce_cmd.reset_reduce, reduce_cmd.load_reduce)
+
+
+class Registers(NamedTuple):
+    """One entry for each lane."""
+
+    values: Array
+    marks: Array
+    incidental: Array  # whether it holds a result that the kernel may not have meant to keep
+
+
+def _registers(engine: str, data: Operand) -> Registers:
+    """Writable views of an engine's registers, for the lanes of ``data``."""
+    by_engine, first = data.core.accumulators, data.region.start_lane
+    if engine not in by_engine:
+        by_engine[engine] = np.zeros(LANES, np.float32), np.full(LANES, UNWRITTEN, np.uint8), np.zeros(LANES, np.bool_)
+    return Registers(*[each[first : first + data.lanes] for each in by_engine[engine]])
 
 
 class Accumulation(NamedTuple):
@@ -24,39 +48,74 @@ class Accumulation(NamedTuple):
     command: reduce_cmd
     results: Array  # (lanes, count), in float32
     data: Operand  # whose lanes the registers belong to
-    total: Operand | None  # where they are read out to
+    total: Operand | None = None  # where they are read out to
+    initial: Operand | float | None = None  # what load_reduce loads
+    negate: bool = False  # the total is negated, but the registers are not
+    scanned_into: Operand | None = None  # the results are the registers' values after each element, and go here
+    by_default: bool = False  # the instruction reduces even if it is not asked to
 
     @property
     def adds(self) -> bool:
-        return self.command in (reduce_cmd.reduce, reduce_cmd.reset_reduce)
+        """Whether the kernel asked for the results to go into the registers."""
+        return self.command in REDUCING and not self._is_incidental()
+
+    def _is_incidental(self) -> bool:
+        return self.by_default and self.command is reduce_cmd.reset_reduce and self.total is None
+
+    def start(self) -> Array:
+        """What each lane's register holds before the first result reaches it."""
+        if isinstance(self.initial, Operand):
+            return self.initial.floats()[:, 0].copy()
+        if self.command in (reduce_cmd.idle, reduce_cmd.reduce):
+            return _registers(self.engine, self.data).values.copy()
+        return np.full(self.data.lanes, _IDENTITY[self.operator] if self.initial is None else self.initial, np.float32)
 
     def apply(self, lane_marks: Marks) -> None:
         """Carry out the command, and then read the registers out."""
-        core, command = self.data.core, self.command
-        if command is reduce_cmd.idle and self.engine == "vector":
-            core.accumulators.pop(self.engine, None)  # AWS: an idle instruction may still disturb them
-        if command is reduce_cmd.idle and self.total is None:
+        if self.command is reduce_cmd.idle and self.engine == "vector":
+            self.data.core.accumulators.pop(self.engine, None)  # AWS: an idle instruction may still disturb them
+        if self.command is reduce_cmd.idle and self.total is None:
             return
-        if self.engine not in core.accumulators:
-            core.accumulators[self.engine] = np.zeros(LANES, np.float32), np.full(LANES, UNWRITTEN, np.uint8)
-        lanes = slice(self.data.region.start_lane, self.data.region.start_lane + self.data.lanes)
-        values, marks = (each[lanes] for each in core.accumulators[self.engine])
-        if command in (reduce_cmd.reset, reduce_cmd.reset_reduce):
-            values[:], marks[:] = _IDENTITY[self.operator], CLEAN
-        if not marks.all():
-            event = f"read from the {self.engine} engine's accumulator before a reset"
-            marks[marks == UNWRITTEN] = core.run.origins.mark_for(event)
-        if self.adds:
+        values, marks, _ = registers = _registers(self.engine, self.data)
+        self._prepare(registers)
+        if self.scanned_into is not None:
+            values[:] = self.results[:, -1]
+            if marks.min() != CLEAN:
+                self.scanned_into.spoil(marks[:, None, None])
+        elif self.command in REDUCING:
             values[:] = arithmetic(self.operator)(values, fold(self.operator, self.results, axis=1)[:, 0])
-            if lane_marks is not None:
-                np.minimum(marks, lane_marks[:, 0, 0], out=marks)
+        if self.command in REDUCING and lane_marks is not None:
+            np.minimum(marks, lane_marks[:, 0, 0], out=marks)
         if self.total is not None:
-            self.total.write(self.total.cast(values[:, None]), None if marks.min() == CLEAN else marks[:, None, None])
+            totals = self.total.cast((-values if self.negate else values)[:, None])
+            self.total.write(totals, None if marks.min() == CLEAN else marks[:, None, None])
+
+    def _prepare(self, registers: Registers) -> None:
+        """Reset, load or keep the registers."""
+        values, marks, incidental = registers
+        if self.command not in (reduce_cmd.idle, reduce_cmd.reduce):
+            loaded = self.initial.marks() if isinstance(self.initial, Operand) else None
+            values[:], marks[:] = self.start(), CLEAN if loaded is None else by_element(loaded)[:, 0, 0]
+        elif not marks.all():
+            event = f"read from the {self.engine} engine's accumulator before a reset"
+            marks[marks == UNWRITTEN] = self.data.core.run.origins.mark_for(event)
+        elif incidental.any() and not self.by_default:
+            problem = "continues from the sums of a scalar_tensor_tensor, which resets the accumulator from NKI 0.7 on"
+            warn(Rule.DIFFERS_ON_DEVICE, problem, "move that instruction out of the chain of reductions")
+        incidental[:] = self._is_incidental()
 
 
-def plain_command(command: object) -> reduce_cmd:
-    """The command of an instruction that cannot load the registers."""
+def checked_command(command: object, allowed: Collection[reduce_cmd]) -> reduce_cmd:
     checked = rules.member("reduce_cmd", command, reduce_cmd)
-    if checked is reduce_cmd.load_reduce:
-        refuse(Rule.ARGUMENT, "this instruction has no load_reduce", "use reset_reduce or reduce")
+    if checked not in allowed:
+        way_out = f"use one of {', '.join(each.name for each in allowed)}"
+        refuse(Rule.ARGUMENT, f"this instruction has no reduce_cmd.{checked.name}", way_out)
     return checked
+
+
+def check_initial(role: str, initial: Operand | float | None, command: reduce_cmd) -> None:
+    """A first value for the registers goes with ``load_reduce``, and with no other command."""
+    if initial is None and command is reduce_cmd.load_reduce:
+        refuse(Rule.ARGUMENT, f"load_reduce has no {role} to load", "pass one, or use reset_reduce")
+    if initial is not None and command is not reduce_cmd.load_reduce:
+        refuse(Rule.ARGUMENT, f"{role} is given with {command.name}", "pass reduce_cmd=nisa.reduce_cmd.load_reduce")

@@ -1,27 +1,38 @@
-"""The Scalar Engine."""
+"""Activation functions: on the Scalar Engine, or a few of them on GpSimd."""
+
+import itertools
 
 import numpy as np
 
 from ..machine.dtypes import FLOATS, STORAGE, Array, to_float32
-from ..machine.errors import Rule, warn
+from ..machine.errors import Rule, refuse, warn
 from ..machine.flows import ELEMENTWISE
 from ..machine.operand import Operand
 from ..machine.targets import Feature
 from ..machine.tensor import NkiTensor
 from ..machine.work import Kind
 from . import enums, rules
-from .accumulator import Accumulation, plain_command
-from .arithmetic import floats_of
+from .accumulator import REDUCING, WITHOUT_LOAD, Accumulation, checked_command
+from .arithmetic import apply, floats_of
 from .declarations import Reads, Writes
 from .definition import Outcome, instruction
 from .operators import ACTIVATIONS, VALID_INPUTS, Function, operator_name
 
 _BIAS_DTYPES = frozenset(STORAGE) - {"tfloat32"}
+_ON_GPSIMD = ("exp", "log", "log1p", "rsqrt", "sigmoid", "silu", "softplus", "sqrt")
+_FUNCTIONS = (*ACTIVATIONS, "prelu", "bypass")
+# For each first operator of activate2, the second ones that can follow it.
+_SECOND_OPERATORS = {
+    "multiply": ("add", "subtract", "bypass"),
+    **dict.fromkeys(("add", "subtract", "bypass"), ("bypass",)),
+}
+_IMMEDIATE = Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, number=True, optional=True)
+_TOTAL = Writes(rank=5, lanes_of="data", count=1, dtypes=FLOATS, optional=True)
 
 
 @instruction(
     dst=Writes(rank=5),
-    reduce_res=Writes(rank=5, lanes_of="data", count=1, dtypes=FLOATS, optional=True),
+    reduce_res=_TOTAL,
     data=Reads(ELEMENTWISE, rank=5, like="dst"),
     scale=Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, dtypes=("float32",), number=True),
     bias=Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, dtypes=_BIAS_DTYPES, number=True, optional=True),
@@ -39,19 +50,42 @@ def activation(
     reduce_res: Operand | None = None,
     reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.idle,
     name: str | None = None,
+    engine: enums.engine = enums.engine.scalar,
 ) -> Outcome:
     """``dst = op(data * scale + bias)``, optionally summed along each lane."""
-    function = operator_name("op", op, ACTIVATIONS)
+    rules.only_a_name(name, newer="engine")
+    rules.warn_above_rank(4, dst, data)
+    function, command = operator_name("op", op, _FUNCTIONS), checked_command(reduce_cmd, WITHOUT_LOAD)
+    if function not in ACTIVATIONS:
+        refuse(Rule.ARGUMENT, f"nl.{function} belongs to nisa.activate2", "use that, or nl.relu or nl.copy here")
+    chosen = _checked_engine(engine, function, command, reduce_res)
     argument = data.floats() * floats_of(scale)
     if bias is not None:
         _check_bias(function, bias, data)
         argument += floats_of(bias)
-    result = activate(function, argument, hostile=data.core.run.hostile)
-    sums = Accumulation("scalar", "add", plain_command(reduce_cmd), result, data, reduce_res)
+    result = _activate(function, argument, chosen, hostile=data.core.run.hostile)
+    sums = Accumulation("scalar", "add", command, result, data, reduce_res)
     if reduce_op is not None or sums.adds:
         operator_name("reduce_op", reduce_op, ("add",))
     only_copies = function == "copy" and scale == 1 and not bias and not sums.adds
-    return Outcome(dst.cast(result), (function,), accumulation=sums, arithmetic=not only_copies)
+    return Outcome(dst.cast(result), (function,), chosen, accumulation=sums, arithmetic=not only_copies)
+
+
+def _checked_engine(engine: object, function: str, command: enums.reduce_cmd, total: Operand | None) -> str:
+    chosen = rules.member("engine", engine, enums.engine).name
+    if chosen not in ("scalar", "gpsimd"):
+        refuse(Rule.ENGINE, f"an activation cannot take engine.{chosen}", "use nisa.engine.scalar or gpsimd")
+    if function == "log1p":
+        rules.needs(Feature.LOG1P, "use nl.log with a bias of 1")
+        if chosen != "gpsimd":
+            refuse(Rule.ENGINE, "only GpSimd has nl.log1p", "pass engine=nisa.engine.gpsimd")
+    if chosen == "gpsimd":
+        rules.needs(Feature.GPSIMD_ACTIVATION, "use the Scalar Engine")
+        if function not in _ON_GPSIMD:
+            refuse(Rule.ENGINE, f"GpSimd has only nl.{', nl.'.join(_ON_GPSIMD)}", "use the Scalar Engine")
+        if command is not enums.reduce_cmd.idle or total is not None:
+            refuse(Rule.ENGINE, "GpSimd has no accumulator", "use the Scalar Engine, or reduce with nisa.tensor_reduce")
+    return chosen
 
 
 def _check_bias(function: str, bias: Operand | float, data: Operand) -> None:
@@ -64,10 +98,10 @@ def _check_bias(function: str, bias: Operand | float, data: Operand) -> None:
         warn(Rule.DIFFERS_ON_DEVICE, problem, "scale and add with nisa.tensor_scalar")
 
 
-def activate(function: str, argument: Array, *, hostile: bool) -> Array:
+def _activate(function: str, argument: Array, engine: str, *, hostile: bool) -> Array:
     result = to_float32(ACTIVATIONS[function](argument))
     # Outside its range a sine is far off, on AWS's simulator too. Of the others AWS says only that they may be.
-    if function == "sin" or (hostile and function in VALID_INPUTS):
+    if engine == "scalar" and (function == "sin" or (hostile and function in VALID_INPUTS)):
         low, high = VALID_INPUTS[function]
         bounded = np.abs(argument) if function == "reciprocal" else argument
         result = np.where((low <= bounded) & (bounded <= high), result, np.float32("nan"))
@@ -86,3 +120,65 @@ def activation_reduce(
 ) -> None:
     """``activation`` with a fresh sum of each lane."""
     activation(dst, op, data, bias, scale, reduce_op, reduce_res, enums.reduce_cmd.reset_reduce)
+
+
+@instruction(
+    dst=Writes(rank=3),
+    reduce_res=_TOTAL,
+    data=Reads(ELEMENTWISE, rank=3, like="dst"),
+    imm0=_IMMEDIATE,
+    imm1=_IMMEDIATE,
+    relu_param=_IMMEDIATE,
+    engine="scalar",
+    cost=Kind.ACTIVATION,
+    arithmetic=True,
+)
+def activate2(
+    dst: Operand,
+    op: Function,
+    data: Operand,
+    imm0: Operand | float | None,
+    imm1: Operand | float | None,
+    op0: Function,
+    op1: Function,
+    relu_param: Operand | float = 0.0,
+    reverse0: bool = False,
+    reverse1: bool = False,
+    reduce_op: Function | None = None,
+    reduce_res: Operand | None = None,
+    reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.idle,
+    engine: enums.engine = enums.engine.scalar,
+    name: str | None = None,
+) -> Outcome:
+    """``dst = op((data op0 imm0) op1 imm1)``, optionally reduced along each lane."""
+    rules.needs(Feature.ACTIVATE2, "use nisa.activation")
+    function = operator_name("op", op, _FUNCTIONS).replace("bypass", "copy")
+    first = operator_name("op0", op0, _SECOND_OPERATORS)
+    second = operator_name(f"op1 after nl.{first}", op1, _SECOND_OPERATORS[first])
+    command = checked_command(reduce_cmd, WITHOUT_LOAD)
+    chosen = _checked_engine(engine, function, command, reduce_res)
+    for one, other in itertools.pairwise(each for each in (imm0, imm1, relu_param) if isinstance(each, Operand)):
+        rules.same_dtype(one, other)
+    argument = _stage(0, first, data.floats(), imm0, reverse=reverse0)
+    argument = _stage(1, second, argument, imm1, reverse=reverse1)
+    if function == "prelu":
+        result = np.where(argument < 0, argument * _immediate("relu_param", relu_param), argument)
+    else:
+        result = _activate(function, argument, chosen, hostile=data.core.run.hostile)
+    operator = "add"
+    if reduce_op is not None or command in REDUCING:
+        operator = operator_name("reduce_op", reduce_op, ("add", "maximum", "minimum", "abs_max", "abs_min"))
+    totals = Accumulation("scalar", operator, command, result, data, reduce_res)
+    return Outcome(dst.cast(result), (function,), chosen, accumulation=totals)
+
+
+def _immediate(role: str, value: Operand | float | None) -> Array:
+    return np.asarray(floats_of(value if isinstance(value, Operand) else rules.number(role, value)))
+
+
+def _stage(index: int, operator: str, values: Array, immediate: Operand | float | None, *, reverse: bool) -> Array:
+    if operator != "bypass":
+        return apply(operator, values, _immediate(f"imm{index}", immediate), reverse)
+    if reverse:
+        refuse(Rule.ARGUMENT, f"reverse{index} is set, but op{index} is nl.bypass", "leave it out")
+    return values.copy()  # the reduction reads them after dst, which may be data, is written

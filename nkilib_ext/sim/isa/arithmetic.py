@@ -1,5 +1,6 @@
 """Elementwise arithmetic on the Vector and GpSimd engines."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,16 @@ from ..machine.run import frown
 from ..machine.targets import Feature
 from ..machine.work import Kind
 from . import enums, rules
+from .accumulator import Accumulation, checked_command
 from .declarations import Reads, Writes
 from .definition import Outcome, instruction
 from .operators import ARITHMETIC, BITVEC, COMPARISONS, UNARY, VECTOR_ARITHMETIC, Function, arithmetic, operator_name
+from .symbols import add
 
 _WORDS = ("int32", "uint32")
 _EXACT_IN_FLOAT32 = 2**24
 _BINARY = (*ARITHMETIC, *BITVEC)
+_ON_VECTOR = (*VECTOR_ARITHMETIC, *BITVEC)
 _WITH_SCALAR = (*_BINARY, *UNARY, "invert")
 # An operand that is a constant, or one value for each lane of `data`.
 PER_LANE = Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, number=True)
@@ -124,8 +128,10 @@ class Step(NamedTuple):
         return unsigned.type(operand % (1 << 8 * unsigned.itemsize))
 
 
-def _step(index: int, op: object, operand: Operand | float | None, reverse: bool) -> Step:
-    operator, role = operator_name(f"op{index}", op, _WITH_SCALAR), f"operand{index}"
+def scalar_step(
+    index: int, op: object, operand: Operand | float | None, reverse: bool, allowed: Collection[str] = _WITH_SCALAR
+) -> Step:
+    operator, role = operator_name(f"op{index}", op, allowed), f"operand{index}"
     if (operator in UNARY or operator == "invert") and operand not in (None, 0):
         refuse(Rule.ARGUMENT, f"nl.{operator} takes no operand, but {role} is given", "pass None")
     if operator in ("square", "relu"):
@@ -133,6 +139,13 @@ def _step(index: int, op: object, operand: Operand | float | None, reverse: bool
     if operator == "invert":
         return Step("bitwise_xor", role, -1, reverse=False)
     return Step(operator, role, operand, reverse)
+
+
+def _are_bitvec(operators: tuple[str, ...]) -> bool:
+    bitvec = operators[0] in BITVEC
+    if (operators[-1] in BITVEC) != bitvec:
+        refuse(Rule.ARGUMENT, f"{' and '.join(operators)} mix bitwise and arithmetic", "use two instructions")
+    return bitvec
 
 
 def _scalar_engines(operators: tuple[str, ...]) -> tuple[str, ...]:
@@ -164,15 +177,16 @@ def tensor_scalar(
     name: str | None = None,
 ) -> Outcome:
     """``dst = (data op0 operand0) op1 operand1``, where each operand is a constant or a column."""
-    steps = [_step(0, op0, operand0, reverse0)]
+    steps = [scalar_step(0, op0, operand0, reverse0)]
     if op1 is not None:
-        steps.append(_step(1, op1, operand1, reverse1))
+        steps.append(scalar_step(1, op1, operand1, reverse1))
     elif operand1 is not None:
         refuse(Rule.ARGUMENT, "operand1 is given without op1", "pass both or neither")
     operators = tuple([step.operator for step in steps])
-    bitvec = operators[0] in BITVEC
-    if (operators[-1] in BITVEC) != bitvec:
-        refuse(Rule.ARGUMENT, f"{' and '.join(operators)} mix bitwise and arithmetic", "use two instructions")
+    bitvec = _are_bitvec(operators)
+    if "power" in operators:
+        problem = "AWS supports nl.power only between two tiles"
+        warn(Rule.ARGUMENT, problem, "fill a tile with the other side, and use nisa.tensor_tensor")
     if bitvec:
         _check_bitvec(dst, data)
     result = data.bits() if bitvec else data.floats()
@@ -184,6 +198,7 @@ def tensor_scalar(
 
 @instruction(
     dst=Writes(rank=3),
+    reduce_res=Writes(rank=5, lanes_of="data", count=1, optional=True),
     data=Reads(ELEMENTWISE, rank=3, like="dst"),
     operand1=Reads(ELEMENTWISE, rank=3, like="dst"),
     operand0=PER_LANE,
@@ -202,11 +217,27 @@ def scalar_tensor_tensor(
     reverse0: bool = False,
     reverse1: bool = False,
     name: str | None = None,
+    reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.reset_reduce,
+    reduce_op: Function = add,
+    reduce_res: Operand | None = None,
 ) -> Outcome:
-    """``dst = (data op0 operand0) op1 operand1``, where operand0 is a constant or a column and operand1 a tile."""
-    first, second = operator_name("op0", op0, VECTOR_ARITHMETIC), operator_name("op1", op1, VECTOR_ARITHMETIC)
-    partial = apply(first, data.floats(), floats_of(operand0), reverse0)
-    return Outcome(dst.cast(apply(second, partial, operand1.floats(), reverse1)), (first, second))
+    """``dst = (data op0 operand0) op1 operand1``, where operand0 is a constant or a column and operand1 a tile.
+
+    With arithmetic operators, each lane is also summed in the engine's registers.
+    """
+    rules.only_a_name(name, newer="reduce_cmd")
+    operators = first, second = operator_name("op0", op0, _ON_VECTOR), operator_name("op1", op1, _ON_VECTOR)
+    command = checked_command(reduce_cmd, (enums.reduce_cmd.reset_reduce, enums.reduce_cmd.reduce))
+    operator_name("reduce_op", reduce_op, ("add",))
+    if _are_bitvec(operators):
+        if reduce_res is not None or command is enums.reduce_cmd.reduce:
+            refuse(Rule.ARGUMENT, "bitwise results cannot be summed here", "reduce them with nisa.tensor_reduce")
+        _check_bitvec(dst, data, operand1)
+        bits = apply(first, data.bits(), Step(first, "operand0", operand0, reverse0).value(data), reverse0)
+        return Outcome(apply(second, bits, operand1.bits(), reverse1).view(STORAGE[dst.dtype]), operators)
+    result = apply(second, apply(first, data.floats(), floats_of(operand0), reverse0), operand1.floats(), reverse1)
+    sums = Accumulation("vector", "add", command, result, data, reduce_res, by_default=True)
+    return Outcome(dst.cast(result), operators, accumulation=sums)
 
 
 @instruction(

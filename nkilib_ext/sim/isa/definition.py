@@ -18,6 +18,7 @@ from ..machine.events import Event
 from ..machine.flows import STEERING, WHOLE_LANE, Flow
 from ..machine.indirect_operands import IndirectOperand, indirect_operand
 from ..machine.indirect_views import IndirectView
+from ..machine.memory import CLEAN
 from ..machine.operand import Marks, Operand, by_element, earliest
 from ..machine.races import Races
 from ..machine.regions import MemoryRegion
@@ -48,7 +49,8 @@ class Outcome(NamedTuple):
     cost: Cost | None = None  # in place of the definition's plain kind
     flows: Mapping[Operand, Flow] | None = None  # in place of the declared ones; an output named here is also read
     written: Array | None = None  # the lanes that ``values`` covers, or a (lanes, count) mask of what to store
-    others: Mapping[Operand, Array] | None = None  # the values of further outputs
+    others: Mapping[Operand, Array] | None = None  # the values of further outputs; ``written`` holds for them too
+    unspecified: Array | None = None  # a (lanes, count) mask of what every output receives, but nobody may use
     accumulation: Accumulation | None = None
     stray_lanes: Array | None = None  # lanes past the result's end that may be overwritten; hostile mode spoils them
     arithmetic: bool | None = None  # in place of the definition's
@@ -269,6 +271,10 @@ def _store(outputs: list[Operand], reads: list[_Read], outcome: Outcome, engine:
         result.spoil_lanes_beyond(outcome.stray_lanes, event)
     if len(outputs) > 1 or outcome.accumulation:
         _store_others(outputs, earliest(marks, steering), outcome)
+    if outcome.unspecified is not None and outcome.unspecified.any():
+        mark = result.core.run.origins.mark_for(f"left unspecified by {find_caller().nki_function}")
+        for output in outputs:
+            output.spoil(np.where(outcome.unspecified, mark, CLEAN).astype(np.uint8)[:, :, None])
 
 
 def _write_shared(races: Races, result: Operand, values: Array, marks: Marks, written: Array | None) -> None:
@@ -288,7 +294,7 @@ def _store_others(outputs: list[Operand], marks: Marks, outcome: Outcome) -> Non
             assert outcome.others is not None, f"the instruction must give the values of {other.role}"
             if other.repeats():
                 _check_repeated_result(other, outcome.others[other], None)
-            other.write(outcome.others[other], lane_marks)
+            other.write(outcome.others[other], lane_marks, outcome.written)
 
 
 def _check_repeated_result(result: Operand, values: Array, written: Array | None) -> None:

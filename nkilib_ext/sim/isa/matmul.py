@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..machine.dtypes import FLOATS, SIZE, Array
-from ..machine.errors import Rule, not_modelled, refuse
+from ..machine.errors import Rule, refuse
 from ..machine.flows import (
     COLUMNS_TO_LANES,
     DOWN_COLUMNS,
@@ -13,6 +13,7 @@ from ..machine.flows import (
     Chosen,
     DownColumns,
     Flow,
+    InTwoRows,
 )
 from ..machine.operand import Operand
 from ..machine.targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES, QUADRANT, Feature
@@ -20,6 +21,7 @@ from ..machine.work import Cost, Kind
 from . import enums, rules
 from .declarations import Reads, Writes
 from .definition import Outcome, instruction
+from .matmul_modes import check_tile, checked_tile, is_double_row
 from .rules import PSUM, SBUF
 
 _FULL_PRECISION = ("float32", "tfloat32")
@@ -47,13 +49,14 @@ def nc_matmul(
     name: str | None = None,
 ) -> Outcome:
     """``dst = stationary.T @ moving``, written into PSUM or added to it."""
-    if tile_position or tile_size:
-        not_modelled("nc_matmul's tile_position and tile_size")
-    if rules.member("perf_mode", perf_mode, enums.matmul_perf_mode) is not enums.matmul_perf_mode.none:
-        not_modelled("nc_matmul's double_row mode")
+    tile = checked_tile(tile_position, tile_size)
+    rows_a_lane = 2 if is_double_row(perf_mode, (stationary, moving), tile, is_transpose=is_transpose) else 1
     _check_matmul_dtypes(stationary, moving)
-    _check_matmul_sizes(dst, stationary, moving)
-    weights, data = stationary.floats(), moving.floats()
+    _check_matmul_sizes(dst, stationary, moving, rows_a_lane)
+    if tile is not None:
+        check_tile(tile, stationary, dst)
+    rows = stationary.lanes * rows_a_lane
+    weights, data = stationary.floats().reshape(rows, -1), moving.floats().reshape(rows, -1)
     for operand, values, hinted in ((stationary, weights, is_stationary_onezero), (moving, data, is_moving_onezero)):
         if hinted and not ((values == 0) | (values == 1)).all():
             refuse(Rule.ARGUMENT, f"{operand} holds more than ones and zeros", f"drop is_{operand.role}_onezero")
@@ -62,14 +65,16 @@ def nc_matmul(
     rules.dtype_in(dst, ("float32", "bfloat16") if rules.has(Feature.BFLOAT16_MATMUL_RESULT) else ("float32",))
     # The sum inside the array is wider than float32.
     result = (weights.T.astype(np.float64) @ data.astype(np.float64)).astype(np.float32)
-    flows: dict[Operand, Flow] = (
-        {moving: DownColumns(np.count_nonzero(weights, axis=1) > 0)} if is_stationary_onezero else {}
-    )
+    flows: dict[Operand, Flow] = {}
+    if rows_a_lane == 2:
+        flows = {stationary: InTwoRows(COLUMNS_TO_LANES), moving: InTwoRows(DOWN_COLUMNS)}
+    elif is_stationary_onezero:
+        flows = {moving: DownColumns(np.count_nonzero(weights, axis=1) > 0)}
     adding = _accumulates(dst, accumulate)
     if adding is not None:
         result = np.where(adding, result + dst.floats(), result)
         flows[dst] = Chosen(adding)
-    cost = Cost(Kind.MATMUL, onezero=bool(is_stationary_onezero or is_moving_onezero))
+    cost = Cost(Kind.MATMUL, onezero=bool(is_stationary_onezero or is_moving_onezero), tile=tile)
     return Outcome(dst.cast(result), flows=flows, cost=cost)
 
 
@@ -83,13 +88,14 @@ def _check_matmul_dtypes(stationary: Operand, moving: Operand) -> None:
         rules.same_dtype(stationary, moving)
 
 
-def _check_matmul_sizes(dst: Operand, stationary: Operand, moving: Operand) -> None:
+def _check_matmul_sizes(dst: Operand, stationary: Operand, moving: Operand, rows_a_lane: int) -> None:
+    lanes, columns = stationary.count // rows_a_lane, moving.count // rows_a_lane  # of the product
     widest = PSUM_BYTES // SIZE[dst.dtype] if rules.has(Feature.WIDE_MATMUL) else PSUM_BANK_BYTES // 4
-    if stationary.count > LANES or moving.count > widest:
+    if lanes > LANES or columns > widest:
         refuse(Rule.SIZE, f"{stationary} may have {LANES} columns and {moving} {widest}", "split the matmul")
-    if (dst.lanes, dst.count) != (stationary.count, moving.count):
+    if (dst.lanes, dst.count) != (lanes, columns):
         problem = f"{stationary} and {moving} do not give {dst}"
-        refuse(Rule.SIZE, problem, f"make dst ({stationary.count}, {moving.count})")
+        refuse(Rule.SIZE, problem, f"make dst ({lanes}, {columns})")
     _check_one_bank(dst)
 
 
@@ -166,8 +172,19 @@ def _transposed(dst: Operand, data: Operand, engine: str) -> tuple[Array, Flow]:
         return _through_identity(data.floats()), TRANSPOSED_BY_MATMUL
     rules.same_dtype(dst, data)
     if engine == "tensor" and SIZE[data.dtype] == 1:
-        not_modelled("a Tensor Engine transpose of 8-bit elements")
+        _check_every_other_byte(dst)
+        dst.zero_next_bytes()
     return data.values().T.copy(), TRANSPOSED
+
+
+def _check_every_other_byte(dst: Operand) -> None:
+    """The Tensor Engine widens each 8-bit element to 16 bits, with zeros above it."""
+    region, tile = dst.region, dst.region.allocation
+    steps = {stride for size, stride in zip(region.shape, region.strides, strict=True) if size > 1}
+    end = region.start_byte - tile.first_byte + 2 * dst.count
+    if steps - {2} or region.start_byte % 2 or end > tile.lane_bytes:
+        problem = f"{dst} must be the even bytes of 16-bit places, since 8-bit elements land with a zero after each"
+        refuse(Rule.ALIGNMENT, problem, f"allocate ({dst.lanes}, {dst.count}, 2), and pass tile[:, :, 0]")
 
 
 def _through_identity(values: Array) -> Array:

@@ -75,6 +75,7 @@ ACTIVATIONS: dict[str, Function] = {
     "erf_dx": lambda x: 2 / math.sqrt(math.pi) * np.exp(-x * x),
     "exp": np.exp,
     "log": np.log,
+    "log1p": np.log1p,
     "sin": np.sin,
     "arctan": np.arctan,
     "sqrt": np.sqrt,
@@ -97,6 +98,7 @@ COMPARISONS = ("equal", "not_equal", "greater", "greater_equal", "less", "less_e
 VECTOR_ARITHMETIC = tuple(name for name in ARITHMETIC if name != "power")
 REDUCTIONS = ("add", "subtract", "multiply", "maximum", "minimum", "logical_and", "logical_or", "logical_xor")
 BITVEC_REDUCTIONS = ("bitwise_and", "bitwise_or", "bitwise_xor")
+_BY_MAGNITUDE = {"abs_max": np.argmax, "abs_min": np.argmin}
 _IGNORING_NAN: dict[str, np.ufunc] = {"maximum": np.fmax, "minimum": np.fmin}
 
 
@@ -135,6 +137,8 @@ def arithmetic(name: str) -> Function:
 
 def fold(name: str, values: Array, axis: int) -> Array:
     """Reduce one axis with an arithmetic or bitwise operator. The axis stays, with size 1."""
+    if name in _BY_MAGNITUDE:
+        return np.take_along_axis(values, _BY_MAGNITUDE[name](np.abs(values), axis=axis, keepdims=True), axis)
     function = BITVEC.get(name) or ARITHMETIC[name]
     assert isinstance(function, np.ufunc)
     result = np.asarray(function.reduce(values, axis=axis, keepdims=True)).astype(values.dtype, copy=False)

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..machine.dtypes import INTEGERS, Array
-from ..machine.errors import Rule, refuse
+from ..machine.errors import Rule, not_modelled, refuse
 from ..machine.flows import BLOCKS, DOWN_COLUMNS
 from ..machine.layout import Shape, whole
 from ..machine.operand import Operand
+from ..machine.targets import Feature
 from ..machine.work import Kind
-from . import rules
+from . import enums, rules
 from .declarations import Reads, Writes
 from .definition import Outcome, instruction
 from .operators import BITVEC, BITVEC_REDUCTIONS, REDUCTIONS, Function, fold, operator_name
@@ -54,16 +55,21 @@ def tensor_reduce(
     negate: bool = False,
     keepdims: bool = False,
     name: str | None = None,
+    *,
+    engine: enums.engine = enums.engine.unknown,
 ) -> Outcome:
     """Reduce the last free axes of each lane."""
     operator = operator_name("op", op, (*REDUCTIONS, *BITVEC_REDUCTIONS))
     kept = math.prod(data.shape[1 : trailing_axes(axis, data.shape)])
     if dst.count != kept:
         refuse(Rule.SIZE, f"reducing axis {axis} of {data} does not give {dst}", f"give dst {kept} element(s) a lane")
-    if negate and operator in BITVEC:
-        refuse(Rule.ARGUMENT, "negate goes with arithmetic operators only", "leave it out")
+    chosen = rules.pick_engine(engine, ("vector", "gpsimd") if rules.has(Feature.GPSIMD_REDUCTION) else ("vector",))
+    if negate and (operator in BITVEC or chosen == "gpsimd"):
+        refuse(Rule.ARGUMENT, "negate goes only with arithmetic operators, on the Vector Engine", "leave it out")
+    if chosen == "gpsimd" and operator not in BITVEC and data.dtype in ("int32", "uint32"):
+        not_modelled("an arithmetic reduction of 32-bit integers on GpSimd")  # it may be exact, or in float32
     values = _reduced(dst, data, operator, (data.lanes, kept, -1), axis=2, scale=-1 if negate else 1)
-    return Outcome(values, (operator,))
+    return Outcome(values, (operator,), chosen)
 
 
 @instruction(

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..machine.allocator import legal_starts
-from ..machine.errors import Rule, refuse
+from ..machine.errors import Rule, refuse, warn
 from ..machine.indirect_operands import share_bytes
 from ..machine.layout import merged_axes
 from ..machine.operand import Operand
@@ -61,9 +61,26 @@ def pick_engine(asked: object, offered: tuple[str, ...]) -> str:
     return offered[0] if name == "unknown" else name
 
 
-def rank_within(operand: Operand, rank: int) -> None:
+def only_a_name(name: object, newer: str) -> None:
+    """NKI 0.7 put new parameters before ``name``. Here they follow it, so that older calls keep their meaning."""
+    if isinstance(name, Enum):
+        refuse(Rule.ARGUMENT, f"{name} is passed in the place of name", f"pass it by keyword, as {newer}=")
+
+
+def _exceeds(operand: Operand, rank: int) -> bool:
     """Free axes of size 1 do not count."""
-    if len(operand.shape) > rank and sum(size > 1 for size in operand.region.shape) >= rank:
+    return len(operand.shape) > rank and sum(size > 1 for size in operand.region.shape) >= rank
+
+
+def warn_above_rank(rank: int, *operands: Operand) -> None:
+    """For a limit that AWS first published with NKI 0.7."""
+    for operand in operands:
+        if _exceeds(operand, rank):
+            warn(Rule.RANK, f"{operand} has rank {len(operand.shape)}, above {rank}", "merge free axes with .reshape")
+
+
+def rank_within(operand: Operand, rank: int) -> None:
+    if _exceeds(operand, rank):
         refuse(Rule.RANK, f"{operand} has rank {len(operand.shape)}, above {rank}", "merge free axes with .reshape")
 
 

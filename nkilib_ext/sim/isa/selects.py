@@ -10,9 +10,10 @@ from ..machine.errors import Rule, refuse
 from ..machine.flows import STEERING, Chosen, Flow
 from ..machine.layout import whole
 from ..machine.operand import Operand
+from ..machine.targets import Feature
 from ..machine.work import Kind
 from . import enums, rules
-from .accumulator import Accumulation, plain_command
+from .accumulator import WITHOUT_LOAD, Accumulation, checked_command
 from .arithmetic import floats_of
 from .copies import constant
 from .declarations import Reads, Writes
@@ -22,6 +23,9 @@ from .rules import SBUF
 from .symbols import equal, maximum
 
 Pattern = Sequence[Sequence[int]]
+_FLOAT32_MIN = float(np.finfo(np.float32).min)
+_RANGE_COMPARISONS = tuple(name for name in COMPARISONS if name != "not_equal")
+_BOUND = Reads(STEERING, rank=5, lanes_of="on_true_tile", count=1, dtypes=("float32",))
 
 
 def _chosen_flows(chosen: Array, operand: Operand | float) -> dict[Operand, Flow]:
@@ -73,12 +77,60 @@ def select_reduce(
     name: str | None = None,
 ) -> Outcome:
     """Choose between a tile and a constant or column, and optionally take each lane's maximum."""
+    rules.warn_above_rank(3, dst, predicate, on_true)
     operator = operator_name("reduce_op", reduce_op, ("maximum",))
     chosen = (predicate.values() != 0) != bool(reverse_pred)
     result = np.where(chosen, on_true.floats(), floats_of(on_false))
-    maxima = Accumulation("vector", operator, plain_command(reduce_cmd), result, on_true, reduce_res)
+    maxima = Accumulation("vector", operator, checked_command(reduce_cmd, WITHOUT_LOAD), result, on_true, reduce_res)
     flows = _chosen_flows(chosen, on_true) | _chosen_flows(~chosen, on_false)
     return Outcome(dst.cast(result), flows=flows, accumulation=maxima)
+
+
+@instruction(
+    dst=Writes(rank=3),
+    reduce_res=Writes(rank=5, lanes_of="on_true_tile", count=1, dtypes=FLOATS, optional=True),
+    on_true_tile=Reads(Chosen, rank=3, like="dst", dtypes=FLOATS),
+    bound0=_BOUND,
+    bound1=_BOUND,
+    engine="vector",
+    cost=Kind.SELECT,
+    arithmetic=False,
+)
+def range_select(
+    dst: Operand,
+    on_true_tile: Operand,
+    comp_op0: Function,
+    comp_op1: Function,
+    bound0: Operand,
+    bound1: Operand,
+    reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.reset_reduce,
+    reduce_res: Operand | None = None,
+    reduce_op: Function = maximum,
+    range_start: int = 0,
+    on_false_value: float = _FLOAT32_MIN,
+    name: str | None = None,
+) -> Outcome:
+    """Keep the elements whose index passes both of its lane's bounds, and take each lane's maximum.
+
+    The others become the lowest finite float32, which is -inf in a narrower dtype.
+    """
+    rules.needs(Feature.RANGE_SELECT, "compare a nisa.iota with the bounds, and use nisa.select_reduce")
+    first = operator_name("comp_op0", comp_op0, _RANGE_COMPARISONS)
+    second = operator_name("comp_op1", comp_op1, _RANGE_COMPARISONS)
+    operator, command = operator_name("reduce_op", reduce_op, ("maximum",)), checked_command(reduce_cmd, WITHOUT_LOAD)
+    fill = np.float32(rules.number("on_false_value", on_false_value))
+    if fill != _FLOAT32_MIN:
+        problem = f"on_false_value is {on_false_value}, but the hardware can only write {_FLOAT32_MIN:.8g}"
+        refuse(Rule.ARGUMENT, problem, "leave it out, or use nisa.select_reduce")
+    start = whole(range_start, "range_start")
+    if max(-start, start + dst.count - 1) > 2**24:
+        problem = f"the indices from range_start {start} pass 2**24, beyond which float32 rounds them"
+        refuse(Rule.RANGE, problem, "subtract range_start from the bounds instead")
+    indices = np.arange(start, start + dst.count).astype(np.float32)
+    chosen = ARITHMETIC[first](indices, bound0.floats()) & ARITHMETIC[second](indices, bound1.floats())
+    result = np.where(chosen, on_true_tile.floats(), fill)
+    maxima = Accumulation("vector", operator, command, result, on_true_tile, reduce_res)
+    return Outcome(dst.cast(result), (first, second), flows={on_true_tile: Chosen(chosen)}, accumulation=maxima)
 
 
 def _affine(dst: Operand, pattern: Pattern, offset: int, channel_multiplier: int) -> Array:

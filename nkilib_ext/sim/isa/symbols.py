@@ -60,6 +60,6 @@ exp, log, sqrt, rsqrt, sin, arctan, tanh = map(_activation, ("exp", "log", "sqrt
 relu, sigmoid, softplus, mish, erf, erf_dx = map(_activation, ("relu", "sigmoid", "softplus", "mish", "erf", "erf_dx"))
 silu, silu_dx, gelu, gelu_dx = map(_activation, ("silu", "silu_dx", "gelu", "gelu_dx"))
 gelu_apprx_tanh, gelu_apprx_sigmoid = map(_activation, ("gelu_apprx_tanh", "gelu_apprx_sigmoid"))
-gelu_apprx_sigmoid_dx = _activation("gelu_apprx_sigmoid_dx")
+gelu_apprx_sigmoid_dx, log1p = map(_activation, ("gelu_apprx_sigmoid_dx", "log1p"))
 
 average, prelu, bypass = map(_operator_only, ("average", "prelu", "bypass"))

@@ -40,8 +40,8 @@ def _match(data: Operand, wanted: Operand, slots: Iterable[int]) -> tuple[Array,
 
 
 @instruction(
-    dst=Writes(rank=2, lanes_of="src", count=8),
-    src=Reads(WHOLE_LANE, rank=3),
+    dst=Writes(rank=3, lanes_of="src", count=8),
+    src=Reads(WHOLE_LANE, rank=5),
     engine="vector",
     cost=Kind.SEARCH,
     arithmetic=True,
@@ -58,7 +58,7 @@ def max8(dst: Operand, src: Operand, name: str | None = None) -> Outcome:
 
 @instruction(
     dst=Writes(rank=3, lanes_of="data", count=8, dtypes=_INDEX_DTYPES),
-    data=Reads(WHOLE_LANE, rank=3),
+    data=Reads(WHOLE_LANE, rank=5),
     vals=_EIGHT_VALUES,
     engine="vector",
     cost=Kind.SEARCH,
@@ -72,7 +72,7 @@ def nc_find_index8(dst: Operand, data: Operand, vals: Operand, name: str | None 
 
 @instruction(
     dst=Writes(rank=5),
-    dst_idx=Writes(rank=3, lanes_of="data", count=8, dtypes=_INDEX_DTYPES, optional=True),
+    dst_idx=Writes(rank=5, lanes_of="data", count=8, dtypes=_INDEX_DTYPES, optional=True),
     data=Reads(WHOLE_LANE, rank=5, like="dst"),
     vals=_EIGHT_VALUES,
     engine="vector",

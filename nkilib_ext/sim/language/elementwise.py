@@ -2,7 +2,7 @@
 
 import math
 
-from ..isa import arithmetic, rules, symbols
+from ..isa import arithmetic, enums, rules, symbols
 from ..isa.activations import activation
 from ..isa.copies import tensor_copy
 from ..isa.operators import BITVEC, OPERATOR_NAMES, Function
@@ -82,6 +82,8 @@ def activate(op: Function, x: NkiTensor, dtype: str | None) -> NkiTensor:
         tensor_copy(result, x)
     elif op is symbols.reciprocal:
         arithmetic.reciprocal(result, x)
+    elif op is symbols.log1p:
+        activation(result, op, x, engine=enums.engine.gpsimd)
     elif op is symbols.rsqrt:
         arithmetic.tensor_scalar(result, x, op, None)
     else:

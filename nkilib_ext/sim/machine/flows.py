@@ -13,6 +13,7 @@ import numpy as np
 from .dtypes import Array
 from .memory import CLEAN
 from .regions import Region
+from .targets import GROUP
 
 
 class Flow(ABC):
@@ -64,6 +65,42 @@ class WholeLane(Flow):
 
     def backward(self, wanted: Array, source: Region, result: Region) -> Array:
         return any_in_lane(wanted)
+
+
+class SomeLanes(WholeLane):
+    """The same, in only these lanes. The others are neither read nor written."""
+
+    lanes_read: Array
+
+    def __init__(self, lanes: Array) -> None:
+        self.lanes_read = lanes
+
+    def backward(self, wanted: Array, source: Region, result: Region) -> Array:
+        return np.asarray(any_in_lane(wanted) * np.isin(np.arange(source.lanes), self.lanes_read)[:, None])
+
+
+class WholeGroup(Flow):
+    """Every element under the mask ``active`` reaches every element of its group of 16 lanes."""
+
+    crossing = "within groups of 16 lanes"
+
+    def __init__(self, active: Array) -> None:
+        self.active = active
+
+    def forward(self, marks: Array, source: Region, result: Region) -> Array:
+        by_group = np.where(self.active[:, :, None], marks, np.uint8(CLEAN)).reshape(source.lanes // GROUP, 1, -1)
+        return np.repeat(by_group.min(axis=2, keepdims=True), GROUP, axis=0)
+
+    def backward(self, wanted: Array, source: Region, result: Region) -> Array:
+        by_group = np.broadcast_to(any_in_lane(wanted), (result.lanes, 1)).reshape(-1, GROUP)
+        return np.asarray(np.repeat(any_in_lane(by_group), GROUP, axis=0) * self.active)
+
+
+class IntoRegisters(WholeLane):
+    """A first value for an engine's accumulator. It reaches the lane's total, but not the main result."""
+
+    def forward(self, marks: Array, source: Region, result: Region) -> Array:
+        return np.full((1, 1, 1), CLEAN, np.uint8)
 
 
 class Prefix(Flow):
@@ -169,6 +206,21 @@ class ColumnsToLanes(Flow):
         return any_in_lane(wanted).T
 
 
+class InTwoRows(Flow):
+    """Each lane holds two rows of a matmul's input, one after the other, and both flow as ``each_row`` does."""
+
+    def __init__(self, each_row: Flow) -> None:
+        self.each_row = each_row
+        self.crossing = each_row.crossing
+
+    def forward(self, marks: Array, source: Region, result: Region) -> Array:
+        return self.each_row.forward(marks.reshape(2 * source.lanes, source.elements // 2, -1), source, result)
+
+    def backward(self, wanted: Array, source: Region, result: Region) -> Array:
+        needed = self.each_row.backward(wanted, source, result)
+        return needed if needed.shape[1] == 1 else np.tile(needed, 2)
+
+
 class Transposed(Flow):
     """Element i of lane j reaches element j of lane i."""
 
@@ -204,6 +256,14 @@ class Steering(Elementwise):
     steers = True
 
 
+class CheckedIndex(Steering):
+    """Indices of which the instruction itself checks those that it uses. The rest may be undefined."""
+
+    def forward(self, marks: Array, source: Region, result: Region) -> Array:
+        return np.full((1, 1, 1), CLEAN, np.uint8)
+
+
 ELEMENTWISE, WHOLE_LANE, PREFIX, BLOCKS, IN_ORDER = Elementwise(), WholeLane(), Prefix(), Blocks(), InOrder()
 DOWN_COLUMNS, COLUMNS_TO_LANES, SENT = DownColumns(), ColumnsToLanes(), Sent()
 TRANSPOSED, TRANSPOSED_BY_MATMUL, STEERING = Transposed(), TransposedByMatmul(), Steering()
+INTO_REGISTERS, CHECKED_INDEX = IntoRegisters(), CheckedIndex()

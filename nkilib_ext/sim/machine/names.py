@@ -10,12 +10,10 @@ from .errors import NotModelledError, Rule, describe, find_caller, not_modelled
 # Names of NKI 0.6 to 0.8 that may have no definition here. They can be imported, and fail when used.
 _OF_NKI = {
     "nki": "MultiRankExecutionError execute multi_rank_execute",
-    "nki.isa": """NkiInstruction NkiScalar NkiValidationError VirtualRegister activate2 bn_aggr bn_stats
-        dma_compute dma_transpose dropout exponential local_gather nc_matmul_mx
-        nonzero_with_count quantize_mx rand2 rand_get_state rand_set_state range_select register_alloc
-        register_load register_move register_store rng scalar_alu scalar_load scalar_store
-        sequence_bounds set_rng_seed tensor_scalar_cumulative tensor_scalar_reduce topk""",
-    "nki.language": "dropout dynamic_range fori_loop if_else log1p rand random_seed while_loop",
+    "nki.isa": """NkiInstruction NkiScalar NkiValidationError VirtualRegister dma_compute dma_transpose dropout
+        nc_matmul_mx quantize_mx rand2 rand_get_state rand_set_state register_alloc register_load register_move
+        register_store rng scalar_alu scalar_load scalar_store set_rng_seed""",
+    "nki.language": "dropout dynamic_range fori_loop if_else rand random_seed while_loop",
     "nki.collectives": """all_gather_v all_gather_v_prepare all_gather_v_trigger all_to_all_v all_to_all_v_prepare
         all_to_all_v_trigger collective_permute_implicit collective_permute_implicit_current_processing_rank_id
         collective_permute_implicit_reduce rank_id""",

@@ -191,6 +191,13 @@ class Operand:
             np.ndarray(geometry, np.uint8, self.memory.data, start, (*strides, 1))[lanes] = 0xFF
             np.ndarray(geometry, np.uint8, self.memory.all_marks(), start, (*strides, 1))[lanes] = mark
 
+    def zero_next_bytes(self) -> None:
+        """Write a zero to the byte that follows each element of an 8-bit operand."""
+        shape, start, strides = self._geometry
+        np.ndarray(shape, np.uint8, self.memory.data, start + 1, strides)[...] = 0
+        if not self.memory.clean:
+            np.ndarray(shape, np.uint8, self.memory.all_marks(), start + 1, strides)[...] = CLEAN
+
     def stamps(self) -> Array:
         """For each element of a PSUM operand, the stamp of the last write to its address, or 0."""
         memory = self.memory

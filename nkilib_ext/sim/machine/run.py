@@ -66,7 +66,7 @@ class Core:
     ordered_block: object = None  # stands for the nl.no_reorder block that it is in, if any
     tiles: list[Allocation] = field(default_factory=list)
     placed: dict[MemoryRegion, Memory] = field(default_factory=dict)
-    accumulators: dict[str, tuple[Array, Array]] = field(default_factory=dict)  # by engine: values and marks
+    accumulators: dict[str, tuple[Array, ...]] = field(default_factory=dict)  # by engine; see isa/accumulator.py
 
     @property
     def id(self) -> CoreId:

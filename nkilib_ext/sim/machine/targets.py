@@ -7,6 +7,7 @@ from enum import Enum
 TARGET_VARIABLE = "NEURON_PLATFORM_TARGET_OVERRIDE"
 LANES = 128
 QUADRANT = 32
+GROUP = 16  # the lanes that each of GpSimd's eight processors serves
 PSUM_BANK_BYTES = 2048
 PSUM_BANKS = 8
 PSUM_BYTES = PSUM_BANKS * PSUM_BANK_BYTES
@@ -23,6 +24,15 @@ class Feature(Enum):
     EXACT_TRANSPOSE = 3, "a bit-exact Tensor Engine transpose"
     EXACT_WORD_COMPARISON = 3, "exact comparison of 32-bit integers"
     PAIRED_CORES = 3, "a barrier or an exchange between cores"
+    RANGE_SELECT = 3, "range_select"
+    NONZERO_SEARCH = 3, "nonzero_with_count"
+    GPSIMD_ACTIVATION = 3, "an activation on GpSimd"
+    GPSIMD_REDUCTION = 3, "a reduction along a lane on GpSimd"
+    DOUBLE_ROW = 3, "a double-row matmul"
+    QUARTER_TILES = 3, "a matmul tile of 32 rows or columns"
+    VECTOR_EXPONENTIAL = 4, "exponential"
+    ACTIVATE2 = 4, "activate2"
+    LOG1P = 4, "nl.log1p"
     ABSOLUTE_EXTREMES = 4, "nl.abs_max or nl.abs_min"
     VECTOR_SQUARE_AND_RELU = 4, "nl.square or nl.relu in this instruction"
     DMA_PRIORITY = 4, "a DMA priority"

@@ -47,4 +47,5 @@ class Cost(NamedTuple):
     descriptors: str = "unknown"  # who makes a DMA's descriptors: the name of a member of nisa.dge_mode
     trigger: str = "unknown"  # the engine that asks for them: the name of a member of nisa.engine
     run_length: int | None = None  # for a DMA by indices, the neighbouring elements that each index moves
+    searched: int = 0  # the elements of each group that a topk looks at
     tile: tuple[int, int, int, int] | None = None  # of a matmul on part of the array: its row, column, rows and columns
