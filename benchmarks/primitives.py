@@ -84,8 +84,6 @@ FAMILIES: dict[str, list[Case]] = {
 
 
 def _times(ours: Price, theirs: Price | None = None) -> str:
-    if ours.timing.at_least:
-        return f"at least {ours.plain / 1000:.2f} / {ours.cautious / 1000:.2f}"
     text = f"{ours.plain / 1000:.2f} / {ours.cautious / 1000:.2f}"
     return text if theirs is None else f"{text} ({ratios(ours, theirs)})"
 

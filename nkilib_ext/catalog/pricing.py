@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ..profiler.schedule import Schedule, schedule
+from ..profiler.schedule import Schedule
 from ..sim.machine.errors import SimulationError
 from ..sim.machine.events import Event
 from ..sim.machine.launch import as_kernel, launch
@@ -63,7 +63,7 @@ def price_kernel(kernel: Any, args: tuple[Any, ...], target: str | None, limit: 
 
     is_whole, trace = launch(as_kernel(until_the_limit)[1], args, {}, options)  # one core, whatever the environment
     own = [each for each in trace.instructions if each.primitive is not None or each.site.file != device.__file__]
-    return Price(own, schedule(own, trace.target), is_whole)
+    return Price(own, Schedule(own, trace.target), is_whole)
 
 
 def price_case(

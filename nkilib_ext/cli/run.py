@@ -8,7 +8,7 @@ import runpy
 import sys
 import traceback
 
-from ..profiler.report import Report
+from ..profiler.report import Report, write_page
 from ..sim.machine.launch import observing
 from ..sim.machine.targets import TARGET_VARIABLE
 from . import streams
@@ -17,6 +17,7 @@ from . import streams
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--profile", action="store_true", help="report on each kernel that it ran")
     parser.add_argument("--instructions", action="store_true", help="as --profile, with a row for every instruction")
+    parser.add_argument("--html", metavar="FILE", help="as --profile, and save a web page with each timeline")
     parser.add_argument("script", help="options before it are ours, and those after it are its own")
     parser.add_argument("arguments", nargs="*", default=[], metavar="...")
 
@@ -24,17 +25,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> int:
     if not os.path.isfile(args.script):
         raise FileNotFoundError(f"there is no script {args.script}")
+    page = None if args.html is None else _page_path(args.html, args.script)
     os.environ["NKI_SIMULATOR"] = "1"
     if args.target:
         os.environ[TARGET_VARIABLE] = args.target
     reports: list[Report] = []
-    profiling = args.profile or args.instructions or args.json
+    profiling = args.profile or args.instructions or args.json or page is not None
     with contextlib.ExitStack() as stack:
         if profiling:
             stack.enter_context(observing(lambda trace: reports.append(Report(trace))))
         stack.enter_context(streams.foreign_output(to_stderr=args.json))  # so that stdout is JSON alone
         status = _run(args.script, args.arguments)
     streams.escape_what_cannot_be_encoded()
+    if page is not None and reports:
+        write_page(reports, page)
     if args.json:
         print(json.dumps([report.to_dict() for report in reports]))
     elif profiling and not reports:
@@ -44,6 +48,16 @@ def main(args: argparse.Namespace) -> int:
             print()
             report.show(args.instructions)
     return status
+
+
+def _page_path(path: str, script: str) -> str:
+    """Checked before the script runs, and made absolute in case the script changes directory."""
+    page = os.path.abspath(path)
+    if os.path.isdir(page) or not os.path.isdir(os.path.dirname(page)):
+        raise FileNotFoundError(f"--html needs the name of a file in a folder that exists, got {path!r}")
+    if os.path.exists(page) and os.path.samefile(page, script):
+        raise ValueError(f"--html would overwrite the script {script}")
+    return page
 
 
 def _run(script: str, arguments: list[str]) -> int:

@@ -1,4 +1,4 @@
-"""Reads the trace of a simulated run: modelled time, memory and the use of lanes."""
+"""Reads the trace of a simulated run: modelled time and what bounds it, memory and the use of lanes."""
 
 import gc
 from collections.abc import Callable, Iterator
@@ -15,7 +15,8 @@ from .report import Report
 def profile(kernel: Callable[..., Any], target: str | None = None) -> Callable[..., tuple[Any, Report]]:
     """Return a callable that runs ``kernel`` on the embedded simulator and gives ``(result, report)``.
 
-    The kernel needs no annotations. All times in the report are modelled from AWS's published costs, not measured.
+    The kernel needs no annotations. All times in the report are modelled, from measurements that others published and
+    from AWS's figures. Nothing runs on a device.
 
     Args:
         kernel: As for ``simulate``.

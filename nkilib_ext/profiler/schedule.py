@@ -42,15 +42,3 @@ class Schedule:
         """In program order, with no tile rotated and every doubt about a price settled against the kernel."""
         table = self.prices.cautious
         return in_program_order(self._events, [duration_of(work, table) for work in self.work], table, self._graph)
-
-    @property
-    def priced(self) -> list[bool]:
-        return [True] * len(self._events)
-
-    @property
-    def at_least(self) -> bool:
-        return False
-
-
-def schedule(events: Sequence[Event], target: Target) -> Schedule:
-    return Schedule(events, target)

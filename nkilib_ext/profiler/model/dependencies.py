@@ -68,18 +68,27 @@ class _Core:
                 if stays := self._stays.get(region.allocation):
                     stays.read(index, oldest)
         for place, region in enumerate(_written(event)):
-            if (history := self._history(region.allocation)) is not None:
-                replaced = history.write(index, *self._footprint(region, None if place else event.written))
-                if stays := self._stays.get(region.allocation):
-                    stays.write(index, region.elements * SIZE[region.dtype], replaced)
-                else:
-                    for earlier in replaced:
-                        waits.setdefault(earlier, Reason.reuse)
+            self._write(index, region, None if place else event.written)
         self._keep_sums_in_order(index, event)
         if event.ordered_block is not None:
             if (earlier_in_block := self._last_in_block.get((event.ordered_block, event.engine))) is not None:
                 waits.setdefault(earlier_in_block, Reason.engine)
             self._last_in_block[event.ordered_block, event.engine] = index
+
+    def _write(self, index: int, region: Region, part: Array | None) -> None:
+        if (history := self._history(region.allocation)) is None:
+            return
+        runs, lanes = self._footprint(region, part)
+        replaced = history.write(index, runs, lanes)
+        if (stays := self._stays.get(region.allocation)) is None:
+            for earlier in replaced:
+                self._graph.waits[index].setdefault(earlier, Reason.reuse)
+            return
+        size = region.elements * SIZE[region.dtype]
+        leaves_gaps = runs[0][1] - runs[0][0] > size or (part is not None and part.ndim == 2)
+        if leaves_gaps and replaced:  # what lies in the gaps is still live
+            stays.read(index, min(self._graph.earliest[earlier] for earlier in replaced))
+        stays.write(index, size, replaced)
 
     def _keep_sums_in_order(self, index: int, event: Event) -> None:
         """An engine has one set of registers for its sums, so a sum that is not yet read out must not be disturbed."""

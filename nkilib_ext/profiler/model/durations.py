@@ -29,6 +29,7 @@ class Duration(NamedTuple):
     tables: Tables | None = None  # one of which must be loaded
     dma_engines: range | None = None
     transfer: float = 0  # how long those are kept
+    to_chip: bool = True
 
 
 def work_of(event: Event) -> Work:
@@ -71,4 +72,4 @@ def _transfer_duration(transfer: Transfer, table: Table) -> Duration:
     basis = next(basis for basis in reversed(Basis) if basis in bases)
     # A core has two generators of descriptors in hardware, and GpSimd makes them in software.
     unit = "gpsimd" if transfer.mode == "swdge" else "second dma" if transfer.trigger == "scalar" else "dma"
-    return Duration(unit, issue, result, basis, dma_engines=transfer.engines, transfer=moving)
+    return Duration(unit, issue, result, basis, dma_engines=transfer.engines, transfer=moving, to_chip=transfer.to_chip)

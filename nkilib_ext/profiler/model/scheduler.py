@@ -92,7 +92,7 @@ class _Run:
         """A pipeline reads and writes in order, and the Tensor Engine adds to its own result without a pause."""
         if reason is Reason.data:
             return self.is_matmul[node] and self.is_matmul[other]
-        return self.durations[other].dma_engines is None
+        return self.durations[other].to_chip == self.durations[node].to_chip  # a load may overtake a store
 
     def start(self, node: int, unit: _Unit) -> None:
         duration, timeline = self.durations[node], self.timeline

@@ -104,6 +104,11 @@ def bytes_ns(transfer: Transfer, table: Table) -> float:
     return transfer.bytes * transfer.busiest_share / rate
 
 
+def is_bound_by_descriptors(transfer: Transfer, table: Table) -> bool:
+    """Whether its descriptors take longer than its bytes would alone, and longer than its issue."""
+    return transfer_ns(transfer, table) > max(2 * bytes_ns(transfer, table), issue_ns(transfer, table))
+
+
 def transfer_ns(transfer: Transfer, table: Table) -> float:
     """How long the busiest of its DMA engines is kept."""
     count, size = transfer.descriptors, transfer.descriptor_bytes
