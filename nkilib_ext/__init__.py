@@ -17,6 +17,7 @@ from .primitives.masks import lane_mask
 from .primitives.moves import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
 from .primitives.reductions import all_reduce, reduce
 from .primitives.scans import exclusive_scan, inclusive_scan
+from .primitives.segments import linear_scan, segmented_all_reduce, segmented_scan
 from .primitives.selection import argmax, argmin, topk
 from .primitives.votes import ballot, vote_all, vote_any
 from .profiler import profile
@@ -42,6 +43,7 @@ __all__ = [
     "inclusive_scan",
     "lane_id",
     "lane_mask",
+    "linear_scan",
     "nisa",
     "nki",
     "nl",
@@ -51,6 +53,8 @@ __all__ = [
     "reduce",
     "reference",
     "rotate",
+    "segmented_all_reduce",
+    "segmented_scan",
     "shuffle_down",
     "shuffle_up",
     "shuffle_xor",

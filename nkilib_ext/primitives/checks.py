@@ -98,10 +98,29 @@ def check_same_tile(name: str, dst: Tile, src: Tile) -> None:
 
 def check_predicate(name: str, dst: Tile, predicate: Tile) -> None:
     check_tile(name, "dst", dst)
-    check_tile(name, "predicate", predicate)
-    assert tuple(predicate.shape) in (tuple(dst.shape), (dst.shape[0], 1)), (
-        f"{name}: predicate must have dst's shape {dst.shape}, or {(dst.shape[0], 1)}, got {predicate.shape}"
+    check_per_lane(name, "predicate", predicate, "dst", dst)
+
+
+def check_per_lane(name: str, role: str, tile: Tile, like_role: str, like: Tile) -> None:
+    """A tile, such as one of flags, with an element for each of ``like``'s, or one for each of its lanes."""
+    check_tile(name, role, tile)
+    assert tuple(tile.shape) in (tuple(like.shape), (like.shape[0], 1)), (
+        f"{name}: {role} must have {like_role}'s shape {like.shape}, or {(like.shape[0], 1)}, got {tile.shape}"
     )
+
+
+def check_initial(name: str, initial: Any, dst: Tile, src_role: str, src: Tile) -> None:
+    """What a scan starts from: a number, a tile of one lane, or ``None``."""
+    if isinstance(initial, nl.NkiTensor):
+        check_tile(name, "initial", initial)
+        check_lanes(name, "initial", initial, 1, "which all groups share")
+        check_columns(name, "initial", initial, src_role, src)
+        assert initial.dtype in (FLOATS if dst.dtype in FLOATS else (dst.dtype, src.dtype)), (
+            f"{name}: initial must hold floats if {src_role} does, else have dst's or {src_role}'s dtype, "
+            f"got {initial.dtype}"
+        )
+    elif initial is not None:
+        check_constant(name, "initial", initial, dst.dtype)
 
 
 def check_constant(name: str, role: str, value: Any, dtype: str) -> None:

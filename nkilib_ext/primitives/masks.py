@@ -1,15 +1,27 @@
 """From a call's ``width`` and ``mask`` to its groups of lanes."""
 
-from typing import Any, Optional
+from typing import Any, Optional, Union
 
-from .checks import check_range, check_whole, is_sequence, is_whole
+import nki.language as nl
+
+from .checks import check_per_lane, check_range, check_whole, is_sequence, is_whole
 from .core.groups import Groups
-from .core.types import LANES, QUADRANT, Lanes, ceil_div
+from .core.types import LANES, QUADRANT, Lanes, Tile, ceil_div
+
+Mask = Union[Lanes, Tile, None]
 
 
 def make_groups(name: str, lanes: int, width: Optional[int], mask: Optional[Lanes] = None) -> Groups:
     size = lanes if width is None else min(lanes, check_range(name, "width", width, 1, LANES))
     return Groups(lanes, size, ceil_div(lanes, size), active_lanes(name, lanes, mask))
+
+
+def known_lanes(name: str, mask: Mask, like_role: str, like: Tile) -> Optional[Lanes]:
+    """What ``mask`` says at trace time. A tile of flags says nothing yet, so it is only checked against ``like``."""
+    if isinstance(mask, nl.NkiTensor):
+        check_per_lane(name, "mask", mask, like_role, like)
+        return None
+    return mask
 
 
 def active_lanes(name: str, lanes: int, mask: Any) -> list[bool]:
@@ -19,7 +31,7 @@ def active_lanes(name: str, lanes: int, mask: Any) -> list[bool]:
         f"{name}: mask must be a tuple of lanes, got the integer {mask}, which may not compile. "
         f"Turn bits into lanes outside the kernel, with lane_mask(bits)"
     )
-    assert is_sequence(mask), f"{name}: mask must be a tuple or list of lanes known at trace time, got {mask!r}"
+    assert is_sequence(mask), f"{name}: mask must be a tuple or list of lanes, or a tile of flags, got {mask!r}"
     active = [False] * lanes
     for entry in mask:
         lane = check_whole(name, "each lane in mask", entry)

@@ -20,8 +20,9 @@ from .core.moving import fill_lanes, move
 from .core.scratch import allocate
 from .core.tiles import MAX_COUNT, columns, pieces, starts_on_lane_zero
 from .core.types import KEEP, LANES, Alloc, Lanes, Tile
-from .masks import active_lanes, make_groups
-from .router import route
+from .masks import Mask, active_lanes, known_lanes, make_groups
+from .router import move_limits, route
+from .routes.masked import exchange_masked
 
 
 def permute(dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None) -> None:
@@ -57,7 +58,7 @@ def permute(dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None) -
     route(dst, src, sources, alloc)
 
 
-def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Optional[Lanes] = None, alloc: Optional[Alloc] = None) -> None:
+def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Mask = None, alloc: Optional[Alloc] = None) -> None:
     """The butterfly exchange: ``dst[i] = src[i ^ offset]`` if both lanes exist and take part, else ``src[i]``.
 
         lane  0 1 2 3 4 5      offset=2
@@ -71,19 +72,23 @@ def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Optional[Lanes] = None,
         dst: Tile with ``src``'s shape and dtype.
         src: Tile of 1 to 128 lanes.
         offset: From 0 to 127.
-        mask: The lanes that take part; see ``lane_mask``. By default all.
+        mask: The lanes that take part, by default all: a tuple of lanes (see ``lane_mask``), or a tile of any dtype,
+            ``(P, 1)`` or with ``src``'s shape, that is nonzero for them.
         alloc: Source of scratch, as for ``permute``.
 
     Cost: one shuffle for an offset below 32 on whole quadrants.
     """
     check_same_tile("shuffle_xor", dst, src)
     offset = check_range("shuffle_xor", "offset", offset, 0, LANES - 1)
-    active = active_lanes("shuffle_xor", src.shape[0], mask)
+    active = active_lanes("shuffle_xor", src.shape[0], known_lanes("shuffle_xor", mask, "src", src))
     lanes = []
     for lane in range(len(active)):
         partner = lane ^ offset
         lanes.append(partner if partner < len(active) and active[lane] and active[partner] else lane)
-    route(dst, src, lanes, alloc)
+    if isinstance(mask, nl.NkiTensor):
+        exchange_masked(dst, src, lanes, mask, move_limits(alloc, src.dtype))
+    else:
+        route(dst, src, lanes, alloc)
 
 
 def shuffle_up(

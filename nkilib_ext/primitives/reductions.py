@@ -8,11 +8,12 @@ import nki.language as nl
 from .checks import check_engine, check_lanes, check_pair, make_operator
 from .core.groups import Groups
 from .core.operators import is_extreme, operator_in
-from .core.running import Limits, run_cheapest
-from .core.types import Alloc, Lanes, Op, Tile
-from .masks import make_groups
+from .core.running import Limits
+from .core.types import Alloc, Op, Tile
+from .masks import Mask, known_lanes, make_groups
 from .routes.combining import reduction_routes
 from .routes.jobs import Reduction
+from .routes.masked import run_masked
 from .routes.matmul import Band, BandMatmul, fixed_lane, matmul_limits
 from .routes.transposed import transposed_dtype
 
@@ -22,7 +23,7 @@ def reduce(
     src: Tile,
     op: Op,
     width: Optional[int] = None,
-    mask: Optional[Lanes] = None,
+    mask: Mask = None,
     engine: nisa.engine = nisa.engine.unknown,
     alloc: Optional[Alloc] = None,
 ) -> None:
@@ -44,19 +45,21 @@ def reduce(
         src: Tile of 1 to 128 lanes.
         op: ``nl.add``, ``multiply``, ``maximum``, ``minimum``, ``bitwise_and``, ``bitwise_or`` or ``bitwise_xor``.
         width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that take part. Others never affect a result; a group with none gives ``op``'s identity.
+        mask: The lanes that take part: a tuple of lanes, or a tile of any dtype, ``(P, 1)`` or with ``src``'s shape,
+            that is nonzero for them. Others never affect a result; a group with none gives ``op``'s identity.
         engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` is
             several times faster, for floats. Its maxima and minima are exact, and its products take an order of their
             own. Its sums are within ``P * 2**-23 * sum(abs(src))`` before they are rounded to ``dst``, and need
-            finite data in every lane: one infinity or NaN, even masked out, can turn its column's sums into NaN.
+            finite data: one infinity or NaN can turn its column's sums into NaN, even from a lane that a tuple masks
+            out. A tile as ``mask`` does keep it out.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: about 7 Vector cycles a float32 column on a wide tile.
     """
     check_pair("reduce", dst, src)
-    groups = make_groups("reduce", src.shape[0], width, mask)
+    groups = make_groups("reduce", src.shape[0], width, known_lanes("reduce", mask, "src", src))
     check_lanes("reduce", "dst", dst, groups.count, "one for each group")
-    _reduce(dst, src, _job("reduce", dst, src, op, groups, engine), alloc)
+    _reduce(dst, src, mask, _job("reduce", dst, src, op, groups, engine), alloc)
 
 
 def all_reduce(
@@ -64,7 +67,7 @@ def all_reduce(
     src: Tile,
     op: Op,
     width: Optional[int] = None,
-    mask: Optional[Lanes] = None,
+    mask: Mask = None,
     engine: nisa.engine = nisa.engine.unknown,
     alloc: Optional[Alloc] = None,
 ) -> None:
@@ -85,19 +88,21 @@ def all_reduce(
         src: Tile of 1 to 128 lanes.
         op: ``nl.add``, ``multiply``, ``maximum``, ``minimum``, ``bitwise_and``, ``bitwise_or`` or ``bitwise_xor``.
         width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that take part. Others never affect a result; a group with none gives ``op``'s identity.
+        mask: The lanes that take part: a tuple of lanes, or a tile of any dtype, ``(P, 1)`` or with ``src``'s shape,
+            that is nonzero for them. Others never affect a result; a group with none gives ``op``'s identity.
         engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` is
             several times faster, for floats. Its maxima and minima are exact, and its products take an order of their
             own. Its sums are within ``P * 2**-23 * sum(abs(src))`` before they are rounded to ``dst``, and need
-            finite data in every lane: one infinity or NaN, even masked out, can turn its column's sums into NaN.
+            finite data: one infinity or NaN can turn its column's sums into NaN, even from a lane that a tuple masks
+            out. A tile as ``mask`` does keep it out.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: about 7 Vector cycles a float32 column on a wide tile.
     """
     check_pair("all_reduce", dst, src)
-    groups = make_groups("all_reduce", src.shape[0], width, mask)
+    groups = make_groups("all_reduce", src.shape[0], width, known_lanes("all_reduce", mask, "src", src))
     check_lanes("all_reduce", "dst", dst, groups.lanes, "as src has")
-    _reduce(dst, src, _job("all_reduce", dst, src, op, groups, engine), alloc)
+    _reduce(dst, src, mask, _job("all_reduce", dst, src, op, groups, engine), alloc)
 
 
 def _job(name: str, dst: Tile, src: Tile, op: Op, groups: Groups, engine: nisa.engine) -> Reduction:
@@ -108,11 +113,11 @@ def _job(name: str, dst: Tile, src: Tile, op: Op, groups: Groups, engine: nisa.e
     return Reduction(groups, operator, src.dtype, dst.dtype, everywhere=name == "all_reduce", engine=engine)
 
 
-def _reduce(dst: Tile, src: Tile, job: Reduction, alloc: Optional[Alloc]) -> None:
+def _reduce(dst: Tile, src: Tile, mask: Mask, job: Reduction, alloc: Optional[Alloc]) -> None:
     tiles = {"dst": dst, "src": src, "initial": None}
     if job.engine == nisa.engine.tensor and job.operator.op == nl.add:
         width = job.groups.width
         band = Band(job.groups, results=width if job.everywhere else 1, first=fixed_lane(0), last=fixed_lane(width - 1))
-        run_cheapest([BandMatmul(band, src.dtype)], tiles, matmul_limits(alloc))
+        run_masked([BandMatmul(band, src.dtype)], tiles, matmul_limits(alloc), mask, "src", replacement=0)
     else:
-        run_cheapest(reduction_routes(job), tiles, Limits(alloc, job.engine))
+        run_masked(reduction_routes(job), tiles, Limits(alloc, job.engine), mask, "src", job.operator.identity)

@@ -5,8 +5,7 @@ from typing import Optional, Union
 import nki.isa as nisa
 import nki.language as nl
 
-from .checks import check_columns, check_constant, check_engine, check_lanes, check_pair, check_tile, make_operator
-from .core.dtypes import FLOATS
+from .checks import check_engine, check_initial, check_lanes, check_pair, make_operator
 from .core.operators import is_extreme, operator_in
 from .core.running import Limits, run_cheapest
 from .core.types import Alloc, Op, Tile
@@ -119,7 +118,7 @@ def _job(
     check_engine(name, engine, src.dtype)
     groups = make_groups(name, src.shape[0], width)
     operator = make_operator(name, op, dst.dtype, src.dtype)
-    _check_initial(name, initial, dst, src)
+    check_initial(name, initial, dst, "src", src)
     if engine == nisa.engine.tensor and is_extreme(op):
         # The scan instruction starts from a float32, and all that is transposed in one call has one size.
         operator = operator_in(op, nl.float32 if initial is not None else transposed_dtype(src.dtype))
@@ -133,18 +132,6 @@ def _job(
         has_initial=initial is not None,
         engine=engine,
     )
-
-
-def _check_initial(name: str, initial: Union[Tile, float, None], dst: Tile, src: Tile) -> None:
-    if isinstance(initial, nl.NkiTensor):
-        check_tile(name, "initial", initial)
-        check_lanes(name, "initial", initial, 1, "which all groups share")
-        check_columns(name, "initial", initial, "src", src)
-        assert initial.dtype in (FLOATS if dst.dtype in FLOATS else (dst.dtype, src.dtype)), (
-            f"{name}: initial must hold floats if src does, else have dst's or src's dtype, got {initial.dtype}"
-        )
-    elif initial is not None:
-        check_constant(name, "initial", initial, dst.dtype)
 
 
 def _scan(dst: Tile, src: Tile, initial: Union[Tile, float, None], job: Scan, alloc: Optional[Alloc]) -> None:

@@ -8,10 +8,12 @@ import nki.language as nl
 from .checks import check_predicate
 from .core.groups import Groups
 from .core.operators import Operator, operator_in
-from .core.running import Limits, run_cheapest
-from .core.types import QUADRANT, Alloc, Lanes, Tile
-from .masks import make_groups
+from .core.running import Limits
+from .core.tiles import columns
+from .core.types import QUADRANT, Alloc, Tile
+from .masks import Mask, known_lanes, make_groups
 from .routes.jobs import Reduction
+from .routes.masked import run_masked
 from .routes.votes import vote_by_reducing
 
 
@@ -19,7 +21,7 @@ def vote_any(
     dst: Tile,
     predicate: Tile,
     width: Optional[int] = None,
-    mask: Optional[Lanes] = None,
+    mask: Mask = None,
     alloc: Optional[Alloc] = None,
 ) -> None:
     """1 in every lane of a group if the predicate is nonzero in any of its lanes, else 0; column by column.
@@ -35,21 +37,22 @@ def vote_any(
         dst: Tile of any dtype.
         predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns.
         width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that vote. A group with none gives 0.
+        mask: The lanes that vote: a tuple of lanes, or a tile of any dtype, ``(P, 1)`` or with ``dst``'s shape, that
+            is nonzero for them. A group with none gives 0.
         alloc: Source of scratch: at most 32 KiB a lane.
 
     Cost: a bfloat16 ``all_reduce`` and one or two more instructions.
     """
     check_predicate("vote_any", dst, predicate)
-    groups = make_groups("vote_any", dst.shape[0], width, mask)
-    _vote(dst, predicate, groups, Operator(nl.maximum, nl.bfloat16, identity=0), alloc)
+    groups = make_groups("vote_any", dst.shape[0], width, known_lanes("vote_any", mask, "dst", dst))
+    _vote(dst, predicate, mask, groups, Operator(nl.maximum, nl.bfloat16, identity=0), alloc)
 
 
 def vote_all(
     dst: Tile,
     predicate: Tile,
     width: Optional[int] = None,
-    mask: Optional[Lanes] = None,
+    mask: Mask = None,
     alloc: Optional[Alloc] = None,
 ) -> None:
     """1 in every lane of a group if the predicate is nonzero in all of its lanes, else 0; column by column.
@@ -65,14 +68,15 @@ def vote_all(
         dst: Tile of any dtype.
         predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns.
         width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that vote. A group with none gives 1.
+        mask: The lanes that vote: a tuple of lanes, or a tile of any dtype, ``(P, 1)`` or with ``dst``'s shape, that
+            is nonzero for them. A group with none gives 1.
         alloc: Source of scratch: at most 32 KiB a lane.
 
     Cost: a bfloat16 ``all_reduce`` and one or two more instructions.
     """
     check_predicate("vote_all", dst, predicate)
-    groups = make_groups("vote_all", dst.shape[0], width, mask)
-    _vote(dst, predicate, groups, Operator(nl.minimum, nl.bfloat16, identity=1), alloc)
+    groups = make_groups("vote_all", dst.shape[0], width, known_lanes("vote_all", mask, "dst", dst))
+    _vote(dst, predicate, mask, groups, Operator(nl.minimum, nl.bfloat16, identity=1), alloc)
 
 
 def ballot(dst: Tile, predicate: Tile, alloc: Optional[Alloc] = None) -> None:
@@ -94,10 +98,14 @@ def ballot(dst: Tile, predicate: Tile, alloc: Optional[Alloc] = None) -> None:
     """
     check_predicate("ballot", dst, predicate)
     assert dst.dtype == nl.uint32, f"ballot: dst must be uint32, got {dst.dtype}"
-    _vote(dst, predicate, make_groups("ballot", dst.shape[0], QUADRANT), operator_in(nl.bitwise_or, nl.uint32), alloc)
+    groups = make_groups("ballot", dst.shape[0], QUADRANT)
+    _vote(dst, predicate, mask=None, groups=groups, operator=operator_in(nl.bitwise_or, nl.uint32), alloc=alloc)
 
 
-def _vote(dst: Tile, predicate: Tile, groups: Groups, operator: Operator, alloc: Optional[Alloc]) -> None:
+def _vote(dst: Tile, predicate: Tile, mask: Mask, groups: Groups, operator: Operator, alloc: Optional[Alloc]) -> None:
     dtype = operator.dtype
     job = Reduction(groups, operator, dtype, dtype, everywhere=True, engine=nisa.engine.unknown, may_overwrite=True)
-    run_cheapest([vote_by_reducing(job)], {"predicate": predicate, "dst": dst}, Limits(alloc))
+    if isinstance(mask, nl.NkiTensor) and columns(mask) > columns(predicate):
+        predicate = predicate.broadcast(1, columns(mask))
+    tiles = {"predicate": predicate, "dst": dst}
+    run_masked([vote_by_reducing(job)], tiles, Limits(alloc), mask, "predicate", operator.identity)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .lanes import Array, Mask, groups_of, taking_part
+from .lanes import Array, Mask, elements_taking_part, flags_like, groups_of, taking_part
 
 __all__ = [
     "all_reduce",
@@ -60,8 +60,8 @@ def _rounded(result: Array, ufunc: np.ufunc, src: Array, dtype: DTypeLike | None
 def reduce(src: Array, op: Op, width: int | None = None, mask: Mask = None, dtype: DTypeLike | None = None) -> Array:
     """One lane for each group. ``dtype`` defaults to src's, or to 32 bits for sums and products of integers."""
     ufunc = _ufunc(op)
-    pairs = zip(groups_of(_widened(src), width), groups_of(taking_part(len(src), mask), width), strict=True)
-    results = [ufunc.reduce(group[members], axis=0, initial=_identity(ufunc, src)) for group, members in pairs]
+    pairs = zip(groups_of(_widened(src), width), groups_of(elements_taking_part(src, mask), width), strict=True)
+    results = [ufunc.reduce(group, axis=0, initial=_identity(ufunc, src), where=members) for group, members in pairs]
     return _rounded(np.stack(results), ufunc, src, dtype)
 
 
@@ -137,7 +137,10 @@ def topk(src: Array, k: int) -> tuple[Array, Array]:
 
 def vote_any(predicate: Array, width: int | None = None, mask: Mask = None) -> Array:
     """1 or 0, in the predicate's dtype."""
-    return all_reduce((predicate != 0).astype(np.uint8), np.bitwise_or, width, mask, predicate.dtype)
+    votes = predicate != 0
+    if isinstance(mask, np.ndarray) and mask.ndim > 1 and mask.size > votes.size:
+        votes = flags_like(votes, mask)
+    return all_reduce(votes.astype(np.uint8), np.bitwise_or, width, mask, predicate.dtype)
 
 
 def vote_all(predicate: Array, width: int | None = None, mask: Mask = None) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Mask = Sequence[int] | None
+Mask = Sequence[int] | Array | None  # lanes, or flags: an array of two or more axes
 P = ParamSpec("P")
 Result = TypeVar("Result")
 
@@ -44,3 +44,15 @@ def taking_part(lanes: int, mask: Mask) -> Array:
 def per_lane(flags: Array, like: Array) -> Array:
     """A vector or a column, shaped to broadcast along the free axes of ``like``; anything else as it is."""
     return flags.reshape(-1, *[1] * (like.ndim - 1)) if flags.size == len(like) else flags
+
+
+def flags_like(flags: Array, like: Array) -> Array:
+    """One bool for each element of ``like``, from flags for each element or for each lane."""
+    return np.broadcast_to(per_lane(np.asarray(flags) != 0, like), like.shape)
+
+
+def elements_taking_part(like: Array, mask: Mask) -> Array:
+    """One bool for each element of ``like``, from either kind of mask."""
+    if isinstance(mask, np.ndarray) and mask.ndim > 1:
+        return flags_like(mask, like)
+    return flags_like(taking_part(len(like), mask), like)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .lanes import Array, Mask, groups_of, taking_part
+from .lanes import Array, Mask, elements_taking_part, groups_of
 
 __all__ = [
     "KEEP",
@@ -52,8 +52,9 @@ def permute(src: Array, lanes: Sequence[int], dst: Array | None = None) -> Array
 
 def shuffle_xor(src: Array, offset: int, mask: Mask = None) -> Array:
     """Swap the pairs of lanes that differ by ``offset``, where both exist and take part."""
-    members = set(np.flatnonzero(taking_part(len(src), mask)))
-    return src[[lane ^ offset if {lane, lane ^ offset} <= members else lane for lane in range(len(src))]]
+    members = elements_taking_part(src, mask)
+    partners = [lane ^ offset if lane ^ offset < len(src) else lane for lane in range(len(src))]
+    return np.where(members & members[partners], src[partners], src)
 
 
 def shuffle_up(src: Array, delta: int, width: int | None = None, fill: float | None = None) -> Array:

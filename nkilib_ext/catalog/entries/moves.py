@@ -20,10 +20,10 @@ from ... import (
 from ...sim.machine.dtypes import Array
 from ...sim.machine.targets import LANES
 from .. import baselines, experts
-from ..calls import Call
+from ..calls import AsTile, Call
 from ..entry import INTEGER_DTYPES, KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
 from ..expectations import expected
-from ..parts import DST, SRC, is_whole_tile, values, with_partitions
+from ..parts import DST, SRC, flags, is_whole_tile, values, with_partitions
 from ..trials import prepare
 
 SHUFFLED = tuple(np.random.default_rng(0).permutation(LANES).tolist())
@@ -81,9 +81,13 @@ PERMUTE = Entry(
 SHUFFLE_XOR = Entry(
     shuffle_xor,
     outputs=(DST,),
-    inputs=(SRC,),
+    inputs=(SRC, flags("mask")),
     defaults={"offset": 1},
-    cases=lambda tile: [{"offset": 5, "mask": tuple(range(1, tile.lanes))}, {"offset": 64}],
+    cases=lambda tile: [
+        {"offset": 5, "mask": tuple(range(1, tile.lanes))},
+        {"offset": 64},
+        {"offset": 37, "mask": AsTile(wide=True)},
+    ],
     scratch_bytes=_STAGING,
     baselines=(SHUFFLE_PER_PAIR,),
     jobs=(Job("5", {"offset": 5}), Job("64", {"offset": 64})),

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ... import all_reduce, reduce
 from .. import baselines, experts
-from ..calls import Call
+from ..calls import AsTile, Call
 from ..entry import KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
 from ..parts import (
     PRODUCT_BY_TRANSPOSING,
@@ -14,6 +14,7 @@ from ..parts import (
     by_matmul,
     by_transposing,
     every_third,
+    flags,
     is_whole_float_tile,
     is_whole_tile,
     like_tile,
@@ -32,13 +33,18 @@ def _floats_by(*ops: str) -> Callable[[Case], bool]:
 
 
 def _all_reduce_cases(tile: Form) -> list[Arguments]:
-    return [{"op": "add"}, {"op": "maximum"}, {"op": "multiply" if tile.is_float else "bitwise_xor"}]
+    return [
+        {"op": "add"},
+        {"op": "maximum"},
+        {"op": "multiply" if tile.is_float else "bitwise_xor"},
+        {"mask": AsTile()},
+    ]
 
 
 ALL_REDUCE = Entry(
     all_reduce,
     outputs=(values("dst", accumulated(like_tile)),),
-    inputs=(SRC,),
+    inputs=(SRC, flags("mask")),
     defaults={"op": "add"},
     cases=_all_reduce_cases,
     scratch_bytes=32 * KIB,
@@ -65,7 +71,11 @@ REDUCE = replace(
     ALL_REDUCE,
     function=reduce,
     outputs=(values("dst", accumulated(one_lane_a_group)),),
-    cases=lambda tile: [{"op": "minimum", "width": 24, "mask": every_third(tile)}, {"op": "add"}],
+    cases=lambda tile: [
+        {"op": "minimum", "width": 24, "mask": every_third(tile)},
+        {"op": "add"},
+        {"op": "maximum", "width": 5, "mask": AsTile(wide=True, dtype="float32")},
+    ],
     jobs=(Job("add", charted=True), Job("maximum", {"op": "maximum"})),
     picture=None,
 )

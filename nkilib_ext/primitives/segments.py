@@ -1,0 +1,194 @@
+"""Scans whose course depends on data: segments with run-time boundaries, and recurrences."""
+
+from typing import Any, Optional, Union
+
+import nki.isa as nisa
+import nki.language as nl
+
+from .checks import (
+    check_constant,
+    check_engine,
+    check_initial,
+    check_lanes,
+    check_pair,
+    check_per_lane,
+    check_tile,
+    make_operator,
+)
+from .core.dtypes import FLOATS
+from .core.operators import operator_in
+from .core.running import Limits, run_cheapest
+from .core.tiles import columns
+from .core.types import Alloc, Op, Tile
+from .routes.matmul import matmul_limits
+from .routes.recurrence import Recurrence, recurrence_routes
+from .routes.segment_ladder import EXCLUSIVE, INCLUSIVE, TOTAL, Segments, segment_ladder
+from .routes.segment_tensor import SegmentMatmul, gated_segments
+
+
+def segmented_scan(
+    dst: Tile,
+    src: Tile,
+    heads: Tile,
+    op: Op,
+    exclusive: bool = False,
+    reverse: bool = False,
+    initial: Union[Tile, float, None] = None,
+    engine: nisa.engine = nisa.engine.unknown,
+    alloc: Optional[Alloc] = None,
+) -> None:
+    """A scan that starts afresh at each lane flagged in ``heads``, column by column.
+
+        lane   0 1 2 3 4 5      op=nl.add
+        heads  0 0 1 0 0 1
+        src    1 2 3 4 5 6
+        dst    1 3 3 7 12 6
+
+    On the default engine nothing leaves its segment: neither an infinity, nor a NaN, nor memory that was never written.
+
+    Args:
+        dst: Tile with ``src``'s shape. Its dtype, the operators and the arithmetic are ``reduce``'s.
+        src: Tile of 1 to 128 lanes.
+        heads: Tile of any dtype, ``(P, 1)`` or with ``src``'s shape. A segment starts wherever it is nonzero.
+        op: As for ``reduce``.
+        exclusive: Leave each lane's own value out, so that a segment starts with ``op``'s identity.
+        reverse: Run from each segment's last lane to its head. The segments stay the same.
+        initial: A number, or a tile of one lane. It enters only the lanes before the first head, which continue the
+            previous tile's last segment; with ``reverse``, only the last segment.
+        engine: ``nisa.engine.tensor`` is several times faster for sums, maxima and minima of floats; products take
+            the default route. Its sums are within ``reduce``'s bound for their own segment, but must stay finite: an
+            infinity or NaN can turn its whole column into NaN. Its maxima and minima are exact and take
+            infinities, but a NaN may cross a head.
+        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+
+    Example:
+        segmented_scan(totals, tokens, heads=starts_a_sequence, op=nl.add, initial=carry)
+
+    Cost: about 25 Vector cycles a float32 column on a wide tile.
+    """
+    name = "segmented_scan"
+    _check_switch(name, "exclusive", exclusive)
+    _check_switch(name, "reverse", reverse)
+    job = _job(name, dst, src, heads, op, engine)
+    check_initial(name, initial, dst, "src", src)
+    job.result = EXCLUSIVE if exclusive else INCLUSIVE
+    job.reverse = reverse
+    _run(job, dst, src, heads, initial, alloc)
+
+
+def segmented_all_reduce(
+    dst: Tile,
+    src: Tile,
+    heads: Tile,
+    op: Op,
+    engine: nisa.engine = nisa.engine.unknown,
+    alloc: Optional[Alloc] = None,
+) -> None:
+    """Give every lane the combination of its whole segment, column by column.
+
+        lane   0 1 2 3 4 5      op=nl.maximum
+        heads  0 0 1 0 0 1
+        src    1 2 5 4 3 6
+        dst    2 2 5 5 5 6
+
+    On the default engine all lanes of a segment get the bits that ``segmented_scan`` gives its last lane, and nothing
+    leaves its segment.
+
+    Args:
+        dst: Tile with ``src``'s shape. Its dtype, the operators and the arithmetic are ``reduce``'s.
+        src: Tile of 1 to 128 lanes.
+        heads: Tile of any dtype, ``(P, 1)`` or with ``src``'s shape. A segment starts wherever it is nonzero, and on
+            lane 0.
+        op: As for ``reduce``.
+        engine: As for ``segmented_scan``. On the Tensor Engine, an infinity or NaN can spoil a whole column of sums.
+        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+
+    Example:
+        segmented_all_reduce(largest, scores, heads=starts_a_sequence, op=nl.maximum)
+
+    Cost: about 42 Vector cycles a float32 column on a wide tile.
+    """
+    _run(_job("segmented_all_reduce", dst, src, heads, op, engine), dst, src, heads, initial=None, alloc=alloc)
+
+
+def _check_switch(name: str, role: str, value: bool) -> None:
+    is_switch = not isinstance(value, nl.NkiTensor) and value in (False, True)
+    assert is_switch, f"{name}: {role} must be True or False, got {value!r}"
+
+
+def _job(name: str, dst: Tile, src: Tile, heads: Tile, op: Op, engine: nisa.engine) -> Segments:
+    check_pair(name, dst, src)
+    check_lanes(name, "dst", dst, src.shape[0], "as src has")
+    check_per_lane(name, "heads", heads, "src", src)
+    check_engine(name, engine, src.dtype)
+    operator = make_operator(name, op, dst.dtype, src.dtype)
+    return Segments(src.shape[0], operator, TOTAL, reverse=False, heads_are_wide=columns(heads) > 1, engine=engine)
+
+
+def _run(
+    job: Segments, dst: Tile, src: Tile, heads: Tile, initial: Union[Tile, float, None], alloc: Optional[Alloc]
+) -> None:
+    tiles = {"dst": dst, "src": src, "heads": heads, "initial": initial}
+    op = job.operator.op
+    if job.engine != nisa.engine.tensor or op == nl.multiply:
+        run_cheapest([segment_ladder(job)], tiles, Limits(alloc, job.engine))
+    elif op == nl.add and not job.heads_are_wide:
+        run_cheapest([SegmentMatmul(job, src.dtype)], tiles, matmul_limits(alloc))
+    else:
+        job.operator = operator_in(op, nl.float32)
+        run_cheapest([gated_segments(job, has_initial=initial is not None)], tiles, Limits(alloc, job.engine))
+
+
+def linear_scan(
+    dst: Tile,
+    a: Tile,
+    b: Tile,
+    initial: Union[Tile, float, None] = None,
+    reverse: bool = False,
+    engine: nisa.engine = nisa.engine.unknown,
+    alloc: Optional[Alloc] = None,
+) -> None:
+    """The recurrence ``dst[i] = a[i] * dst[i - 1] + b[i]`` down the lanes, column by column.
+
+        lane  0 1 2 3 4
+        a     2 2 2 0 3
+        b     1 1 1 5 1
+        dst   1 3 7 5 16
+
+    It is computed in float32, one lane after another, exactly as a loop would. So nothing overflows unless a result
+    does, a zero in ``a`` forgets all that is finite before it, and a recurrence that is carried from tile to tile in
+    float32 has the bits of one long run. An infinity or NaN reaches only the later lanes of its column.
+
+    Args:
+        dst: Tile of floats with ``b``'s shape.
+        a: Tile of floats, ``(P, 1)`` or with ``b``'s shape.
+        b: Tile of floats, of 1 to 128 lanes.
+        initial: What stands for ``dst[-1]``: a number, or a tile of floats with one lane. By default 0.
+        reverse: Run from the last lane to the first, so that ``dst[i] = a[i] * dst[i + 1] + b[i]``.
+        engine: ``nisa.engine.tensor`` is several times faster, and gives the same values.
+        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+
+    Example:
+        linear_scan(states, a=decays, b=inputs, initial=last_state, engine=nisa.engine.tensor)
+
+    Cost: about 40 Vector cycles a column on a wide tile, or 28 if ``a`` is one column.
+    """
+    name = "linear_scan"
+    tiles = {"dst": dst, "a": a, "b": b, "initial": initial}
+    for role in ("dst", "a", "b"):
+        tile: Any = tiles[role]
+        check_tile(name, role, tile)
+        assert tile.dtype in FLOATS, f"{name}: {role} must hold floats, got {tile.dtype}. Convert with nisa.tensor_copy"
+    assert tuple(dst.shape) == tuple(b.shape), f"{name}: dst must have b's shape {b.shape}, got {dst.shape}"
+    check_per_lane(name, "a", a, "b", b)
+    _check_switch(name, "reverse", reverse)
+    check_engine(name, engine, b.dtype)
+    start = None
+    if isinstance(initial, nl.NkiTensor):
+        check_initial(name, initial, dst, "b", b)
+    else:
+        check_constant(name, "initial", 0.0 if initial is None else initial, nl.float32)
+        start = 0.0 if initial is None else float(initial)
+        tiles["initial"] = None
+    job = Recurrence(b.shape[0], columns(a) == columns(b), start, reverse, engine, times=nl.multiply, plus=nl.add)
+    run_cheapest(recurrence_routes(job), tiles, Limits(alloc, engine))
