@@ -9,16 +9,14 @@ import nki.isa as nisa
 import nki.language as nl
 
 from .dtypes import FLOATS, WORD_INTEGERS, size_of
-from .prices import WAIT, copy_ns, is_trn1, scalar_copy_ns
+from .prices import FEWEST_TO_REPACK, WAIT, copy_ns, is_trn1, scalar_copy_ns
 from .tiles import MAX_COUNT, can_view, columns, pieces
 from .types import QUADRANT, Tile
-
-_FEWEST_TO_REPACK = 64  # columns; fewer gain too little from travelling as another dtype
 
 
 def _carrier(dst: Tile, src: Tile, dtype: str) -> Optional[str]:
     """``dtype``, if a move between these tiles can travel as it and is long enough to gain."""
-    pays = src.dtype == dst.dtype and src.dtype != dtype and columns(src) > _FEWEST_TO_REPACK
+    pays = src.dtype == dst.dtype and src.dtype != dtype and columns(src) > FEWEST_TO_REPACK
     return dtype if pays and can_view(dst, dtype) and can_view(src, dtype) else None
 
 
@@ -96,7 +94,7 @@ def _vector_columns(count: int, dtype: str, engine: nisa.engine) -> int:
     vector_rate = copy_ns(1, dtype) - copy_ns(0, dtype)
     scalar_rate = scalar_copy_ns(1, dtype) - scalar_copy_ns(0, dtype)
     share = int((scalar_copy_ns(count, dtype) - copy_ns(0, dtype)) / (vector_rate + scalar_rate)) // 4 * 4
-    return share if count - share > _FEWEST_TO_REPACK else count
+    return share if count - share > FEWEST_TO_REPACK else count
 
 
 def copy_together(dst: Tile, src: Tile, engine: nisa.engine) -> None:

@@ -10,22 +10,23 @@ import nki.language as nl
 from .dtypes import size_of
 
 WAIT = 118.0
+FEWEST_TO_REPACK = 64  # columns; fewer gain too little from travelling as another dtype
 
 
 def is_trn1() -> bool:
     return nisa.get_nc_version() == nisa.nc_version.gen2
 
 
-def _cycle_ns() -> float:
-    """One cycle of the Vector Engine."""
+def _clock() -> float:
+    """How much longer the Vector Engine's cycle is than on Trn2, where the prices were measured."""
     if is_trn1():
-        return 0.89
-    return 1.04 if nisa.get_nc_version() == nisa.nc_version.gen3 else 0.83
+        return 0.857
+    return 1.0 if nisa.get_nc_version() == nisa.nc_version.gen3 else 0.8
 
 
 def vector_ns(count: float) -> float:
     """A Vector instruction that takes one element a cycle, such as a reduction or a copy out of PSUM."""
-    return 72 + count * _cycle_ns()
+    return _clock() * (1.04 * max(64, count) if is_trn1() else 72 + 1.04 * count)
 
 
 def copy_ns(count: int, dtype: str) -> float:
@@ -40,27 +41,29 @@ def scalar_copy_ns(count: int, dtype: str) -> float:
 
 
 def shuffle_ns(count: int, dtype: str) -> float:
-    """A shuffle. It holds the engine until its result is ready, so its reader pays no ``WAIT``."""
-    return 100 + vector_ns(count * size_of(dtype) / 4)
+    """A shuffle. From Trn2 on it holds the engine until its result is ready, so its reader pays no ``WAIT``."""
+    words = count * size_of(dtype) / 4 if count > FEWEST_TO_REPACK else count
+    return vector_ns(words) + (0.0 if is_trn1() else 98 * _clock())
 
 
 def combine_ns(count: int, dtype: str) -> float:
     """A ``tensor_tensor`` on the Vector Engine, within SBUF."""
-    cycles = 2.0 if is_trn1() else 1.0
-    if dtype == nl.bfloat16 or (size_of(dtype) == 2 and not is_trn1()):
-        cycles /= 2
-    return vector_ns(count * cycles)
+    if is_trn1():
+        return vector_ns(2 * count)
+    return vector_ns(count / 2 if size_of(dtype) == 2 else count)
 
 
 def gpsimd_ns(count: int) -> float:
     """A ``tensor_tensor`` of 32-bit integers, which only GpSimd computes exactly."""
-    return 95 + 2.14 * count
+    return (0.857 if is_trn1() else 1.0) * (95 + 2.14 * count)
 
 
 def fill_ns(count: int) -> float:
-    return 57 + 0.8 * count * _cycle_ns()
+    return vector_ns(count) if is_trn1() else _clock() * (57 + 0.83 * count)
 
 
-def transposes_ns(count: int) -> float:
-    """A run of Vector transposes of up to 32 x 32 between the same two quadrants, until the last one's result."""
-    return 234.0 + 93.0 * (count - 1)
+def transposes_ns(count: int, columns: int = 32) -> float:
+    """A run of Vector transposes between the same two quadrants. From Trn2 on, the first holds the engine longer."""
+    if is_trn1():
+        return count * vector_ns(columns)
+    return _clock() * (141 + count * (60 + 1.04 * columns))
