@@ -5,7 +5,6 @@ that reads the result of the one before it pays ``WAIT`` as well.
 """
 
 import nki.isa as nisa
-import nki.language as nl
 
 from .dtypes import size_of
 
@@ -46,6 +45,11 @@ def shuffle_ns(count: int, dtype: str) -> float:
     return vector_ns(words) + (0.0 if is_trn1() else 98 * _clock())
 
 
+def shuffle_wait_ns() -> float:
+    """What a round of shuffling and combining waits on Trn1, beyond its one ``WAIT``."""
+    return 60.0 if is_trn1() else 0.0
+
+
 def combine_ns(count: int, dtype: str) -> float:
     """A ``tensor_tensor`` on the Vector Engine, within SBUF."""
     if is_trn1():
@@ -62,8 +66,20 @@ def fill_ns(count: int) -> float:
     return vector_ns(count) if is_trn1() else _clock() * (57 + 0.83 * count)
 
 
+def hidden_fill_ns(count: int) -> float:
+    """A fill that is issued while the engine waits for a result anyway."""
+    return fill_ns(count) if is_trn1() else max(0.0, fill_ns(count) - WAIT)
+
+
 def transposes_ns(count: int, columns: int = 32) -> float:
     """A run of Vector transposes between the same two quadrants. From Trn2 on, the first holds the engine longer."""
     if is_trn1():
         return count * vector_ns(columns)
     return _clock() * (141 + count * (60 + 1.04 * columns))
+
+
+def transpose_wait_ns(count: int) -> float:
+    """From the end of such a run until its last result can be read."""
+    if is_trn1():
+        return 89.0
+    return 35.0 if count == 1 else 35 + 140 * _clock()

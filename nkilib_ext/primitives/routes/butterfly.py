@@ -17,7 +17,7 @@ from ..core.groups import Groups
 from ..core.moving import issue, move, plan_move, steps_ns
 from ..core.operators import Operator
 from ..core.planner import Step
-from ..core.prices import WAIT, fill_ns, shuffle_ns
+from ..core.prices import WAIT, fill_ns, shuffle_ns, shuffle_wait_ns
 from ..core.running import Piece
 from ..core.scratch import Scratch, typed
 from ..core.staging import FLAT, ON_LANE_ZERO, Operand, reads, writes
@@ -97,7 +97,7 @@ class Butterfly(nl.NKIObject):
         job = self.job
         operator = job.operator
         counts = halved(count, self.halvings)
-        total = 0.0
+        total = (len(self.tree.bits) + len(self.tree.folds)) * shuffle_wait_ns()
         for level in range(len(self.tree.bits)):
             dtype = job.input_dtype() if level == 0 else operator.dtype
             if level < self.halvings:

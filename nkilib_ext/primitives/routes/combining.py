@@ -7,7 +7,8 @@ import nki.isa as nisa
 from .butterfly import butterflies
 from .jobs import Reduction, Scan
 from .prefix import prefixes
-from .prefix_in_rows import PrefixInRows
+from .prefix_by_lane import prefix_by_lane
+from .prefix_in_rows import PrefixInRows, ScanInRows
 from .quadrants_first import quadrants_first
 from .reduce_in_rows import ReduceEachColumn, ReduceInRows
 from .transposed_combining import TransposedReduction
@@ -22,4 +23,4 @@ def reduction_routes(job: Reduction) -> list[Any]:
 
 def scan_routes(job: Scan) -> list[Any]:
     """Those that leave the Tensor Engine alone."""
-    return prefixes(job) + [PrefixInRows(job)]
+    return prefixes(job) + prefix_by_lane(job) + [PrefixInRows(job), ScanInRows(job)]

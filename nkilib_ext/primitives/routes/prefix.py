@@ -16,7 +16,7 @@ from ..core.exchanges import across_bit, halved, swap_partners, trade_halves, tr
 from ..core.moving import issue, plan_move, steps_ns
 from ..core.operators import Operator
 from ..core.planner import Step
-from ..core.prices import WAIT, copy_ns, fill_ns, shuffle_ns
+from ..core.prices import WAIT, copy_ns, hidden_fill_ns, shuffle_ns, shuffle_wait_ns
 from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import ANY_VIEW, FLAT, ON_LANE_ZERO, PRIVATE, Operand, reads, writes
@@ -136,10 +136,13 @@ class Prefix(nl.NKIObject):
         return self.ladder.block > 1 or not self.job.inclusive
 
     def _writes_dst_itself(self) -> bool:
-        """The last trade can go straight to dst, if it need not convert and cannot spill over dst's last lane."""
+        """Whether the tree's last step can go straight to dst."""
         job = self.job
-        fits = job.dst_dtype == job.operator.dtype and job.groups.lanes % QUADRANT == 0
-        return self.halvings > 0 and fits and not job.has_initial
+        if job.has_initial:
+            return False
+        if self.halvings > 0:  # a shuffle cannot convert, and may spill over the last lane of a short quadrant
+            return job.dst_dtype == job.operator.dtype and job.groups.lanes % QUADRANT == 0
+        return not self._needs_shift() and len(self.ladder.rungs) > 0 and job.dst_dtype in FLOATS
 
     def cost(self, count: int) -> float:
         job = self.job
@@ -150,16 +153,16 @@ class Prefix(nl.NKIObject):
             count = counts[min(level + 1, self.halvings)]
             moves = 2 if level == 0 else 3  # one on the way up, and one down for each kind of prefix
             move_ns = trade_ns(count, dtype, False, job.engine) if level < self.halvings else shuffle_ns(count, dtype)
-            total += moves * move_ns + 2 * job.operator.cost(count)
+            total += moves * move_ns + 2 * (job.operator.cost(count) + shuffle_wait_ns())
         for steps in self.ladder.rungs:
-            total += fill_ns(count) + steps_ns(steps, count, dtype) + job.operator.cost(count)
+            total += hidden_fill_ns(count) + steps_ns(steps, count, dtype) + job.operator.cost(count)
         if self._needs_shift():
-            total += fill_ns(count) + steps_ns(self.ladder.shift, count, dtype)
+            total += hidden_fill_ns(count) + steps_ns(self.ladder.shift, count, dtype)
         return total
 
     def operands(self) -> list[Operand]:
         job = self.job
-        form = ON_LANE_ZERO if self.ladder.block > 1 else PRIVATE
+        form = ON_LANE_ZERO if job.groups.width > 1 else PRIVATE  # groups of one lane get ``initial`` in place
         src = reads("src", form, job.operator.dtype, job.groups.taking_part(self.ladder.lanes), job.operator.identity)
         return [writes("dst", FLAT if self._writes_dst_itself() else ANY_VIEW), src, initial_operand(job)]
 
@@ -179,6 +182,11 @@ class Prefix(nl.NKIObject):
         taken = {"levels": levels, "spare": scratch.take(counts[self.halvings], dtype, lanes), "out": None}
         if self.halvings > 0 and not self._writes_dst_itself():
             taken["out"] = scratch.take(count, dtype, lanes)
+        if len(levels) > 0:
+            last = levels[len(levels) - 1]
+            taken["totals"] = last.sums
+        else:
+            taken["totals"] = scratch.take(count, dtype, lanes)
         widest = count if self.job.has_initial else counts[min(1, self.halvings)]
         taken["operator"] = self.job.operator.with_scratch(widest, scratch)
         return taken
@@ -191,7 +199,7 @@ class Prefix(nl.NKIObject):
         for level in levels:
             self._up(level, values[len(values) - 1], operator)
             values.append(level.sums)
-        both = self._scan_blocks(values[len(levels)], taken["spare"], operator)
+        both = self._scan_blocks(values[len(levels)], piece.tile("dst"), taken)
 
         for index in range(len(levels) - 1, -1, -1):
             level = levels[index]
@@ -220,12 +228,17 @@ class Prefix(nl.NKIObject):
             trade_halves(level.low, level.high, values[:, 0:half], values[:, half:], level.bit, self.job.engine)
             operator.combine(level.sums, level.low, level.high)
 
-    def _scan_blocks(self, totals: Tile, spare: Tile, operator: Operator) -> Prefixes:
-        """The inclusive prefixes replace the totals, and the exclusive ones go to ``spare``."""
-        for steps in self.ladder.rungs:
+    def _scan_blocks(self, totals: Tile, dst: Tile, taken: dict[str, Any]) -> Prefixes:
+        """From the totals of the blocks to their prefixes."""
+        operator = taken["operator"]
+        spare = taken["spare"]
+        rungs = self.ladder.rungs
+        for index in range(len(rungs)):
+            is_result = index == len(rungs) - 1 and self.halvings == 0 and self._writes_dst_itself()
             fill(spare, neutral(operator))
-            issue(spare, totals, steps)
-            operator.combine(totals, totals, spare)
+            issue(spare, totals, rungs[index])
+            operator.combine(dst if is_result else taken["totals"], totals, spare)
+            totals = taken["totals"]
         if self._needs_shift():
             operator.fill_identity(spare)
             issue(spare, totals, self.ladder.shift)

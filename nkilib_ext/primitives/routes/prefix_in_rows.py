@@ -1,13 +1,13 @@
-"""A scan of one group and few columns, by Vector transposes: the tree of ``prefix`` then runs along the rows.
-
-A *position* counts lanes in the order of the scan. Each row has one more element, at position -1, for the identity.
-"""
+"""Scans of few columns, by Vector transposes: each column is then scanned within one lane."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import nki.language as nl
 
+from ..core.dtypes import WORD_INTEGERS
+from ..core.operators import is_extreme
+from ..core.prices import WAIT
 from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, take_rows, to_rows
 from ..core.running import Piece
 from ..core.scratch import Scratch
@@ -15,12 +15,18 @@ from ..core.staging import FLAT, Operand, reads, writes
 from ..core.types import LANES, Tile, round_up
 from .jobs import Scan
 from .prefix import BLOCK_LANES, finish, finish_ns, initial_operand
+from .transposed_combining import scan_rows, scan_rows_ns
 
 _MOST_COLUMNS_TO_SCAN = 256  # beyond this shuffles are always faster
 
 
 @dataclass
 class PrefixInRows(nl.NKIObject):
+    """The tree of ``prefix``, for one group.
+
+    A *position* counts lanes in the order of the scan. A row has one more element, at position -1, for the identity.
+    """
+
     job: Scan
 
     def applies(self, count: int) -> bool:
@@ -46,15 +52,13 @@ class PrefixInRows(nl.NKIObject):
         return total
 
     def operands(self) -> list[Operand]:
-        job = self.job
-        dst = writes("dst") if job.has_initial else writes("dst", FLAT, job.operator.dtype)
-        return [dst, reads("src", FLAT, job.operator.dtype), initial_operand(job)]
+        return _operands(self.job)
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job
         return {
             "rows": take_rows(count, self._length() + 1, job.operator.dtype, scratch),
-            "out": scratch.take(count, job.operator.dtype, job.groups.lanes) if job.has_initial else None,
+            "out": _take_out(job, count, scratch),
         }
 
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:
@@ -79,9 +83,7 @@ class PrefixInRows(nl.NKIObject):
 
         if not job.inclusive:
             first += 1 if job.reverse else -1
-        from_rows(taken["out"] if job.has_initial else piece.tile("dst"), rows[:, :, first : first + lanes])
-        if job.has_initial:
-            finish(piece.tile("dst"), taken["out"], piece.tile("initial"), job.operator)
+        _deliver(rows[:, :, first : first + lanes], piece, taken["out"], job)
 
     def _every(self, rows: Tile, position: int, step: int) -> Tile:
         """One position of each run of ``step``."""
@@ -100,3 +102,58 @@ class PrefixInRows(nl.NKIObject):
             nearest = distance if self.job.reverse else distance - 1
             self.job.operator.combine(later, later, runs[:, :, :, nearest : nearest + 1].broadcast(3, distance))
             distance *= 2
+
+
+@dataclass
+class ScanInRows(nl.NKIObject):
+    """Running maxima and minima need no tree, so the scan instruction does each row, in any groups."""
+
+    job: Scan
+
+    def applies(self, count: int) -> bool:
+        operator = self.job.operator
+        fits_float32 = is_extreme(operator.op) and operator.dtype not in WORD_INTEGERS
+        return fits_float32 and not self.job.reverse and count <= _MOST_COLUMNS_TO_SCAN
+
+    def cost(self, count: int) -> float:
+        job = self.job
+        total = 2 * rows_ns(job.groups.lanes, count) + blocks_in(count) * scan_rows_ns(job.groups) + WAIT
+        return total + (finish_ns(job, count) if job.has_initial else 0.0)
+
+    def operands(self) -> list[Operand]:
+        return _operands(self.job)
+
+    def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
+        job = self.job
+        return {
+            "identities": scratch.take(job.groups.width, job.operator.dtype),
+            "rows": take_rows(count, job.groups.lanes, job.operator.dtype, scratch),
+            "results": take_rows(count, job.groups.lanes, job.operator.dtype, scratch),
+            "out": _take_out(job, count, scratch),
+        }
+
+    def run(self, piece: Piece, taken: dict[str, Any]) -> None:
+        job = self.job
+        rows = as_rows(taken["rows"], job.groups.lanes)
+        results = as_rows(taken["results"], job.groups.lanes)
+        to_rows(rows, piece.tile("src"))
+        job.operator.fill_identity(taken["identities"])
+        for block in range(rows.shape[1]):
+            scan_rows(results[:, block, :], rows[:, block, :], job.operator.identity, job, taken["identities"])
+        _deliver(results, piece, taken["out"], job)
+
+
+def _operands(job: Scan) -> list[Operand]:
+    dst = writes("dst") if job.has_initial else writes("dst", FLAT, job.operator.dtype)
+    return [dst, reads("src", FLAT, job.operator.dtype), initial_operand(job)]
+
+
+def _take_out(job: Scan, count: int, scratch: Scratch) -> Any:
+    """The results meet ``initial`` in scratch."""
+    return scratch.take(count, job.operator.dtype, job.groups.lanes) if job.has_initial else None
+
+
+def _deliver(rows: Tile, piece: Piece, out: Tile, job: Scan) -> None:
+    from_rows(out if job.has_initial else piece.tile("dst"), rows)
+    if job.has_initial:
+        finish(piece.tile("dst"), out, piece.tile("initial"), job.operator)

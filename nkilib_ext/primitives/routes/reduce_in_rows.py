@@ -8,7 +8,7 @@ import nki.language as nl
 
 from ..core.copies import copy, repeat, repeat_ns, transpose
 from ..core.operators import Operator
-from ..core.prices import WAIT, copy_ns, transposes_ns, vector_ns
+from ..core.prices import WAIT, copy_ns, transpose_wait_ns, transposes_ns, vector_ns
 from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, take_rows, to_rows
 from ..core.running import Piece
 from ..core.scratch import Scratch
@@ -116,7 +116,7 @@ class ReduceEachColumn(nl.NKIObject):
         return is_quadrant and count <= 8 and job.everywhere and job.operator.has_reduce_instruction()
 
     def cost(self, count: int) -> float:
-        return transposes_ns(count) + vector_ns(count * QUADRANT) + WAIT
+        return transposes_ns(count) + transpose_wait_ns(count) + vector_ns(count * QUADRANT) + WAIT
 
     def operands(self) -> list[Operand]:
         job = self.job

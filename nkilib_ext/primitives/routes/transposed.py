@@ -22,7 +22,7 @@ from ..core.scratch import PSUM_BANK_BYTES, Scratch
 from ..core.staging import FLAT, ON_LANE_ZERO, PACKED, Operand, reads, writes
 from ..core.types import LANES, Tile, ceil_div
 
-_LONGEST_LAG = 5  # blocks between a transpose and its way back: enough to hide the work on one
+_LONGEST_LAG = 4  # blocks between a transpose and its way back: enough to hide the work on one
 
 
 def transposed_dtype(dtype: str) -> str:

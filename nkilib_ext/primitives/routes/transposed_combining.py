@@ -80,7 +80,7 @@ class TransposedScan(nl.NKIObject):
         return True
 
     def cost(self, count: int) -> float:
-        return transposed_ns(count, 2, min(_by_group_ns(self.job.groups), _by_position_ns(self.job.groups)))
+        return transposed_ns(count, 2, scan_rows_ns(self.job.groups))
 
     def operands(self) -> list[Operand]:
         dtype = self.job.operator.dtype
@@ -133,11 +133,15 @@ def flip_groups(dst: Tile, src: Tile, groups: Groups, spare: Tile, engine: nisa.
 
 
 def _by_group_ns(groups: Groups) -> float:
-    return groups.count * vector_ns(2 * groups.width)
+    return groups.count * vector_ns(2 * groups.width + 38)  # the scan instruction is slow to start
 
 
 def _by_position_ns(groups: Groups) -> float:
     return groups.width * (vector_ns(groups.count) + WAIT)
+
+
+def scan_rows_ns(groups: Groups) -> float:
+    return min(_by_group_ns(groups), _by_position_ns(groups))
 
 
 def _scan_block(taken: dict[str, Any], block: Block) -> list[Tile]:
