@@ -8,7 +8,7 @@ import pytest
 
 from nkilib_ext import nisa, nki, nl
 from nkilib_ext.catalog.calls import OPS, loaded, stored
-from tests.running import assert_same_bits, bfloat16, random_bits, run
+from tests.running import assert_same_bits, bfloat16, needs_trn2_or_later, random_bits, run
 
 LANE = np.arange(128)
 
@@ -272,3 +272,32 @@ def loaded_and_added(x_hbm):
 
 def test_row_load_and_plus():
     assert run(loaded_and_added, np.array([[0, 0, 0], [1, 2, 3]], np.float32)).tolist() == [[2, 4, 6]]
+
+
+@nki.jit
+def transposed_as_bytes(x_hbm):
+    places = nl.ndarray((x_hbm.shape[1], x_hbm.shape[0], 2), dtype=x_hbm.dtype, buffer=nl.psum)
+    nisa.nc_transpose(dst=places[:, :, 0], data=loaded(x_hbm), engine=nisa.engine.tensor)
+    words = nl.ndarray((x_hbm.shape[1], x_hbm.shape[0]), dtype=nl.uint16, buffer=nl.sbuf)
+    nisa.tensor_copy(dst=words, src=places.view(nl.uint16))
+    return stored(words)
+
+
+def test_bytes_transpose_into_words():
+    needs_trn2_or_later()
+    x = random_bits((128, 64), np.uint8)
+    assert_same_bits(run(transposed_as_bytes, x), x.T.astype(np.uint16))
+
+
+@nki.jit
+def mean_and_variance(x_hbm):
+    triples = nl.ndarray((128, 6), dtype=nl.float32, buffer=nl.sbuf)
+    moments = nl.ndarray((128, 2), dtype=nl.float32, buffer=nl.sbuf)
+    nisa.bn_stats(dst=triples, data=loaded(x_hbm))
+    nisa.bn_aggr(dst=moments, data=triples)
+    return stored(moments)
+
+
+def test_statistics_of_one_element():
+    x = LANE.astype(np.float32)[:, None]
+    assert run(mean_and_variance, x).tolist() == [[lane, 0] for lane in range(128)]
