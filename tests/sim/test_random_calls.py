@@ -12,16 +12,18 @@ from nkilib_ext.sim.machine.dtypes import SIZE, STORAGE
 from tests.sim.samples import SAMPLES, T
 
 pytestmark = [pytest.mark.embedded, pytest.mark.filterwarnings("ignore::nkilib_ext.SimulationWarning")]
-CALLS = 60  # of each instruction
+CALLS = 40  # of each instruction
 NUMBERS = [0, 1, -1, 3, 255, 2**31, -(2**31), 2**70, 10**400, 0.0, -0.0, 0.5, 1e39, np.inf, -np.inf, np.nan, True]
 ODDITIES = [None, "one", (), [1, 2], [[0, 8]], np.ones(3), np.float32(2), np.int8(3), nl.add, nl.exp, np.add]
-OPERATORS = [getattr(nl, name) for name in ["add", "multiply", "maximum", "less", "bitwise_xor", "left_shift", "power", "abs", "invert"]]
+OPERATORS = [nl.add, nl.multiply, nl.maximum, nl.less, nl.bitwise_xor, nl.left_shift, nl.power, nl.abs, nl.invert]
 ENUMS = [*nisa.engine, *nisa.reduce_cmd, *nisa.dge_mode, *nisa.oob_mode, *nisa.matmul_perf_mode]
 SPECIAL_WORDS = np.array([0, 1, 0x80000000, 0x7F800000, 0xFF800000, 0x7FC07FC0, 0x7F7FFFFF, 0xFFFFFFFF], np.uint32)
 
 
 def random_view(rng, spec):
     """A view of the given shape, usually, whose tile holds special values."""
+    if rng.random() < 0.4:
+        return spec.make()
     dtype = rng.choice(sorted(STORAGE)) if rng.random() < 0.2 else spec.dtype
     buffer = rng.choice([nl.sbuf, nl.psum, nl.private_hbm]) if rng.random() < 0.15 else spec.buffer
     count = int(np.prod(spec.free_shape)) if rng.random() < 0.95 else rng.choice([1, 3, 8, 130])

@@ -66,7 +66,8 @@ class Definition:
     arithmetic: bool
     operands: Mapping[str, Declaration]
     not_both_in_psum: tuple[str, str] | None
-    positions: Mapping[str, int]  # of each operand among the parameters
+    positions: Mapping[str, int]  # of each parameter
+    switches: tuple[str, ...]  # the parameters that take a bool
     body: Callable[..., Outcome]
 
 
@@ -94,9 +95,10 @@ def instruction(
     def define(body: Callable[..., Outcome]) -> Callable[..., Any]:
         signature = inspect.signature(body)
         _check_complete(body.__name__, signature, operands, not_both_in_psum or ())
-        positions = {role: list(signature.parameters).index(role) for role in operands}
+        positions = {role: position for position, role in enumerate(signature.parameters)}
+        switches = tuple(role for role, each in signature.parameters.items() if each.annotation in (bool, bool | None))
         definition = DEFINITIONS[body.__name__] = Definition(
-            body.__name__, engine, Cost(cost), arithmetic, operands, not_both_in_psum, positions, body
+            body.__name__, engine, Cost(cost), arithmetic, operands, not_both_in_psum, positions, switches, body
         )
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -134,6 +136,9 @@ def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> A
     core = current()
     number = core.run.count_instruction()
     outputs, inputs = operands = _bind(definition, args, kwargs, number)
+    for role in definition.switches:
+        position = definition.positions[role]
+        rules.switch(role, args[position] if position < len(args) else kwargs.get(role))
     outcome = definition.body(*args, **kwargs)
     engine = outcome.engine or definition.engine
     if engine == "gpsimd":

@@ -40,6 +40,11 @@ def number(role: str, value: object) -> int | float:
     refuse(Rule.ARGUMENT, f"{role} must be a number, got {value!r}", "pass a constant known at trace time")
 
 
+def switch(role: str, value: object) -> None:
+    if not (value is None or isinstance(value, int | np.bool_ | np.integer)):
+        refuse(Rule.ARGUMENT, f"{role} must be True or False, got a {type(value).__name__}", "decide it at trace time")
+
+
 def member(role: str, value: object, enumeration: type[_Member]) -> _Member:
     if isinstance(value, enumeration):
         return value
