@@ -333,3 +333,9 @@ def test_a_gather_moves_bits_and_makes_only_the_gathered_work_useful():
     result, report = profile(kernel)(x, indices)
     assert result.ravel().tolist() == [2 * x[lane, lane % 8] for lane in range(32)]
     assert report.to_dict()["lane_slots"] == {"useful": 32, "masked": 224, "unused": 0}
+
+
+@pytest.mark.parametrize("launcher", [simulate, profile])
+def test_a_bad_argument_of_a_launch_is_blamed_on_the_users_line(launcher):
+    with pytest.raises(SimulationError, match=r"(?s)x is float64.*launcher\(lambda x"):
+        launcher(lambda x: None)(np.ones(2))

@@ -113,7 +113,7 @@ CASES = [
     (Rule.ARGUMENT, lambda a: a(t(), t()), nl.multiply, nl.divide),
     (Rule.ARGUMENT, lambda a: nl.power(t(), a()), t, float),
     (Rule.ARGUMENT, lambda a: nisa.tensor_scalar(t(), t(), nl.abs, a), None, 5.0),
-    (Rule.ARGUMENT, lambda a: nisa.tensor_scalar(t(), t(), nl.add, 1.0, a), np.True_, np.ones(2)),
+    (Rule.ARGUMENT, lambda a: nisa.tensor_scalar(t(), t(), nl.add, 1.0, a), np.True_, "yes"),
     (Rule.SIZE, lambda a: nisa.memset(new(1, a, dtype=nl.uint8, buffer=PSUM), 0), 4096, 4097),
     (Rule.RANGE, lambda a: nisa.nc_n_gather(t(), t(), nl.full((128, 4), a, nl.uint32)), 3, 4),
     (Rule.BUFFER, lambda a: nl.rsqrt(t(buffer=a)), SBUF, PSUM),

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, NoReturn
 _SIM = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PACKAGE = os.path.dirname(os.path.dirname(_SIM)) + os.sep
 _PRIMITIVES = os.path.join(_PACKAGE, "primitives", "")
+_LAUNCHERS = (os.path.join(_PACKAGE, "backend.py"), os.path.join(_PACKAGE, "profiler", ""))
 _LAUNCH = os.path.join(_SIM, "machine", "launch.py")
 
 
@@ -89,6 +90,8 @@ def find_caller() -> Caller:
     while frame.f_code.co_filename.startswith(_SIM) and frame.f_back is not None:
         nki_function = frame.f_code.co_name
         frame = frame.f_back
+    while frame.f_code.co_filename.startswith(_LAUNCHERS) and frame.f_back is not None:
+        frame = frame.f_back  # the launch itself is at fault
     library_function = None
     while frame.f_code.co_filename.startswith(_PRIMITIVES):
         outer = frame.f_back
