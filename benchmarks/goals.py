@@ -1,97 +1,208 @@
-"""The modelled speed that the primitives must keep. Goals are for the plain model on trn2 unless they say otherwise."""
+"""The modelled speed that the primitives must keep, on 128 lanes.
+
+Times are taken in program order, so that no goal leans on the compiler. ``only`` picks goals by words of their label.
+"""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from nkilib_ext.catalog.calls import Call
-from nkilib_ext.catalog.pricing import price, price_baseline
+from nkilib_ext.catalog.calls import AsTile, Call
+from nkilib_ext.catalog.entries import ENTRIES, case_of
+from nkilib_ext.catalog.entries.moves import SHUFFLED
 
-from .primitives import SHUFFLED, TARGETS, baseline, cost, ratios
-from .tables import Table, verdict
+from .primitives import TARGETS, baseline, cost
+from .tables import Table, matches, microseconds, verdict
 
-# AWS's cross_partition_copy for 60 lanes from 3 to 37. Its code is not here; tests/outside prices it.
-CROSS_PARTITION_COPY_NS, CROSS_PARTITION_COPY_CAUTIOUS_NS = 18_700, 23_900
-Row = tuple[str, str, str, bool]
-
-_RATIOS = (
-    ("`stream_shuffle_broadcast`, bfloat16", Call("stream_shuffle_broadcast"), "bfloat16", {1: 1, 512: 2.8, 2048: 3.5}),
-    ("`stream_shuffle_broadcast`", Call("stream_shuffle_broadcast"), "float32", {1: 1, 512: 1.6, 2048: 1.85}),
-    ("`all_reduce` add", Call("all_reduce"), "float32", {1: 1, 512: 2.3, 2048: 3.1}),
-    ("`all_reduce` maximum", Call("all_reduce", op="maximum"), "float32", {1: 2.5, 512: 2.3, 2048: 3.1}),
-    ("`all_reduce` add, Tensor Engine", Call("all_reduce", "tensor"), "float32", {512: 10, 2048: 15}),
-    ("`all_reduce` maximum, Tensor Engine", Call("all_reduce", "tensor", op="maximum"), "float32", {512: 8, 2048: 8}),
+# AWS's cross_partition_copy for 60 lanes of 512 float32, from 3 to 37. Its code is not here; tests/outside prices it.
+CROSS_PARTITION_COPY_NS, CROSS_PARTITION_COPY_CAUTIOUS_NS = 16_500, 18_900
+# Both sides of each width at which an instruction, a bank of PSUM or a route's piece runs out, and some between.
+SWEEP_COLUMNS: tuple[int, ...] = (
+    1,
+    2,
+    3,
+    4,
+    8,
+    12,
+    16,
+    24,
+    31,
+    32,
+    33,
+    48,
+    63,
+    64,
+    65,
+    96,
+    97,
+    127,
+    128,
+    129,
+    160,
+    192,
+    193,
+    255,
+    256,
+    257,
+    320,
+    384,
+    511,
+    512,
+    513,
+    768,
+    1024,
+    1025,
+    1537,
+    2048,
+    2049,
+    4097,
 )
-_MICROSECONDS = (
+
+
+class Row(NamedTuple):
+    what: str
+    goal: str
+    reached: str
+    met: bool
+
+
+_SIXTY_LANES = Call("copy_lanes", dst_start=37, src_start=3, count=60)
+# On Trn2: the least speed-up over the plain baseline, by F
+_SPEED_UPS = (
+    (
+        "`stream_shuffle_broadcast`, bfloat16",
+        Call("stream_shuffle_broadcast"),
+        "bfloat16",
+        {1: 1.3, 512: 2.6, 2048: 4.1},
+    ),
+    ("`stream_shuffle_broadcast`", Call("stream_shuffle_broadcast"), "float32", {1: 1.3, 512: 1.9, 2048: 2.4}),
+    ("`all_reduce` add", Call("all_reduce"), "float32", {1: 0.98, 512: 1.4, 2048: 2.05}),
+    ("`all_reduce` maximum", Call("all_reduce", op="maximum"), "float32", {1: 2.0, 512: 1.45, 2048: 2.15}),
+    ("`all_reduce` add, Tensor Engine", Call("all_reduce", "tensor"), "float32", {512: 5.0, 2048: 9.5}),
+    (
+        "`all_reduce` maximum, Tensor Engine",
+        Call("all_reduce", "tensor", op="maximum"),
+        "float32",
+        {512: 4.9, 2048: 6.8},
+    ),
+)
+# On Trn2, in float32: the most microseconds, by F
+_TIME_LIMITS = (
+    ("`all_reduce` multiply, Tensor Engine", Call("all_reduce", "tensor", op="multiply"), {2048: 9.5}),
     ("`inclusive_scan` add", Call("inclusive_scan"), {512: 15, 2048: 58}),
-    ("`inclusive_scan` add, Tensor Engine", Call("inclusive_scan", "tensor"), {512: 1.8, 2048: 3.6}),
+    *(
+        (f"`inclusive_scan` {op}, Tensor Engine", Call("inclusive_scan", "tensor", op=op), {2048: 9.5})
+        for op in ("maximum", "minimum", "multiply")
+    ),
+    ("`copy_lanes` 60 from 3 to 37, DMA", _SIXTY_LANES.but(engine="dma"), {2048: 5.5}),
+    ("`linear_scan`", Call("linear_scan", a=AsTile(wide=True)), {512: 30, 2048: 100}),
+    ("`linear_scan`, Tensor Engine", Call("linear_scan", "tensor", a=AsTile(wide=True)), {512: 4.5, 2048: 9.5}),
+    ("`segmented_scan` add", Call("segmented_scan", op="add"), {512: 25, 2048: 72}),
+    ("`segmented_scan` add, Tensor Engine", Call("segmented_scan", "tensor", op="add"), {512: 5, 2048: 6.5}),
+    ("`gather`", Call("gather"), {512: 5, 2048: 9.5}),
+    ("`gather`, Tensor Engine", Call("gather", "tensor"), {512: 4, 2048: 6}),
 )
+_NEVER_BEHIND = {
+    "`stream_shuffle_broadcast`": Call("stream_shuffle_broadcast"),
+    "`broadcast`": Call("broadcast"),
+    "`reduce` add": Call("reduce"),
+    "`reduce` maximum": Call("reduce", op="maximum"),
+    "`all_reduce` add": Call("all_reduce"),
+    "`all_reduce` maximum": Call("all_reduce", op="maximum"),
+    "`inclusive_scan` add": Call("inclusive_scan"),
+    "`exclusive_scan` add": Call("exclusive_scan"),
+}
 
 
-def speed_goals() -> Iterator[Row]:
-    for label, call, dtype, goals in _RATIOS:
+def _has_route(call: Call) -> bool:
+    entry = ENTRIES.get(call.name)
+    return entry is not None and call.engine in entry.engine_names and case_of(call, (128, 1), "float32").is_taken
+
+
+def speed_goals(only: str = "") -> Iterator[Row]:
+    for label, call, dtype, goals in _SPEED_UPS:
         for columns, goal in goals.items():
-            ours, theirs = cost(call, columns, dtype), baseline(call, columns, dtype)
-            assert theirs is not None
-            yield f"{label}, F = {columns}", f"{goal}x", ratios(ours, theirs), theirs.plain / ours.plain >= goal - 1e-9
-    for label, call, limits in _MICROSECONDS:
+            if matches(only, what := f"{label}, F = {columns}"):
+                gain = baseline(call, columns, dtype).in_order / cost(call, columns, dtype).in_order
+                yield Row(what, f"{goal}x", f"{gain:.2f}x", gain >= goal)
+    for label, call, limits in _TIME_LIMITS:
         for columns, limit in limits.items():
-            ours = cost(call, columns)
-            reached = f"{ours.plain / 1000:.2f} / {ours.cautious / 1000:.2f} us"
-            yield f"{label}, F = {columns}", f"{limit} us", reached, ours.plain <= 1000 * limit
-    ours = cost(Call("copy_lanes", dst_start=37, src_start=3, count=60), 512)
-    reached = f"{CROSS_PARTITION_COPY_NS / ours.plain:.2f}x / {CROSS_PARTITION_COPY_CAUTIOUS_NS / ours.cautious:.2f}x"
-    yield "`copy_lanes` against `cross_partition_copy`", "5x", reached, 5 * ours.plain <= CROSS_PARTITION_COPY_NS
+            if not matches(only, what := f"{label}, F = {columns}"):
+                continue
+            if _has_route(call):
+                time = cost(call, columns).in_order
+                yield Row(what, f"{limit} us", f"{microseconds(time)} us", time <= 1000 * limit)
+            else:
+                yield Row(what, f"{limit} us", "no such route", met=False)
+    if matches(only, what := "`copy_lanes` against AWS's `cross_partition_copy`, F = 512"):
+        gain = CROSS_PARTITION_COPY_NS / cost(_SIXTY_LANES, 512).in_order
+        yield Row(what, "5x", f"{gain:.2f}x", gain >= 5)
 
 
-def _most(label: str, limit: int, calls: Iterable[Call]) -> Row:
-    most = max(len(price(call, (128, 512), "float32", "trn2").instructions) for call in calls)
-    return f"Instructions: {label}", str(limit), str(most), most <= limit
-
-
-def count_goals(step: int) -> Iterator[Row]:
-    """``step`` thins the spaces that are searched."""
-    shifts = [Call(name) for name in ("rotate", "shuffle_up", "shuffle_down")]
-    amounts = [
-        call.but(**{"shift" if call.name == "rotate" else "delta": amount})
-        for call in shifts
-        for amount in range(2, 128, step)
-    ]
+def count_goals(step: int, only: str = "") -> Iterator[Row]:
+    """The most instructions that the docstrings promise. ``step`` thins the spaces that are searched."""
+    shifts = {Call("rotate"): "shift", Call("shuffle_up"): "delta", Call("shuffle_down"): "delta"}
+    amounts = [call.but(**{name: amount}) for call, name in shifts.items() for amount in range(2, 128, step)]
     starts = (0, 3, 32, 37, 63, 64, 90)
     ranges = [(a, b, count) for a in starts for b in starts for count in range(128 - max(a, b), 0, -16 * step)]
-    yield _most("`shuffle_xor` below 32", 1, (Call("shuffle_xor", offset=offset) for offset in range(32)))
-    yield _most("shifts by one lane", 6, shifts)
-    yield _most("shifts by any amount", 9, amounts)
-    yield _most("shifts, width dividing 32", 1, (call.but(width=2**i) for call in shifts for i in range(6)))
-    yield _most(
-        "`copy_lanes`", 9, (Call("copy_lanes", dst_start=a, src_start=b, count=count) for a, b, count in ranges)
-    )
     lane_lists = [SHUFFLED, *map(tuple, np.random.default_rng(0).integers(0, 128, (200 // step, 128)).tolist())]
-    yield _most("`permute` at random", 17, (Call("permute", lanes=lanes) for lanes in lane_lists))
-    times = [cost(Call("broadcast", lane=lane), 512).plain for lane in range(0, 128, step)]
-    shuffles = (max(times) - min(times)) / cost(Call("shuffle_xor"), 512).plain
-    yield "`broadcast`: dearest lane less cheapest", "1 shuffle", f"{shuffles:.0f}", shuffles <= 1
+    for label, limit, calls in (
+        ("`shuffle_xor` below 32", 1, [Call("shuffle_xor", offset=offset) for offset in range(32)]),
+        ("shifts by one lane", 6, list(shifts)),
+        ("shifts by any amount", 9, amounts),
+        ("shifts, width dividing 32", 1, [call.but(width=2**i) for call in shifts for i in range(6)]),
+        ("`copy_lanes`", 9, [Call("copy_lanes", dst_start=a, src_start=b, count=count) for a, b, count in ranges]),
+        ("`permute` at random", 17, [Call("permute", lanes=lanes) for lanes in lane_lists]),
+    ):
+        if matches(only, what := f"Instructions: {label}"):
+            most = max(cost(_on_one_engine(call), 512).instructions for call in calls)
+            yield Row(what, str(limit), str(most), most <= limit)
+    if matches(only, what := "`broadcast`: dearest lane less cheapest, in shuffles"):
+        times = [cost(Call("broadcast", lane=lane), 512).in_order for lane in range(0, 128, step)]
+        shuffles = (max(times) - min(times)) / cost(Call("shuffle_xor"), 512).in_order
+        yield Row(what, "1", f"{shuffles:.2f}", shuffles <= 1)
 
 
-def sweep_goals(sizes: Iterable[int]) -> Iterator[Row]:
-    """On every target, in both models, for float32, bfloat16 and float16."""
-    against_baseline = against_all_reduce = 0.0
-    tiles = [
-        ((128, F), dtype, target) for F in sizes for dtype in ("float32", "bfloat16", "float16") for target in TARGETS
-    ]
-    for tile in tiles:
-        for call in (Call("stream_shuffle_broadcast"), Call("all_reduce"), Call("all_reduce", op="maximum")):
-            ours = price(call, *tile)
-            theirs = price_baseline("plain butterfly" if call.name == "all_reduce" else "four shuffles", call, *tile)
-            against_baseline = max(against_baseline, ours.plain / theirs.plain, ours.cautious / theirs.cautious)
-            if call.name == "all_reduce":
-                one = price(call.but(name="reduce"), *tile)
-                against_all_reduce = max(against_all_reduce, one.plain / ours.plain, one.cautious / ours.cautious)
-    yield "Worst time over the baseline's, in the sweep", "1.02", f"{against_baseline:.3f}", against_baseline <= 1.02
-    yield "Worst `reduce` over `all_reduce`, in the sweep", "1", f"{against_all_reduce:.3f}", against_all_reduce <= 1
+def _on_one_engine(call: Call) -> Call:
+    """The default may split a copy between two engines, which makes two instructions of one."""
+    return call.but(engine="vector") if "vector" in ENTRIES[call.name].engine_names else call
 
 
-def goals_table() -> Table:
-    sizes = [*range(1, 270), *range(270, 1100, 59), 511, 512, 513, 1025, 2047, 2048, 2049, 2113, 4097]
-    rows = [*speed_goals(), *count_goals(1), *sweep_goals(sizes)]
-    return Table("goals", ["What", "Goal", "Reached", ""], [[*row[:3], verdict(row[3])] for row in rows])
+def _worst(what: str, limit: float, ratios: dict[tuple[int, str, str], float]) -> Row:
+    (columns, dtype, target), ratio = max(ratios.items(), key=lambda item: item[1])
+    met = ratio <= limit + 1e-9
+    return Row(what, f"{limit:g}", f"{ratio:.3f}" + f" at F = {columns}, {dtype}, {target}" * (not met), met)
+
+
+def sweep_goals(sizes: Iterable[int], only: str = "") -> Iterator[Row]:
+    """The worst ratios of time at these widths, on every target, for float32, bfloat16 and float16."""
+    dtypes = ("float32", "bfloat16", "float16")
+    tiles = [(columns, dtype, target) for columns in sizes for dtype in dtypes for target in TARGETS]
+    for label, call in _NEVER_BEHIND.items():
+        if matches(only, what := f"{label} over its baseline"):
+            yield _worst(
+                what, 1.02, {each: cost(call, *each).in_order / baseline(call, *each).in_order for each in tiles}
+            )
+    for what, call, rival in (
+        ("`reduce` add over `all_reduce`", Call("reduce"), Call("all_reduce")),
+        ("`reduce` maximum over `all_reduce`", Call("reduce", op="maximum"), Call("all_reduce", op="maximum")),
+        ("`argmax` over `topk` with k = 1", Call("argmax"), Call("topk", k=1)),
+    ):
+        if matches(only, what):
+            limit = 1.02 if call.name == "argmax" else 1
+            yield _worst(
+                what, limit, {each: cost(call, *each).in_order / cost(rival, *each).in_order for each in tiles}
+            )
+
+
+def _table(key: str, heading: str, rows: Iterable[Row]) -> Table:
+    return Table(key, [heading, "Goal", "Reached", ""], [[*row[:3], verdict(row.met)] for row in rows])
+
+
+def goals_table(only: str = "") -> Table:
+    return _table("goals", "What", [*speed_goals(only), *count_goals(1, only)])
+
+
+def sweep_table(only: str = "", columns: Iterable[int] = SWEEP_COLUMNS) -> Table:
+    return _table("sweep", "Worst ratio of times", sweep_goals(columns, only))

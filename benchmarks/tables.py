@@ -14,13 +14,16 @@ class Table(NamedTuple):
         return "\n".join(f"| {' | '.join(row)} |" for row in [self.headings, ["---"] * len(self.headings), *self.rows])
 
 
+def with_text(page: str, key: str, text: str) -> str:
+    """The page with the text between its markers, ``<!-- key -->`` and ``<!-- /key -->``, if it has them."""
+    opening, closing = f"<!-- {key} -->", f"<!-- /{key} -->"
+    found = re.search(f"{re.escape(opening)}.*?{re.escape(closing)}", page, re.DOTALL)
+    return page.replace(found[0], f"{opening}\n\n{text}\n\n{closing}") if found else page
+
+
 def with_tables(page: str, tables: list[Table]) -> str:
-    """The page with each table between its markers, ``<!-- key -->`` and ``<!-- /key -->``, where it has them."""
     for table in tables:
-        opening, closing = f"<!-- {table.key} -->", f"<!-- /{table.key} -->"
-        found = re.search(f"{opening}.*?{closing}", page, re.DOTALL)
-        if found:
-            page = page.replace(found[0], f"{opening}\n\n{table.markdown()}\n\n{closing}")
+        page = with_text(page, table.key, table.markdown())
     return page
 
 
@@ -30,3 +33,12 @@ PAGES = (ROOT / "docs" / "performance.md", ROOT / "README.md")
 
 def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
+
+
+def microseconds(ns: float) -> str:
+    return f"{ns / 1000:.2f}"
+
+
+def matches(words: str, label: str) -> bool:
+    """Whether the label has each of the words, in any case."""
+    return all(word in label.lower() for word in words.lower().split())

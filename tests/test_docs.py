@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import nkilib_ext
-from benchmarks.primitives import family_tables, headline_table, ones_matmul_table
-from benchmarks.tables import PAGES, with_tables
+from benchmarks.pages import with_figures
+from benchmarks.primitives import family_tables, headline_table
+from benchmarks.tables import PAGES
 from benchmarks.whole_kernels import kernel_table
 from docs.generate import generated, sections
 from nkilib_ext import KEEP, nisa, nl
@@ -60,9 +61,9 @@ def test_the_api_reference_and_the_pictures_are_fresh():
 
 
 def test_the_modelled_figures_are_fresh():
-    tables = [*family_tables(), ones_matmul_table(), headline_table(), kernel_table()]
+    tables = [*family_tables(), headline_table(), kernel_table()]
     for page in PAGES:
-        assert with_tables(page.read_text(), tables) == page.read_text(), "run `make bench`"
+        assert with_figures(page.read_text(), tables) == page.read_text(), "run `make bench`"
     assert all(any(table.markdown() in page.read_text() for page in PAGES) for table in tables)
 
 

@@ -51,7 +51,7 @@ def test_cross_partition_copy_costs_what_the_benchmark_says(library):
     kernel = on_tiles(library("utils.cross_partition_copy").cross_partition_copy, 3, 37, 60, 512)
     tile = np.zeros((128, 512), np.float32)
     price = price_kernel(nki.jit(kernel), (tile, tile.copy()), "trn2")
-    assert (len(price.instructions), price.plain) == (33, pytest.approx(CROSS_PARTITION_COPY_NS, abs=50))
+    assert (len(price.instructions), price.in_order) == (33, pytest.approx(CROSS_PARTITION_COPY_NS, abs=50))
     assert price.cautious == pytest.approx(CROSS_PARTITION_COPY_CAUTIOUS_NS, abs=50)
 
 

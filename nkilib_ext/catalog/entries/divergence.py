@@ -50,7 +50,7 @@ BRANCH = Entry(
     baselines=(
         Baseline("plain select", baselines.plain_branch, _selects_floats, computes=lambda case: Call("branch")),
     ),
-    jobs=(Job("one instruction a path", charted=True),),
+    jobs=(Job("with one instruction a path", charted=True),),
     twin=_doubled_or_incremented,
 )
 

@@ -49,7 +49,9 @@ SHUFFLE_PER_PAIR = Baseline(
     applies=lambda case: len(case.operands) == 2,  # no mask that is a tile
     computes=_as_permute,
 )
-DMA_PER_RUN = replace(SHUFFLE_PER_PAIR, name="DMA", function=experts.dma_per_run, applies=_has_few_runs, is_expert=True)
+DMA_PER_RUN = replace(
+    SHUFFLE_PER_PAIR, name="DMA per run", function=experts.dma_per_run, applies=_has_few_runs, is_expert=True
+)
 
 
 def _whole_range(tile: Form, given: Arguments) -> Arguments:
