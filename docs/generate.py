@@ -1,10 +1,15 @@
-"""Writes the API reference from the docstrings, and the pictures from executed traces: ``make docs``."""
+"""Writes the API reference from the docstrings, and the pictures and sample output from real runs: ``make docs``."""
 
+import contextlib
 import inspect
+import io
+import os
+import re
 import textwrap
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import griffe
 
@@ -13,6 +18,7 @@ from nkilib_ext import reference
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.entries import ENTRIES, FAMILIES, PRIMITIVES
 from nkilib_ext.catalog.pricing import price
+from nkilib_ext.cli import main
 from nkilib_ext.profiler.pictures import svg
 from nkilib_ext.profiler.report import Report
 
@@ -113,8 +119,23 @@ def api_page() -> str:
     return "\n".join([*parts, *map(_twin_row, PRIMITIVES)]) + "\n"
 
 
+def _with_fresh_output(page: str) -> str:
+    """The page with the output of each `explain` that it shows, at the width of the manual's lines."""
+
+    def session(found: re.Match[str]) -> str:
+        with contextlib.redirect_stdout(io.StringIO()) as out, mock.patch.dict(os.environ, COLUMNS="120"):
+            main(found[1].split())
+        lines = [f"$ nkilib-ext {found[1]}", *(line.rstrip() for line in out.getvalue().splitlines())]
+        return "\n".join([*lines, "```"])
+
+    return re.sub(r"^\$ nkilib-ext (explain [^\n]*)\n[^`].*?```", session, page, flags=re.DOTALL | re.MULTILINE)
+
+
 def generated() -> dict[Path, str]:
     files = {DOCS / "api.md": api_page()}
+    for page in sorted(set(DOCS.glob("*.md")) - set(files)):
+        if "$ nkilib-ext explain" in (text := page.read_text(encoding="utf-8")):
+            files[page] = _with_fresh_output(text)
     for entry in ENTRIES.values():
         if picture := entry.picture:
             instructions = price(Call(entry.name), (128, picture.columns), "float32", "trn2").instructions
