@@ -13,7 +13,7 @@ _MAX_ROWS = 16777216  # row numbers travel as float32, which holds them exactly 
 
 @nki.jit
 def column_argmax(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> tuple[Tile, Tile]:
-    """Returns ``(1, F)`` values and int32 rows; the first row wins a tie. Trn1's Tensor Engine needs finite data."""
+    """Returns ``(1, F)`` values and int32 rows; the first row wins a tie. NaN counts as ``-inf``."""
     check_matrix("column_argmax", "x", x)
     assert x.shape[0] <= _MAX_ROWS, f"column_argmax: x may have at most {_MAX_ROWS} rows, got {x.shape[0]}"
     check_engine("column_argmax", engine)
@@ -41,18 +41,26 @@ def column_argmax(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> tuple[T
 def best_in_each_slot(views: list[Tile]) -> tuple[Tile, Tile]:
     """For each place in a block, the largest value that any block had there, and its row. No lane is crossed."""
     loads = prefetch(views)
-    best = loads.get(0)
+    best = without_nan(loads.get(0))
     best_rows = row_numbers(best, 0)
     first = 0
     for i in range(1, len(views)):
         first += views[i - 1].shape[0] * views[i - 1].shape[1]
-        block = loads.get(i)
+        block = without_nan(loads.get(i))
         lanes, depth, _ = block.shape
         better = tile(block.shape, nl.uint16)
         nisa.tensor_tensor(dst=better, data1=block, data2=best[0:lanes, 0:depth], op=nl.greater)
         nisa.tensor_tensor(dst=best[0:lanes, 0:depth], data1=block, data2=best[0:lanes, 0:depth], op=nl.maximum)
         nisa.tensor_copy_predicated(dst=best_rows[0:lanes, 0:depth], src=row_numbers(block, first), predicate=better)
     return best, best_rows
+
+
+def without_nan(block: Tile) -> Tile:
+    """Write -inf over each NaN, because AWS does not say what a maximum does with one."""
+    is_number = tile(block.shape, nl.uint16)
+    nisa.tensor_scalar(dst=is_number, data=block, op0=nl.greater_equal, operand0=float("-inf"))
+    nisa.tensor_copy_predicated(dst=block, src=float("-inf"), predicate=is_number, reverse_pred=True)
+    return block
 
 
 def row_numbers(block: Tile, first: int) -> Tile:
@@ -63,6 +71,7 @@ def row_numbers(block: Tile, first: int) -> Tile:
 
 
 def reference(x: Array) -> tuple[Array, Array]:
+    x = np.where(np.isnan(x), -np.inf, x).astype(x.dtype)
     rows = np.argmax(x.astype(np.float64), axis=0, keepdims=True)
     return np.take_along_axis(x, rows, axis=0), rows.astype(np.int32)
 

@@ -14,7 +14,7 @@ from .tiling import TILE_ROWS, Tile, load, output, strips, tile
 def router_topk(logits: Tile, k: int, engine: nisa.engine = nisa.engine.unknown) -> tuple[Tile, Tile, Tile]:
     """logits is ``(experts, tokens)``. Returns ``(k, tokens)`` values, int32 experts and weights, the best first.
 
-    A logit of ``-inf`` gets the weight 0. Trn1's Tensor Engine needs finite logits.
+    A logit of ``-inf`` gets the weight 0. NaN counts as ``-inf``, so a token's experts are always distinct.
     """
     check_matrix("router_topk", "logits", logits)
     experts, tokens = logits.shape
@@ -49,6 +49,7 @@ def router_topk(logits: Tile, k: int, engine: nisa.engine = nisa.engine.unknown)
 
 
 def reference(logits: Array, k: int) -> tuple[Array, Array, Array]:
+    logits = np.where(np.isnan(logits), -np.inf, logits).astype(logits.dtype)
     experts = np.argsort(-logits.astype(np.float64), axis=0, kind="stable")[:k]
     values = np.take_along_axis(logits, experts, axis=0)
     powers = np.exp(values.astype(np.float64) - np.nan_to_num(values[0].astype(np.float64), neginf=0))

@@ -18,7 +18,7 @@ from .primitives.moves import copy_lanes, flip, lane_id, permute, rotate, shuffl
 from .primitives.reductions import all_reduce, reduce
 from .primitives.scans import exclusive_scan, inclusive_scan
 from .primitives.segments import linear_scan, segmented_all_reduce, segmented_scan
-from .primitives.selection import argmax, argmin, topk
+from .primitives.selection import argmax, argmin, sort, topk
 from .primitives.votes import ballot, vote_all, vote_any
 from .profiler import profile
 from .sim.machine.errors import SimulationError, SimulationWarning
@@ -60,6 +60,7 @@ __all__ = [
     "shuffle_xor",
     "simulate",
     "simulate_kernel",
+    "sort",
     "stream_shuffle_broadcast",
     "topk",
     "vote_all",

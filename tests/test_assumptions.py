@@ -214,6 +214,24 @@ def test_top8_takes_infinities():
 
 
 @nki.jit
+def nan_replaced(x_hbm):
+    x = loaded(x_hbm)
+    is_number = nl.ndarray(x.shape, dtype=nl.uint16, buffer=nl.sbuf)
+    nisa.tensor_scalar(dst=is_number, data=x, op0=nl.greater_equal, operand0=float("-inf"))
+    nisa.tensor_copy_predicated(dst=x, src=float("-inf"), predicate=is_number, reverse_pred=True)
+    return stored(x)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16, np.float16])
+def test_nan_compares_false(dtype):
+    x = random_bits((128, 512), dtype)  # with NaN of both signs and many payloads
+    x[0, :3] = np.inf, -np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        wanted = np.where(np.isnan(x), dtype(-np.inf), x)
+    assert_same_bits(run(nan_replaced, x), wanted)
+
+
+@nki.jit
 def scaled_into_words(flags_hbm, weights_hbm):
     flags = loaded(flags_hbm)
     nisa.tensor_scalar(dst=flags, data=flags, op0=nl.multiply, operand0=loaded(weights_hbm), engine=nisa.engine.vector)

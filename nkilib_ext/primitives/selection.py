@@ -1,4 +1,7 @@
-"""The largest and smallest lanes, and which they are."""
+"""The largest and smallest lanes, which they are, and sorting.
+
+NaN counts as the worst value: -inf where the largest wins, and +inf where the smallest does.
+"""
 
 from typing import Optional
 
@@ -6,14 +9,15 @@ import nki.isa as nisa
 import nki.language as nl
 
 from .checks import check_engine, check_lanes, check_pair, check_tile, make_operator
-from .core.dtypes import WORD_INTEGERS
-from .core.operators import operator_in
-from .core.running import Limits, Route, run_cheapest
-from .core.types import Alloc, Lanes, Op, Tile
-from .masks import make_groups
-from .routes.ranking import RankOnTensor, RankOnVector, Search
-from .routes.transposed import transposed_dtype
-from .routes.winners import find_winners, take_one_by_one
+from .core.dtypes import BYTE_FLOATS, WORD_INTEGERS
+from .core.groups import Groups
+from .core.operators import Operator, operator_in
+from .core.running import Limits, run_cheapest
+from .core.types import Alloc, Op, Tile
+from .masks import Mask, known_lanes, make_groups
+from .routes.choices import Choice
+from .routes.search_in_rows import row_searches
+from .routes.winners import find_winners
 
 
 def argmax(
@@ -21,34 +25,36 @@ def argmax(
     dst_lane: Tile,
     src: Tile,
     width: Optional[int] = None,
-    mask: Optional[Lanes] = None,
+    mask: Mask = None,
     engine: nisa.engine = nisa.engine.unknown,
     alloc: Optional[Alloc] = None,
 ) -> None:
-    """The maximum of each group, as ``reduce`` gives it, and the lane that holds it. The lowest lane wins a tie.
+    """The maximum of each group, and the lane that holds it. The lowest lane wins a tie.
 
         lane      0 1 2 3 | 4 5      width=4
         src       1 7 7 2 | 3 9
         dst       7 9
         dst_lane  1 5
 
-    With NaN the winner is not defined, but it is a lane that exists.
-
-    Example:
-        argmax(best, best_lane, scores)
+    NaN counts as -inf, so it wins only where nothing is larger, and ``dst`` then gets -inf. The two zeros tie.
 
     Args:
         dst: Tile with one lane for each group. Any float dtype for floats, else ``src``'s.
         dst_lane: int32 or uint32 tile of ``dst``'s shape. Lanes count from the tile's lane 0, not the group's.
         src: Tile of 1 to 128 lanes.
         width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that take part. Every group needs one.
-        engine: ``nisa.engine.tensor`` transposes instead of shuffling, for floats. It is exact.
+        mask: The lanes that take part: a tuple with a lane of every group, or a tile of any dtype, ``(P, 1)`` or with
+            ``src``'s shape, that is nonzero for them. Where a tile leaves a group no lane, the results are the
+            identity of a maximum and the group's first lane.
+        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact on every target.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
-    Cost: about two reductions.
+    Cost: about two reductions; less on a narrow tile without a mask.
     """
-    _arg_extreme("argmax", dst, dst_lane, src, nl.maximum, width, mask, engine, alloc)
+    _check_outputs("argmax", dst, dst_lane, src)
+    groups = _contested_groups("argmax", dst, src, width, mask)
+    job = Choice(groups, k=1, operator=_comparison("argmax", nl.maximum, dst, src, engine), engine=engine)
+    _select(dst, dst_lane, src, job, alloc, mask)
 
 
 def argmin(
@@ -56,34 +62,35 @@ def argmin(
     dst_lane: Tile,
     src: Tile,
     width: Optional[int] = None,
-    mask: Optional[Lanes] = None,
+    mask: Mask = None,
     engine: nisa.engine = nisa.engine.unknown,
     alloc: Optional[Alloc] = None,
 ) -> None:
-    """The minimum of each group, as ``reduce`` gives it, and the lane that holds it. The lowest lane wins a tie.
+    """The minimum of each group, and the lane that holds it. The lowest lane wins a tie.
 
         lane      0 1 2 3 | 4 5      width=4
         src       7 1 1 2 | 9 3
         dst       1 3
         dst_lane  1 5
 
-    With NaN the winner is not defined, but it is a lane that exists.
-
-    Example:
-        argmin(nearest, nearest_lane, distances)
+    NaN counts as +inf, so it wins only where nothing is smaller, and ``dst`` then gets +inf. The two zeros tie.
 
     Args:
         dst: Tile with one lane for each group. Any float dtype for floats, else ``src``'s.
         dst_lane: int32 or uint32 tile of ``dst``'s shape. Lanes count from the tile's lane 0, not the group's.
         src: Tile of 1 to 128 lanes.
         width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that take part. Every group needs one.
-        engine: ``nisa.engine.tensor`` transposes instead of shuffling, for floats. It is exact.
+        mask: As for ``argmax``. Where a tile leaves a group no lane, the results are the identity of a minimum and
+            the group's first lane.
+        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact on every target.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
-    Cost: about two reductions.
+    Cost: as ``argmax``.
     """
-    _arg_extreme("argmin", dst, dst_lane, src, nl.minimum, width, mask, engine, alloc)
+    _check_outputs("argmin", dst, dst_lane, src)
+    groups = _contested_groups("argmin", dst, src, width, mask)
+    job = Choice(groups, k=1, operator=_comparison("argmin", nl.minimum, dst, src, engine), engine=engine)
+    _select(dst, dst_lane, src, job, alloc, mask)
 
 
 def topk(
@@ -96,37 +103,63 @@ def topk(
         dst       7 7 5
         dst_lane  1 3 4
 
-    The lowest lane comes first on a tie, and no lane comes twice, so k = P sorts. With NaN the order is not defined,
-    but every lane returned exists.
-
-    Example:
-        topk(weights, experts, scores)  # weights and experts have k lanes
+    The lowest lane comes first on a tie, and no lane comes twice, whatever the data. NaN counts as -inf, and is
+    returned as -inf. The two zeros tie.
 
     Args:
         dst: Tile of 1 to P lanes. Any float dtype for floats, else ``src``'s.
         dst_lane: int32 or uint32 tile of ``dst``'s shape.
         src: Tile of P lanes, 1 to 128.
-        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact.
+        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact on every target.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
-    Cost: a transpose each way, and one search for every 8 of k. 32-bit integers, which the search would round, take
-    an exact ``argmax`` for each of k instead.
+    Cost: a transpose each way, and one search for every 8 of k. With k = 1 it is ``argmax``. Beyond that, 32-bit
+    integers also take a whole sort of their low halves.
     """
     _check_outputs("topk", dst, dst_lane, src)
-    assert dst.shape[0] <= src.shape[0], (
-        f"topk: k, dst's lanes, must be at most src's {src.shape[0]}, got {dst.shape[0]}"
-    )
-    check_engine("topk", engine, src.dtype)
-    operator = make_operator("topk", nl.maximum, dst.dtype, src.dtype)
-    lanes = src.shape[0]
-    route = _ranking(Search(lanes, k=dst.shape[0], smallest=False), engine)
-    if src.dtype in WORD_INTEGERS:
-        route = take_one_by_one(make_groups("topk", lanes, None), operator, dst.shape[0], engine)
-    run_cheapest([route], {"dst": dst, "dst_lane": dst_lane, "src": src}, Limits(alloc, engine))
+    k = dst.shape[0]
+    assert k <= src.shape[0], f"topk: k, dst's lanes, must be at most src's {src.shape[0]}, got {k}"
+    groups = make_groups("topk", src.shape[0], None)
+    _select(dst, dst_lane, src, Choice(groups, k, _comparison("topk", nl.maximum, dst, src, engine), engine), alloc)
 
 
-def _ranking(search: Search, engine: nisa.engine) -> Route:
-    return RankOnTensor(search) if engine == nisa.engine.tensor else RankOnVector(search)
+def sort(
+    dst: Tile,
+    dst_lane: Tile,
+    src: Tile,
+    descending: bool = False,
+    width: Optional[int] = None,
+    engine: nisa.engine = nisa.engine.unknown,
+    alloc: Optional[Alloc] = None,
+) -> None:
+    """Sort each column within each group, and say which lane each value came from.
+
+        lane      0 1 2 3 | 4 5      width=4
+        src       7 1 7 2 | 9 3
+        dst       1 2 7 7 | 3 9
+        dst_lane  1 3 0 2 | 5 4
+
+    The sort is stable in both directions: equal values keep the order of their lanes. The two zeros are equal, and
+    each keeps its sign. NaN counts as the infinity that comes last, and is returned as that infinity.
+    ``gather(values, values, dst_lane)`` then sorts other values by these keys.
+
+    Args:
+        dst: Tile of ``src``'s shape. Any float dtype for floats, else ``src``'s.
+        dst_lane: int32 or uint32 tile of ``src``'s shape. Lanes count from the tile's lane 0, not the group's.
+        src: Tile of 1 to 128 lanes.
+        descending: Whether the largest comes first.
+        width: Lanes in a group; the last may be short. By default the whole tile.
+        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact on every target.
+        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+
+    Cost: a transpose each way, and one search of each group for every 8 of its lanes.
+    """
+    _check_outputs("sort", dst, dst_lane, src)
+    check_lanes("sort", "dst", dst, src.shape[0], "as src has")
+    assert descending in (False, True), f"sort: descending must be True or False, got {descending!r}"
+    groups = make_groups("sort", src.shape[0], width)
+    operator = _comparison("sort", nl.maximum if descending else nl.minimum, dst, src, engine)
+    _select(dst, dst_lane, src, Choice(groups, k=groups.width, operator=operator, engine=engine), alloc)
 
 
 def _check_outputs(name: str, dst: Tile, dst_lane: Tile, src: Tile) -> None:
@@ -138,28 +171,27 @@ def _check_outputs(name: str, dst: Tile, dst_lane: Tile, src: Tile) -> None:
     assert dst_lane.dtype in WORD_INTEGERS, f"{name}: dst_lane must be int32 or uint32, got {dst_lane.dtype}"
 
 
-def _arg_extreme(
-    name: str,
-    dst: Tile,
-    dst_lane: Tile,
-    src: Tile,
-    op: Op,
-    width: Optional[int],
-    mask: Optional[Lanes],
-    engine: nisa.engine,
-    alloc: Optional[Alloc],
-) -> None:
-    _check_outputs(name, dst, dst_lane, src)
-    groups = make_groups(name, src.shape[0], width, mask)
+def _contested_groups(name: str, dst: Tile, src: Tile, width: Optional[int], mask: Mask) -> Groups:
+    """Groups that each have one winner."""
+    groups = make_groups(name, src.shape[0], width, known_lanes(name, mask, "src", src))
     check_lanes(name, "dst", dst, groups.count, "one for each group")
     for group in range(groups.count):
         assert not groups.is_empty(group), f"{name}: every group needs a lane in mask, got none in group {group}"
+    return groups
+
+
+def _comparison(name: str, op: Op, dst: Tile, src: Tile, engine: nisa.engine) -> Operator:
+    """Check the engine and both dtypes. Values are compared in a dtype that holds them all, and both infinities."""
     check_engine(name, engine, src.dtype)
-    operator = make_operator(name, op, dst.dtype, src.dtype)
-    if engine == nisa.engine.tensor:
-        operator = operator_in(op, transposed_dtype(src.dtype))
-    routes: list[Route] = [find_winners(groups, operator, engine)]
-    if groups.count == 1 and not groups.is_masked() and src.dtype not in WORD_INTEGERS:
-        ranking = _ranking(Search(groups.lanes, k=1, smallest=op == nl.minimum), engine)
-        routes = [ranking] if engine == nisa.engine.tensor else routes + [ranking]
-    run_cheapest(routes, {"dst": dst, "dst_lane": dst_lane, "src": src}, Limits(alloc, engine))
+    make_operator(name, op, dst.dtype, src.dtype)
+    if src.dtype in BYTE_FLOATS:
+        return operator_in(op, nl.bfloat16)
+    return operator_in(op, nl.float32 if src.dtype == nl.tfloat32 else src.dtype)
+
+
+def _select(dst: Tile, dst_lane: Tile, src: Tile, job: Choice, alloc: Optional[Alloc], mask: Mask = None) -> None:
+    has_flags = isinstance(mask, nl.NkiTensor)
+    routes = [] if has_flags or job.groups.is_masked() else row_searches(job)
+    if job.k == 1:
+        routes.append(find_winners(job, has_flags))
+    run_cheapest(routes, {"dst": dst, "dst_lane": dst_lane, "src": src, "mask": mask}, Limits(alloc, job.engine))

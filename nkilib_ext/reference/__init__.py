@@ -5,18 +5,20 @@ arguments without the destinations, ``engine`` and ``alloc``, plus whatever only
 ufunc or the ``nl`` operator of the same name.
 """
 
-from . import combining, divergence, moves, segments
+from . import combining, divergence, moves, segments, selection
 from .combining import *
 from .divergence import *
 from .lanes import with_python_integers
 from .moves import *
 from .segments import *
+from .selection import *
 
 __all__ = []
 __all__ += combining.__all__
 __all__ += divergence.__all__
 __all__ += moves.__all__
 __all__ += segments.__all__
+__all__ += selection.__all__
 __all__.sort()
 
 # Here, and not on each twin, so that a new one cannot be forgotten.

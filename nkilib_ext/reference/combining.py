@@ -6,17 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .lanes import Array, Mask, elements_taking_part, flags_like, groups_of, taking_part
+from .lanes import Array, Mask, elements_taking_part, flags_like, groups_of
 
 __all__ = [
     "all_reduce",
-    "argmax",
-    "argmin",
     "ballot",
     "exclusive_scan",
     "inclusive_scan",
     "reduce",
-    "topk",
     "vote_all",
     "vote_any",
 ]
@@ -106,33 +103,6 @@ def exclusive_scan(
 ) -> Array:
     """``inclusive_scan`` without each lane's own value."""
     return _scan(src, op, width, reverse, initial, dtype, slice(None, -1))
-
-
-def _arg(src: Array, find: Op, width: int | None, mask: Mask) -> tuple[Array, Array]:
-    taking = taking_part(len(src), mask)
-    groups = [group[taking[group]] for group in groups_of(np.arange(len(src)), width)]
-    if not all(map(len, groups)):
-        raise ValueError("every group needs a lane in mask")
-    lanes = np.stack([members[find(_widened(src[members]), axis=0)] for members in groups])
-    return np.take_along_axis(src, lanes, axis=0), lanes.astype(np.int32)
-
-
-def argmax(src: Array, width: int | None = None, mask: Mask = None) -> tuple[Array, Array]:
-    """Each group's maximum, and its first lane as int32."""
-    return _arg(src, np.argmax, width, mask)
-
-
-def argmin(src: Array, width: int | None = None, mask: Mask = None) -> tuple[Array, Array]:
-    """Each group's minimum, and its first lane as int32."""
-    return _arg(src, np.argmin, width, mask)
-
-
-def topk(src: Array, k: int) -> tuple[Array, Array]:
-    """The first k of a stable descending sort, and their lanes as int32."""
-    if not 1 <= k <= len(src):
-        raise ValueError(f"k must be from 1 to {len(src)}, got {k}")
-    lanes = np.argsort(-_widened(src), axis=0, kind="stable")[:k]
-    return np.take_along_axis(src, lanes, axis=0), lanes.astype(np.int32)
 
 
 def vote_any(predicate: Array, width: int | None = None, mask: Mask = None) -> Array:

@@ -77,6 +77,24 @@ def test_softmax_is_stable_and_gives_zero_for_minus_infinity(engine, shape):
     assert not weights[6:].any()
 
 
+@pytest.mark.parametrize("engine", [VECTOR, TENSOR])
+@pytest.mark.parametrize("target", ["trn1", "trn2"])
+def test_the_selecting_kernels_take_nan_and_infinities(engine, target):
+    options = {"engine": engine, "target": target}
+    _, experts, weights = check("router_topk", np.full((16, 2), np.nan, np.float32), 4, **options)
+    assert experts.T.tolist() == [[0, 1, 2, 3]] * 2
+    assert not weights.any()
+    logits = np.array([[1, 1], [-np.inf, np.nan], [3, 3], [2, 2]], np.float32)
+    assert check("router_topk", logits, 3, **options)[1].T.tolist() == [[2, 3, 0]] * 2
+
+    values, _ = check("column_argmax", np.array([[np.inf, 1, 2], [0, 3, 4]], np.float32), **options)
+    assert values.tolist() == [[np.inf, 3, 4]]
+    x = np.full((1100, 300), np.nan, np.float32)  # several blocks
+    x[[0, 2, 3], 0], x[1099, 1], x[7, 2] = (2, 9, 4), -5, -np.inf
+    values, rows = check("column_argmax", x, **options)
+    assert (values[0, :4].tolist(), rows[0, :4].tolist()) == ([9, -5, -np.inf, -np.inf], [2, 1099, 0, 0])
+
+
 def test_narrow_floats_accumulate_in_float32():
     ones = np.ones((4096, 2), bfloat16)
     assert check("column_reduce", ones, nl.add).tolist() == [[4096, 4096]]

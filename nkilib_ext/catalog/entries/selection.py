@@ -2,16 +2,21 @@
 
 from dataclasses import replace
 
-from ... import argmax, argmin, topk
+from ... import argmax, argmin, sort, topk
 from .. import baselines, experts
+from ..calls import AsTile
 from ..entry import KIB, Baseline, Case, Entry, Family, Form, Job
 from ..parts import (
+    DST,
     SRC,
     as_int32,
     by_transposing,
     equal_numbers,
     every_third,
+    flags,
     is_whole_float_tile,
+    keys,
+    like_tile,
     one_lane_a_group,
     values,
 )
@@ -27,8 +32,8 @@ _TRANSPOSED = Baseline("transposed", experts.transposed_topk, is_whole_float_til
 ARGMAX = Entry(
     argmax,
     outputs=(values("dst", one_lane_a_group), values("dst_lane", as_int32(one_lane_a_group))),
-    inputs=(SRC,),
-    cases=lambda tile: [{}],
+    inputs=(SRC, flags("mask")),
+    cases=lambda tile: [{}, {"width": 20, "mask": AsTile()}],
     scratch_bytes=32 * KIB,
     tolerance=equal_numbers,
     engines=(by_transposing(),),
@@ -38,7 +43,7 @@ ARGMAX = Entry(
 ARGMIN = replace(
     ARGMAX,
     function=argmin,
-    cases=lambda tile: [{"width": 48, "mask": every_third(tile)}],
+    cases=lambda tile: [{"width": 48, "mask": every_third(tile)}, {"width": 16}, {"mask": AsTile(wide=True)}],
     baselines=(Baseline("two butterflies", baselines.smallest_by_butterflies, is_whole_float_tile),),
     jobs=(
         Job(),
@@ -61,5 +66,20 @@ TOPK = Entry(
     ),
     jobs=(Job("1", {"k": 1}), Job("8", {"k": 8}, charted=True), Job("32", {"k": 32})),
 )
+SORT = Entry(
+    sort,
+    outputs=(DST, values("dst_lane", as_int32(like_tile))),
+    inputs=(keys("src"),),
+    cases=lambda tile: [{}, {"descending": True, "width": 20}],
+    scratch_bytes=32 * KIB,
+    engines=(by_transposing(),),
+    baselines=(replace(_TRANSPOSED, applies=lambda case: is_whole_float_tile(case) and case["descending"]),),
+    jobs=(
+        Job("descending", {"descending": True}, charted=True),
+        Job("width 16", {"width": 16}),
+        Job("int32", dtype="int32"),
+    ),
+    misuses=(({"descending": "down"}, "descending must be True or False"),),
+)
 
-FAMILY = Family("Selection", 50, (ARGMAX, ARGMIN, TOPK))
+FAMILY = Family("Selection", 50, (ARGMAX, ARGMIN, TOPK, SORT))

@@ -1,4 +1,4 @@
-"""Top-k by transposing 128 columns at a time, so that ``max8`` can search along the rows."""
+"""Searches along rows for the best value of each segment, and for its k best floats. ``eights`` has the terms."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,145 +6,186 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from ..core.copies import copy, fill, transpose
-from ..core.prices import WAIT, transposes_ns, vector_ns
-from ..core.running import Piece
-from ..core.scratch import Scratch, typed
-from ..core.staging import FLAT, Operand, reads, writes
-from ..core.types import LANES, QUADRANT, Tile, ceil_div, round_up
-from .transposed import Block, take_transposer, transposed_input, transposed_ns, transposed_output
+from ..core.copies import copy
+from ..core.prices import WAIT, copy_ns, vector_ns
+from ..core.rows import as_rows
+from ..core.scratch import Scratch
+from ..core.types import Tile, ceil_div, round_up
+from .choices import Choice
+from .eights import (
+    EIGHT,
+    find_eights,
+    for_segments,
+    locate,
+    look_up,
+    look_up_ns,
+    number_from_row_start,
+    padded_keys,
+    passes_ns,
+    strike_out,
+    write_starts,
+)
 
-_FOUND = 8  # by each search
-
-
-@dataclass
-class Search(nl.NKIObject):
-    """The k largest, or smallest, of each row of values that float32 holds."""
-
-    lanes: int
-    k: int
-    smallest: bool
-
-    def cost(self) -> float:
-        passes = 2 + 5 * (ceil_div(self.k, _FOUND) - 1)
-        return passes * (vector_ns(self.lanes) + WAIT) + 2 * vector_ns(self.k)
-
-    def take(self, scratch: Scratch) -> dict[str, Any]:
-        length = max(self.lanes, _FOUND)
-        return {
-            "search": self,
-            "rows": scratch.take(length, nl.float32),
-            "values": scratch.take(round_up(self.k, _FOUND), nl.float32),
-            "places": scratch.take(round_up(self.k, _FOUND), nl.uint32),
-            "twin": scratch.take(length, nl.float32),
-            "twin_places": scratch.take(_FOUND, nl.uint32),
-            "is_lowest": scratch.take(_FOUND, nl.uint8),
-        }
-
-    def run(self, best: Tile, lanes: Tile, given: Tile, taken: dict[str, Any]) -> None:
-        """``given`` holds the rows, in SBUF, and is overwritten."""
-        count = given.shape[0]
-        sign = -1.0 if self.smallest else 1.0
-        rows = given
-        if self.lanes < _FOUND or self.smallest:
-            rows = taken["rows"][0:count]
-            if self.lanes < _FOUND:
-                fill(rows, float("-inf"))  # after every lane, so it loses every tie
-            _scale(rows[:, 0 : self.lanes], given, sign)
-        values = taken["values"][0:count]
-        places = taken["places"][0:count]
-        self._find(values, places, rows, taken)
-        _scale(best, values[:, 0 : self.k], sign)
-        # A NaN matches nothing, and its index is then all ones.
-        nisa.tensor_scalar(dst=lanes, data=places[:, 0 : self.k], op0=nl.minimum, operand0=float(self.lanes - 1))
-
-    def _find(self, values: Tile, places: Tile, rows: Tile, taken: dict[str, Any]) -> None:
-        count = rows.shape[0]
-        # Striking out with -inf hides which -inf is real, so those are looked up in a twin struck out with +inf.
-        twin = taken["twin"][0:count]
-        twin_places = taken["twin_places"][0:count]
-        is_lowest = taken["is_lowest"][0:count]
-        if self.k > _FOUND:
-            copy(twin, rows)
-        for first in range(0, self.k, _FOUND):
-            eight = values[:, first : first + _FOUND]
-            nisa.max8(dst=eight, src=rows)
-            nisa.nc_find_index8(dst=places[:, first : first + _FOUND], data=rows, vals=eight)
-            if first > 0:
-                nisa.nc_find_index8(dst=twin_places, data=twin, vals=eight)
-                nisa.tensor_scalar(dst=is_lowest, data=eight, op0=nl.equal, operand0=float("-inf"))
-                nisa.tensor_copy_predicated(dst=places[:, first : first + _FOUND], src=twin_places, predicate=is_lowest)
-            if first + _FOUND < self.k:
-                nisa.nc_match_replace8(dst=rows, data=rows, vals=eight, imm=float("-inf"))
-                nisa.nc_match_replace8(dst=twin, data=twin, vals=eight, imm=float("inf"))
-
-
-def _scale(dst: Tile, src: Tile, factor: float) -> None:
-    nisa.tensor_scalar(dst=dst, data=src, op0=nl.multiply, operand0=factor, engine=nisa.engine.vector)
+_BELOW_NARROW_FLOATS = -3.4e38  # a float32 below every finite float of 16 bits
 
 
 @dataclass
-class RankOnVector(nl.NKIObject):
-    search: Search
+class BestOfEach(nl.NKIObject):
+    """For k = 1: one reduction for the whole batch, and a look for the first place of each result."""
 
-    def applies(self, count: int) -> bool:
-        return True
+    job: Choice
 
-    def cost(self, count: int) -> float:
-        quadrants = ceil_div(self.search.lanes, QUADRANT) + 2 * ceil_div(self.search.k, QUADRANT)
-        return quadrants * ceil_div(count, QUADRANT) * transposes_ns(1) + ceil_div(count, LANES) * self.search.cost()
+    def cost(self, blocks: int) -> float:
+        segments = blocks * self.job.groups.count
+        reducing = vector_ns(blocks * self.job.row_length()) + WAIT
+        return reducing + segments * vector_ns(self.job.groups.width) + vector_ns(segments) + WAIT
 
-    def operands(self) -> list[Operand]:
-        return [writes("dst", FLAT), writes("dst_lane", FLAT), reads("src", FLAT, nl.float32)]
+    def take(self, blocks: int, scratch: Scratch) -> dict[str, Any]:
+        groups = self.job.groups.count
+        return {"starts": scratch.take(groups, nl.uint32), "places": scratch.take(blocks * groups * EIGHT, nl.uint32)}
 
-    def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
-        taken = self.search.take(scratch)
-        taken["transposed"] = scratch.take(self.search.lanes, nl.float32)
-        taken["best"] = scratch.take_words(self.search.k)
-        taken["lanes"] = scratch.take_words(self.search.k)
+    def prepare(self, taken: dict[str, Any]) -> None:
+        write_starts(taken["starts"], self.job)
+
+    def run(self, values: Tile, lanes: Tile, rows: Tile, taken: dict[str, Any]) -> None:
+        segments = as_rows(rows, self.job.groups.width)
+        places = for_segments(taken["places"], segments, EIGHT)
+        nisa.tensor_reduce(dst=values, op=self.job.operator.op, data=segments, axis=2)
+        locate(places, segments, as_rows(values, 1).broadcast(2, EIGHT))
+        number_from_row_start(lanes, places[:, :, 0:1], taken["starts"])
+
+
+@dataclass
+class RankFloats(nl.NKIObject):
+    """Striking out writes -inf, which a later round must not take for a real one.
+
+    Narrow floats are searched as float32, which has room for their -inf above its own. Float32 has no value to spare,
+    so there the real ones are found by counting.
+    """
+
+    job: Choice
+
+    def _rounds(self) -> int:
+        return ceil_div(self.job.k, EIGHT)
+
+    def _counts_worst(self) -> bool:
+        return self._rounds() > 1 and self.job.operator.dtype == nl.float32
+
+    def _searches_rows(self) -> bool:
+        """Whether the values can serve as keys just as they are."""
+        has_room = self._rounds() == 1 or self._counts_worst()
+        return has_room and self.job.groups.width >= EIGHT and not self.job.wants_smallest()
+
+    def _keeps_found(self) -> bool:
+        """Whether the keys found are the result. A sort looks its values up instead, to keep the sign of each zero."""
+        return self._searches_rows() and self.job.k < self.job.groups.width
+
+    def cost(self, blocks: int) -> float:
+        job = self.job
+        segments = blocks * job.groups.count
+        total = passes_ns(3 * self._rounds() - 1, segments, job.groups.width) + 2 * vector_ns(segments * job.k)
+        if not self._searches_rows():
+            total += copy_ns(blocks * job.row_length(), nl.float32) + WAIT
+        if self._counts_worst():
+            total += passes_ns(self._rounds() + 1, segments, job.k) + 4 * vector_ns(segments * job.k)
+        return total + (0.0 if self._keeps_found() else look_up_ns(1, job.results()))
+
+    def take(self, blocks: int, scratch: Scratch) -> dict[str, Any]:
+        job = self.job
+        segments = blocks * job.groups.count
+        slots = round_up(job.k, EIGHT)
+        key_dtype = job.operator.dtype if self._searches_rows() else nl.float32
+        taken = {"starts": scratch.take(job.groups.count, nl.uint32), "keys": []}
+        if self._counts_worst():
+            taken["ordinals"] = scratch.take(slots, nl.float32)
+            taken["zeros"] = scratch.take(job.k, nl.float32)
+            taken["tallies"] = scratch.take(segments * job.k, nl.float32)
+            taken["is_worst"] = scratch.take(segments * job.k, nl.uint8)
+            taken["is_late"] = scratch.take(segments * job.k, nl.uint8)
+            taken["late_counts"] = scratch.take(segments, nl.float32)
+            taken["late_places"] = scratch.take(segments * slots, nl.uint32)
+        for _ in range(2 if self._rounds() > 1 else 1):
+            taken["keys"].append(scratch.take(segments * max(job.groups.width, EIGHT), key_dtype))
+        taken["found"] = scratch.take(segments * slots, key_dtype)
+        taken["places"] = scratch.take(segments * slots, nl.uint32)
+        taken["numbers"] = scratch.take(segments * job.k, nl.uint32)
         return taken
 
-    def run(self, piece: Piece, taken: dict[str, Any]) -> None:
-        dst = piece.tile("dst")
-        dst_lane = piece.tile("dst_lane")
-        for first in range(0, piece.count, LANES):
-            end = min(first + LANES, piece.count)
-            rows = taken["transposed"][0 : end - first]
-            best = typed(taken["best"], self.search.k, dst.dtype)[0 : end - first]
-            lanes = typed(taken["lanes"], self.search.k, dst_lane.dtype)[0 : end - first]
-            transpose(rows, piece.tile("src")[:, first:end])
-            self.search.run(best, lanes, rows, taken)
-            transpose(dst[:, first:end], best)
-            transpose(dst_lane[:, first:end], lanes)
+    def prepare(self, taken: dict[str, Any]) -> None:
+        write_starts(taken["starts"], self.job)
+        if self._counts_worst():
+            ordinals = taken["ordinals"]
+            nisa.iota(dst=ordinals, pattern=[[1, ordinals.shape[1]]], offset=1 - self.job.k)
+            nisa.memset(dst=taken["zeros"], value=0.0, engine=nisa.engine.gpsimd)
 
+    def run(self, values: Tile, lanes: Tile, rows: Tile, taken: dict[str, Any]) -> None:
+        job = self.job
+        segments = as_rows(rows, job.groups.width)
+        found = for_segments(taken["found"], segments, round_up(job.k, EIGHT))
+        places = for_segments(taken["places"], segments, round_up(job.k, EIGHT))
+        keys = segments if self._searches_rows() else self._make_keys(taken["keys"][0], segments)
+        for turn in range(self._rounds()):
+            first = turn * EIGHT
+            eights = found[:, :, first : first + EIGHT]
+            find_eights(eights, keys)
+            rest = keys
+            if first + EIGHT < job.k:  # into another tile, so that the next round need not wait
+                rest = for_segments(taken["keys"][1 - turn % 2], segments, job.groups.width)
+                strike_out(rest, keys, eights)
+            elif self._keeps_found():
+                copy(as_rows(values, job.k), found[:, :, 0 : job.k])
+            locate(places[:, :, first : first + EIGHT], keys, eights)
+            keys = rest
+        if self._counts_worst():
+            self._place_worst(places, found, segments, taken)
+        if self._keeps_found():
+            number_from_row_start(lanes, places[:, :, 0 : job.k], taken["starts"])
+            return
+        numbers = taken["numbers"][0 : lanes.shape[0], 0 : lanes.shape[1]]
+        number_from_row_start(numbers, places[:, :, 0 : job.k], taken["starts"])
+        look_up(values, rows, numbers, rows.shape[1] // job.row_length())
+        copy(lanes, numbers)
 
-@dataclass
-class RankOnTensor(nl.NKIObject):
-    search: Search
+    def _make_keys(self, tile: Tile, segments: Tile) -> Tile:
+        keys = padded_keys(tile, segments)
+        nisa.tensor_scalar(
+            dst=keys[:, :, 0 : segments.shape[2]],
+            data=segments,
+            op0=nl.multiply,
+            operand0=-1.0 if self.job.wants_smallest() else 1.0,
+            op1=nl.maximum,
+            operand1=float("-inf") if self.job.operator.dtype == nl.float32 else _BELOW_NARROW_FLOATS,
+        )
+        return keys
 
-    def applies(self, count: int) -> bool:
-        return True
+    def _place_worst(self, places: Tile, found: Tile, segments: Tile, taken: dict[str, Any]) -> None:
+        """Mend the places of the *late* results: the last m, which have the worst value.
 
-    def cost(self, count: int) -> float:
-        return transposed_ns(count, tiles=3, work_ns=self.search.cost())
-
-    def operands(self) -> list[Operand]:
-        outputs = [transposed_output("dst", nl.float32), transposed_output("dst_lane", nl.float32)]
-        return outputs + [transposed_input("src", nl.float32)]
-
-    def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
-        taken = self.search.take(scratch)
-        taken["transposer"] = take_transposer([nl.float32], [nl.float32, nl.float32], count, scratch, in_psum=0)
-        return taken
-
-    def run(self, piece: Piece, taken: dict[str, Any]) -> None:
-        transposer = taken["transposer"]
-        transposer.run([piece.tile("src")], [piece.tile("dst"), piece.tile("dst_lane")], _search_block, taken)
-
-
-def _search_block(taken: dict[str, Any], block: Block) -> list[Tile]:
-    search = taken["search"]
-    best = block.results[0][:, 0 : search.k]
-    lanes = block.results[1][:, 0 : search.k]
-    search.run(best, lanes, block.rows[0], taken)
-    return [best, lanes]
+        They belong to the segment's first m such elements, and those lie among its first k. A tally of them that
+        starts from -m reaches 1 - m at the first and 0 at the last, so result j lies where it reaches 1 - k + j.
+        """
+        k = self.job.k
+        count, total, slots = places.shape
+        is_worst = for_segments(taken["is_worst"], segments, k)
+        is_late = for_segments(taken["is_late"], segments, k)
+        tallies = for_segments(taken["tallies"], segments, k)
+        late_places = for_segments(taken["late_places"], segments, slots)
+        starts = taken["late_counts"][0:count, 0:total]
+        nisa.tensor_scalar(dst=is_late, data=found[:, :, 0:k], op0=nl.equal, operand0=float("-inf"))
+        nisa.tensor_scalar(dst=is_worst, data=segments[:, :, 0:k], op0=nl.equal, operand0=self.job.operator.identity)
+        nisa.tensor_reduce(dst=starts, op=nl.add, data=is_late, axis=2, negate=True)
+        for segment in range(total):
+            nisa.tensor_tensor_scan(
+                dst=tallies[:, segment, :],
+                data0=is_worst[:, segment, :],
+                data1=taken["zeros"][0:count],
+                initial=starts[:, segment : segment + 1],
+                op0=nl.add,
+                op1=nl.add,
+            )
+        ordinals = taken["ordinals"][0:count].expand_dim(1).broadcast(1, total)
+        for first in range(EIGHT, slots, EIGHT):  # nothing had been struck out in the first round
+            locate(late_places[:, :, first : first + EIGHT], tallies, ordinals[:, :, first : first + EIGHT])
+        nisa.tensor_copy_predicated(
+            dst=places[:, :, EIGHT:k], src=late_places[:, :, EIGHT:k], predicate=is_late[:, :, EIGHT:k]
+        )

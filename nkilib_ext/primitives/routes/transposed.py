@@ -112,7 +112,7 @@ class Transposer(nl.NKIObject):
 
     def run(self, inputs: list[Tile], outputs: list[Tile], work: Work, state: Any) -> None:
         """``work`` returns rows as long as each output has lanes, or one column that all its lanes get."""
-        count = outputs[0].shape[1]
+        count = (outputs + inputs)[0].shape[1]
         blocks = ceil_div(count, LANES)
         work_lag = min(1, self.depth - 1)
         lag = min(_LONGEST_LAG, self.depth - 1)

@@ -1,0 +1,89 @@
+"""The steps that searches along rows share. Each row holds one column of the caller's tile.
+
+A search works on a *batch*: ``(n, blocks * length)``, with a few rows side by side in each lane. A *segment* is one
+group's part of a row. The Vector Engine finds the eight largest keys of a segment in one instruction, and a *round*
+finds eight and strikes them out.
+"""
+
+import nki.isa as nisa
+import nki.language as nl
+
+from ..core.copies import copy, fill
+from ..core.prices import WAIT, vector_ns
+from ..core.rows import as_rows
+from ..core.types import Tile
+from .choices import Choice
+
+EIGHT = 8
+
+
+def for_segments(tile: Tile, like: Tile, size: int) -> Tile:
+    """Scratch, as ``size`` elements for each segment of ``like``."""
+    return as_rows(tile[0 : like.shape[0], 0 : like.shape[1] * size], size)
+
+
+def passes_ns(steps: int, segments: int, size: int) -> float:
+    """Steps that each depend on the last, with one instruction for each segment. Only a lone one has to wait."""
+    return steps * (segments * vector_ns(max(size, EIGHT)) + (WAIT if segments == 1 else 0.0))
+
+
+def number_from_row_start(lanes: Tile, places: Tile, starts: Tile) -> None:
+    """Turn places within segments into places within rows. ``starts`` has each group's first lane."""
+    count, segments, k = places.shape
+    groups = starts.shape[1]
+    if groups == 1:
+        copy(as_rows(lanes, k), places)
+        return
+    shape = (segments // groups, groups)
+    repeated = starts[0:count].expand_dim(1).broadcast(1, shape[0]).expand_dim(3).broadcast(3, k)
+    nisa.tensor_tensor(
+        dst=as_rows(lanes, k).reshape_dim(1, shape),
+        data1=places.reshape_dim(1, shape),
+        data2=repeated,
+        op=nl.add,
+        engine=nisa.engine.vector,
+    )
+
+
+def write_starts(starts: Tile, job: Choice) -> None:
+    if job.groups.count > 1:
+        nisa.iota(dst=starts, pattern=[[job.groups.width, job.groups.count]])
+
+
+def look_up(dst: Tile, rows: Tile, places: Tile, blocks: int) -> None:
+    """Take elements of each row by their places, bit for bit."""
+    dst = as_rows(dst, dst.shape[1] // blocks)
+    rows = as_rows(rows, rows.shape[1] // blocks)
+    places = as_rows(places, places.shape[1] // blocks)
+    for block in range(blocks):
+        nisa.nc_n_gather(dst=dst[:, block, :], data=rows[:, block, :], indices=places[:, block, :])
+
+
+def look_up_ns(blocks: int, count: int) -> float:
+    return blocks * (177 + 3.33 * count)
+
+
+def padded_keys(tile: Tile, segments: Tile) -> Tile:
+    """Room for a key for each element. A search needs eight, so shorter segments end in keys that lose every tie."""
+    keys = for_segments(tile, segments, max(segments.shape[2], EIGHT))
+    if segments.shape[2] < EIGHT:
+        fill(keys, float("-inf"))
+    return keys
+
+
+def find_eights(found: Tile, keys: Tile) -> None:
+    for segment in range(keys.shape[1]):
+        nisa.max8(dst=found[:, segment, :], src=keys[:, segment, :])
+
+
+def strike_out(dst: Tile, keys: Tile, found: Tile) -> None:
+    for segment in range(keys.shape[1]):
+        nisa.nc_match_replace8(
+            dst=dst[:, segment, :], data=keys[:, segment, :], vals=found[:, segment, :], imm=float("-inf")
+        )
+
+
+def locate(places: Tile, keys: Tile, wanted: Tile) -> None:
+    """Equal keys get their places in ascending order."""
+    for segment in range(keys.shape[1]):
+        nisa.nc_find_index8(dst=places[:, segment, :], data=keys[:, segment, :], vals=wanted[:, segment, :])
