@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nkilib_ext import SimulationError, SimulationWarning, nisa, nl, profile, simulate
+from nkilib_ext import SimulationError, SimulationWarning, nisa, nki, nl, profile, simulate
 
 pytestmark = pytest.mark.embedded
 SKIP = nisa.oob_mode.skip
@@ -262,3 +262,26 @@ def test_the_profiler_follows_rows_through_a_scatter_and_a_gather():
     report = profile(kernel)(TABLE[:4], column(5, 6, 7, 8), column(8, 5, 5))[1]
     slots = report.to_dict()["lane_slots"]
     assert (slots["useful"], slots["masked"]) == (2 * 6, 2 * 6)
+
+
+def on_two_cores(first, second, view_of=rows, second_reads=False):
+    """Core 0 stores to the rows that ``first`` names. Core 1 stores to, or reads, those that ``second`` names."""
+
+    def kernel(data, indices):
+        core = nl.program_id(0)
+        view = view_of(data, nl.load(indices[core]))
+        values = nl.full(view.shape, -1 - core, nl.float32)
+        nisa.dma_copy(*((values, view) if core and second_reads else (view, values)), oob_mode=SKIP)
+        return data
+
+    return simulate(nki.jit(kernel)[2])(TABLE.copy(), np.stack([column(*first), column(*second)]))
+
+
+def test_races_are_found_by_the_rows_that_the_indices_name():
+    expected = TABLE.copy()
+    expected[0], expected[[3, 4]] = -1, -2
+    assert np.array_equal(on_two_cores((0, -1, 0), (3, 4, -1)), expected)
+    assert (on_two_cores([0], [10], lambda t, at: t[nl.ds(at, 1)], second_reads=True)[0] == -1).all()
+    for second_reads in (False, True):
+        with pytest.raises(SimulationError, match="race: core 1"):
+            on_two_cores((0, 4), (3, 4), second_reads=second_reads)

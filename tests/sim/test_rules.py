@@ -142,7 +142,15 @@ def test_a_rule_stops_the_bad_kernel_at_its_line_and_lets_the_good_one_run(rule,
 
 
 def test_every_rule_has_a_case():
-    tested_elsewhere = {Rule.PLACEMENT, Rule.DIFFERS_ON_DEVICE, Rule.NAN, Rule.LIMIT, Rule.DEADLOCK, Rule.RACE}
+    tested_elsewhere = {
+        Rule.TRACED_ONCE,
+        Rule.PLACEMENT,
+        Rule.DIFFERS_ON_DEVICE,
+        Rule.NAN,
+        Rule.LIMIT,
+        Rule.DEADLOCK,
+        Rule.RACE,
+    }
     assert {case[0] for case in CASES} == set(Rule) - tested_elsewhere
 
 

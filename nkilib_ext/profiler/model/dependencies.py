@@ -55,6 +55,8 @@ class _Core:
         self._stays: dict[Allocation, Stays] = {}  # of the tiles that the compiler is free to place
         self._last_to_sum: dict[str, int] = {}  # by engine
         self._last_in_block: dict[tuple[Hashable, str], int] = {}  # by no_reorder block and engine
+        self._last_branch: int | None = None
+        self._since_branch: list[int] = []
 
     def add(self, index: int, event: Event) -> None:
         waits, earliest = self._graph.waits[index], self._graph.earliest
@@ -70,6 +72,7 @@ class _Core:
         for place, region in enumerate(_written(event)):
             self._write(index, region, None if place else event.written)
         self._keep_sums_in_order(index, event)
+        self._keep_between_branches(index, event)
         if event.ordered_block is not None:
             if (earlier_in_block := self._last_in_block.get((event.ordered_block, event.engine))) is not None:
                 waits.setdefault(earlier_in_block, Reason.engine)
@@ -89,6 +92,18 @@ class _Core:
         if leaves_gaps and replaced:  # what lies in the gaps is still live
             stays.read(index, min(self._graph.earliest[earlier] for earlier in replaced))
         stays.write(index, size, replaced)
+
+    def _keep_between_branches(self, index: int, event: Event) -> None:
+        """Every sequencer takes a branch. It has started all that comes before, and can start nothing that follows."""
+        waits = self._graph.waits[index]
+        if self._last_branch is not None:
+            waits.setdefault(self._last_branch, Reason.data)
+        if event.cost.branches:
+            for earlier in self._since_branch:
+                waits.setdefault(earlier, Reason.engine)
+            self._last_branch, self._since_branch = index, []
+        else:
+            self._since_branch.append(index)
 
     def _keep_sums_in_order(self, index: int, event: Event) -> None:
         """An engine has one set of registers for its sums, so a sum that is not yet read out must not be disturbed."""

@@ -94,6 +94,7 @@ class Reads(Declaration):
     number: bool = False  # a constant will do
     moved: bool = False  # its bits are copied unchanged when the result has its dtype
     must_be_written: bool = False  # an uninitialised element stops the instruction itself, as an index must
+    many: bool = False  # it is a list of tensors, each of which keeps these rules
     named_only: bool = False  # the instruction refers to the tensor, but does not look at its elements
     overlap: Overlap | None = None  # by default, an input that is ``like`` another streams through beside the result
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..machine.calls import fingerprint
 from ..machine.dtypes import Array
 from ..machine.errors import Rule, find_caller, refuse, warn
 from ..machine.events import Event
@@ -135,6 +136,8 @@ class _Operands(NamedTuple):
 def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> Any:
     core = current()
     number = core.run.count_instruction()
+    if core.visit is not None:
+        core.visit.issue(fingerprint(definition.name, args, kwargs))
     outputs, inputs = operands = _bind(definition, args, kwargs, number)
     for role in definition.switches:
         position = definition.positions[role]
@@ -183,6 +186,12 @@ def _bind(definition: Definition, args: list[Any], kwargs: dict[str, Any], numbe
             continue
         if isinstance(declared, Reads) and declared.number and not isinstance(value, NkiTensor):
             given[key] = rules.number(role, value)
+            continue
+        if isinstance(declared, Reads) and declared.many:
+            if not isinstance(value, list | tuple):
+                refuse(Rule.ARGUMENT, f"{role} must be a list of tensors", "put them in brackets")
+            given[key] = [_operand(f"{role}[{i}]", each, declared, number) for i, each in enumerate(value)]
+            inputs += [(each, declared) for each in given[key]]
             continue
         given[key] = by_role[role] = operand = _operand(role, value, declared, number)
         if isinstance(declared, Reads):

@@ -1,6 +1,6 @@
 """The DMA engines."""
 
-from ..machine.errors import Rule, refuse
+from ..machine.errors import Rule, not_modelled, refuse
 from ..machine.flows import IN_ORDER
 from ..machine.operand import Operand
 from ..machine.targets import Feature
@@ -27,8 +27,12 @@ def dma_copy(
     dge_mode: enums.dge_mode = enums.dge_mode.unknown,
     engine: enums.engine = enums.engine.unknown,
     name: str | None = None,
+    *,
+    dma_engines: int | None = None,
 ) -> Outcome:
     """Copy between HBM and SBUF, in either direction or within one. A DMA may start on any lane."""
+    if dma_engines is not None:
+        not_modelled("dma_copy's dma_engines", "leave it out")
     descriptors = rules.member("dge_mode", dge_mode, enums.dge_mode)
     check_pair(dst, src)
     moved = in_range(oob_mode, dst, src)

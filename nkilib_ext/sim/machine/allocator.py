@@ -27,7 +27,7 @@ def ndarray(
     """A new, unwritten tensor. ``address`` is a tile's first lane and its first byte in each."""
     core = current()
     shape, dtype, name = checked_shape(shape), checked_dtype(dtype), name or ""
-    if not isinstance(buffer, MemoryRegion):
+    if not isinstance(buffer, MemoryRegion) or buffer is MemoryRegion.register:
         refuse(Rule.BUFFER, f"buffer {buffer!r} is not a memory", "pass nl.sbuf, nl.psum, nl.hbm or nl.shared_hbm")
     if buffer in (MemoryRegion.sbuf, MemoryRegion.psum):
         return _tile(core, shape, dtype, buffer, name, address)
@@ -42,6 +42,8 @@ def hbm_tensor(owner: Core | Run, shape: Shape, dtype: str, buffer: MemoryRegion
     size = math.prod(shape) * SIZE[dtype]
     (owner.run if isinstance(owner, Core) else owner).count_hbm(size)
     allocation = Allocation(name, find_caller().site, buffer, on_chip=False, lanes=1, lane_bytes=size)
+    if isinstance(owner, Core):
+        owner.adopt(allocation)
     return NkiTensor(Layout(shape, dense_strides(shape), 0, False), dtype, allocation, Memory(1, size), owner)
 
 
@@ -82,6 +84,7 @@ def _tile(core: Core, shape: Shape, dtype: str, buffer: MemoryRegion, name: str,
         last_start = (capacity - lane_bytes) // alignment * alignment
         refuse(Rule.CAPACITY, problem, f"place it at byte {last_start:,} or below" if fits else "use fewer columns")
     core.tiles.append(tile)
+    core.adopt(tile)
     if tile.placed and buffer not in core.placed:
         core.placed[buffer] = Memory(LANES, capacity)
     memory = core.placed[buffer] if tile.placed else Memory(lanes, lane_bytes)

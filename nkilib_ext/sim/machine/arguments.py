@@ -66,7 +66,8 @@ class Arguments:
         for each in written:
             self._check_writable(each)
         self._updates = [(each.original, to_host(each.tensor, host.is_torch(each.original))) for each in written]
-        self._run.loose_ends.check()
+        inputs = [each.tensor._allocation for each in self._inputs.values()]
+        self._run.loose_ends.check([*inputs, *(output.allocation for output in trace.results)])
         return result
 
     def write_back(self) -> None:

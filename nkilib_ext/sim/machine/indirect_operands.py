@@ -74,6 +74,13 @@ class ShiftedOperand(IndirectOperand):
         offset = int(starts[0]) if self.inside[0] else stand_in
         super().__init__(role, unmoved._seen_as(unmoved._layout._replace(offset=offset)))
 
+    def take(self, storage: Array, dtype: np.dtype[Any]) -> Array:
+        return super().take(storage, dtype) if self.inside[0] else np.zeros((self.lanes, self.count), dtype)
+
+    def put(self, storage: Array, values: Array) -> None:
+        if self.inside[0]:
+            super().put(storage, values)
+
 
 class IndexedOperand(IndirectOperand):
     """Rows of a tensor in HBM that each start where an index says. ``array`` is a copy of them."""
@@ -95,9 +102,11 @@ class IndexedOperand(IndirectOperand):
 
     def _over(self, storage: Array, dtype: np.dtype[Any]) -> Array:
         rows: Array = self._every_row(storage, dtype)[self._rows]
-        if storage is self.memory.marks:
-            rows[~self.inside] = np.iinfo(dtype).max  # a skipped row is not read
+        rows[~self.inside] = np.iinfo(dtype).max if storage is self.memory.marks else 0  # a skipped row is not read
         return rows[None]
+
+    def put(self, storage: Array, values: Array) -> None:
+        self._every_row(storage, values.dtype)[self._rows[self.inside]] = values.reshape(self.shape)[self.inside]
 
     def _is_whole_memory(self) -> bool:
         return False
@@ -126,6 +135,7 @@ class IndexedOperand(IndirectOperand):
         word, rows = UNSIGNED_OF_SIZE[size], self._rows[inside]
         bits = values.view(word).reshape(self.shape)[inside]
         self._every_row(memory.data, word)[rows] = bits
+        self.array = self._over(memory.data, self.array.dtype)
         memory.written = True
         if marks is not None:
             marks = np.ascontiguousarray(np.broadcast_to(marks, (1, self.count, size))).reshape(len(inside), -1)[inside]

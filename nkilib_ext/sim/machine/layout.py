@@ -41,7 +41,7 @@ def whole(value: object, what: str) -> int:
     if isinstance(value, int | np.integer):
         return int(value)
     if isinstance(value, RunTimeIndex):
-        way_out = "only a start can vary: slice with nl.ds(start, size), or pass scalar_offset= to .ap()"
+        way_out = "for a run-time start, slice with nl.ds(start, size), or pass scalar_offset= to .ap()"
         refuse(Rule.ARGUMENT, f"{what} must be known at trace time, but is a run-time value", way_out)
     way_out = "divide with //, not /" if isinstance(value, float) else "pass a Python int known at trace time"
     refuse(Rule.ARGUMENT, f"{what} must be an integer, got {value!r}", way_out)

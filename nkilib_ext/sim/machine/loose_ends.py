@@ -1,10 +1,11 @@
 """What a kernel leaves undone, which can be judged only once it has returned."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .errors import Rule, SimulationError, Site, describe, warn
-from .events import ProfilerRegion
+from .events import Allocation, ProfilerRegion
 
 
 @dataclass
@@ -13,8 +14,15 @@ class LooseEnds:
     bad_views: dict[Site, str] = field(default_factory=dict)
     # For each program, the profiler regions that are still open, the outermost first.
     open_regions: dict[int, tuple[ProfilerRegion, ...]] = field(default_factory=lambda: defaultdict(tuple))
+    # Tensors in HBM that a scalar was loaded from or stored to, and where.
+    scalar_homes: dict[Allocation, Site] = field(default_factory=dict)
 
-    def check(self) -> None:
+    def check(self, inputs_and_outputs: Iterable[Allocation]) -> None:
+        for tensor in inputs_and_outputs:
+            if tensor in self.scalar_homes:
+                problem = "a scalar cannot be loaded from, or stored to, an input or an output of the kernel"
+                way_out = "go through a (1, 1) tile with nisa.dma_copy"
+                raise SimulationError(describe(Rule.BUFFER, problem, way_out, self.scalar_homes[tensor]))
         for regions in self.open_regions.values():
             if regions:
                 way_out = "call nl.profiler_region_close() once for each region"

@@ -10,13 +10,12 @@ from .errors import NotModelledError, Rule, describe, find_caller, not_modelled
 # Names of NKI 0.6 to 0.8 that may have no definition here. They can be imported, and fail when used.
 _OF_NKI = {
     "nki": "MultiRankExecutionError execute multi_rank_execute",
-    "nki.isa": """NkiInstruction NkiScalar NkiValidationError VirtualRegister dma_compute dma_transpose dropout
-        nc_matmul_mx quantize_mx rand2 rand_get_state rand_set_state register_alloc register_load register_move
-        register_store rng scalar_alu scalar_load scalar_store set_rng_seed""",
-    "nki.language": "dropout dynamic_range fori_loop if_else rand random_seed while_loop",
+    "nki.isa": """NkiInstruction NkiValidationError dropout nc_matmul_mx quantize_mx rand2 rand_get_state rand_set_state
+        rng set_rng_seed""",
+    "nki.language": "dropout rand random_seed",
     "nki.collectives": """all_gather_v all_gather_v_prepare all_gather_v_trigger all_to_all_v all_to_all_v_prepare
         all_to_all_v_trigger collective_permute_implicit collective_permute_implicit_current_processing_rank_id
-        collective_permute_implicit_reduce rank_id""",
+        collective_permute_implicit_reduce""",
     "NkiTensor": "indirect",
 }
 NKI_NAMES = {owner: frozenset(names.split()) for owner, names in _OF_NKI.items()}

@@ -28,6 +28,8 @@ class Operand:
         if tensor._owner is not core and tensor._owner is not core.run:
             refuse(Rule.LAUNCH, f"{role} belongs to another run or program", "allocate it inside this kernel")
         allocation, (shape, strides, offset, on_chip) = tensor._allocation, tensor._layout
+        if allocation.visit is not None and allocation.visit.has_ended:
+            allocation.visit.refuse_late_use(role, allocation.site)
         self.role, self.shape, self.dtype, self.buffer = role, shape, tensor.dtype, allocation.buffer
         self.memory = memory = tensor._memory
         size = SIZE[self.dtype]

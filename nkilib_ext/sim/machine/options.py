@@ -25,6 +25,7 @@ class Limit(NamedTuple):
 
 MAX_HBM_BYTES = Limit("NKILIB_EXT_MAX_HBM_BYTES", 32 * 2**30)
 MAX_INSTRUCTIONS = Limit("NKILIB_EXT_MAX_INSTRUCTIONS", 10_000_000)
+MAX_WHILE_ITERATIONS = Limit("NKILIB_EXT_MAX_WHILE_ITERATIONS", 10_000)  # of one loop; a counted loop always ends
 
 
 @dataclass(frozen=True)
@@ -35,3 +36,4 @@ class Options:
     trap_nan: bool = False  # stop at the first instruction that makes a NaN from inputs that had none
     max_hbm_bytes: int = field(default_factory=MAX_HBM_BYTES.read)
     max_instructions: int = field(default_factory=MAX_INSTRUCTIONS.read)
+    max_while_iterations: int = field(default_factory=MAX_WHILE_ITERATIONS.read)

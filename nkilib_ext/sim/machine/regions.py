@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import NamedTuple
 
+from .bodies import Visit
 from .errors import Site
 
 SKIPPED = -1
@@ -14,6 +15,7 @@ class MemoryRegion(Enum):
     psum = "psum"
     private_hbm = "private_hbm"
     shared_hbm = "shared_hbm"
+    register = "register"  # of the sequencers; it holds scalars, and kernels cannot allocate tensors there
 
 
 @dataclass(eq=False, slots=True)
@@ -30,6 +32,7 @@ class Allocation:
     first_byte: int = 0
     placed: bool = False  # by ``address=``: it shares its bytes with whatever else is placed there
     scratch_of: str | None = None  # the primitive that allocated it, if one did
+    visit: Visit | None = None  # the call of a run-time loop's or branch's body that allocated it, if one did
     # The first and the last instruction that touch it, counted from 0 in the order of the run's trace.
     first_use: int | None = None
     last_use: int = 0

@@ -4,6 +4,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from .bodies import Visit
 from .dtypes import Array
 from .errors import Rule, refuse, warn
 from .events import Trace
@@ -64,6 +65,7 @@ class Core:
     program: int
     shared_allocated: int = 0
     ordered_block: object = None  # stands for the nl.no_reorder block that it is in, if any
+    visit: Visit | None = None  # the call of a run-time loop's or branch's body that it is in, if any
     tiles: list[Allocation] = field(default_factory=list)
     placed: dict[MemoryRegion, Memory] = field(default_factory=dict)
     accumulators: dict[str, tuple[Array, ...]] = field(default_factory=dict)  # by engine; see isa/accumulator.py
@@ -71,6 +73,12 @@ class Core:
     @property
     def id(self) -> CoreId:
         return CoreId(self.run.rank, self.program)
+
+    def adopt(self, allocation: Allocation) -> None:
+        """Tie a new allocation to the run-time body that is being called, if there is one."""
+        if self.visit is not None:
+            allocation.visit = self.visit
+            self.visit.allocated[allocation] = len(self.visit.allocated)
 
 
 ACTIVE: ContextVar[Core | None] = ContextVar("nki_core", default=None)

@@ -21,6 +21,7 @@ class Feature(Enum):
     CONSTANT_BIAS = 3, "a constant bias"
     BIAS_WITH_ANY_FUNCTION = 3, "a bias with every activation function"
     HARDWARE_DESCRIPTORS = 3, "hardware descriptor generation"
+    DMA_TRANSPOSE = 3, "a transposing DMA"
     EXACT_TRANSPOSE = 3, "a bit-exact Tensor Engine transpose"
     EXACT_WORD_COMPARISON = 3, "exact comparison of 32-bit integers"
     PAIRED_CORES = 3, "a barrier or an exchange between cores"

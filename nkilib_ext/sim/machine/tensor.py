@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import display
 from .dtypes import SIZE, checked_dtype
-from .errors import Rule, SimulationError, Site, describe, find_caller, refuse
+from .errors import Rule, SimulationError, Site, describe, find_caller, not_modelled, refuse
 from .events import Allocation, MemoryRegion
 from .layout import Layout, OutOfRange, RunTimeIndex, Shape, checked_shape, is_dense, reach, whole, wholes
 from .lowerings import LOWERINGS
@@ -225,6 +225,8 @@ class NkiTensor(NoPythonValue, NKIObject):
             isinstance(pair, Sequence) and len(pair) == 2 for pair in pattern
         ):
             refuse(Rule.ARGUMENT, f"{pattern!r} is no access pattern", "write it as [[stride, count], ...]")
+        if any(isinstance(each, RunTimeIndex) for pair in pattern for each in pair):
+            not_modelled("a run-time stride or count in a pattern", "loop with nl.fori_loop over pieces of one size")
         counts = tuple(whole(count, "a count") for _, count in pattern)
         if 0 in counts:
             return self._cut_to(self._layout._replace(shape=counts))

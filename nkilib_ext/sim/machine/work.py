@@ -44,6 +44,7 @@ class Cost(NamedTuple):
     kind: Kind
     zero: bool = False  # a memset writes zeros
     onezero: bool = False  # a matmul was told that one side holds only ones and zeros
+    branches: bool = False  # every sequencer takes a jump here, so no instruction can move across it
     descriptors: str = "unknown"  # who makes a DMA's descriptors: the name of a member of nisa.dge_mode
     trigger: str = "unknown"  # the engine that asks for them: the name of a member of nisa.engine
     run_length: int | None = None  # for a DMA by indices, the neighbouring elements that each index moves

@@ -11,6 +11,7 @@ from ..isa.collectives import (
     reduce_scatter,
     rg_partition_op,
 )
+from ..language.scalars import rank_id
 from ..machine.names import module_getattr
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "all_reduce",
     "all_to_all",
     "collective_permute",
+    "rank_id",
     "reduce_scatter",
     "rg_partition_op",
 ]

@@ -55,6 +55,7 @@ from ..isa.symbols import (
     subtract,
     tanh,
 )
+from ..language.control import dynamic_range, fori_loop, if_else, while_loop
 from ..language.creation import full, ones, shared_constant, shared_identity_matrix, zeros, zeros_like
 from ..language.debugging import device_print, no_reorder, profiler_region_close, profiler_region_open
 from ..language.elementwise import ceil, cos, divide, floor, fmod, invert, logical_not, mod, negative, tan, trunc, where
@@ -130,6 +131,7 @@ __all__ = [
     "device_print",
     "divide",
     "ds",
+    "dynamic_range",
     "empty_like",
     "equal",
     "erf",
@@ -147,6 +149,7 @@ __all__ = [
     "float32",
     "floor",
     "fmod",
+    "fori_loop",
     "full",
     "gather_flattened",
     "gelu",
@@ -157,6 +160,7 @@ __all__ = [
     "greater",
     "greater_equal",
     "hbm",
+    "if_else",
     "int8",
     "int16",
     "int32",
@@ -236,6 +240,7 @@ __all__ = [
     "uint32",
     "var",
     "where",
+    "while_loop",
     "zeros",
     "zeros_like",
 ]
