@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from nkilib_ext import nisa, nki, nl, simulate
+from nkilib_ext.sim.isa import sequencer
 from nkilib_ext.sim.machine.dtypes import STORAGE
+from nkilib_ext.sim.machine.regions import MemoryRegion
+from nkilib_ext.sim.machine.scalars import new_cell
 
 LANES = 32
 HBM = nl.shared_hbm
@@ -29,6 +32,8 @@ class T:
         return self.columns if isinstance(self.columns, tuple) else (self.columns,)
 
     def make(self):
+        if self.buffer is MemoryRegion.register:
+            return new_cell(self.dtype, self.fill)
         lanes = 128 if nl.is_on_chip(self.buffer) else self.lanes
         whole = nl.ndarray((lanes, *self.free_shape), self.dtype, self.buffer)
         if self.fill is not None:
@@ -66,6 +71,10 @@ def _all_reduce(dst, src):
     nki.collectives.all_reduce([src], [dst], nki.collectives.ReplicaGroup([[0]]), nl.add)
 
 
+def _dma_compute(dst, srcs):
+    nisa.dma_compute(dst, [srcs, srcs], nl.add)
+
+
 def _to_the_other_core(exchange):
     return lambda **arguments: exchange(**arguments, **dict.fromkeys(RANKS, 1 - nl.program_id(0)))
 
@@ -73,6 +82,8 @@ def _to_the_other_core(exchange):
 RANKS = ("send_to_rank", "recv_from_rank")
 OUT, COLUMN, FLAGS = T(fill=None), T(1), T(dtype=nl.uint8)
 COLUMN_OUT, INDICES_OUT = T(1, fill=None), T(dtype=nl.uint32, fill=None)
+INTEGER = T(1, nl.int32, lanes=1)
+REGISTER = INTEGER.but(buffer=MemoryRegion.register)
 ADD_TWICE = {"op0": nl.add, "op1": nl.add}
 SUMS = {"reduce_res": COLUMN_OUT, "reduce_cmd": nisa.reduce_cmd.reset_reduce}
 
@@ -83,6 +94,12 @@ SAMPLES = {
     "nc_stream_shuffle": sample(nisa.nc_stream_shuffle, dst=OUT, src=T(), shuffle_mask=[0] * 32),
     "nc_n_gather": sample(nisa.nc_n_gather, dst=OUT, data=T(), indices=T(dtype=nl.uint32)),
     "dma_copy": sample(nisa.dma_copy, dst=OUT, src=T()),
+    "dma_transpose": sample(nisa.dma_transpose, dst=OUT.but(columns=LANES), src=T(LANES)),
+    "dma_compute": sample(_dma_compute, dst=OUT, srcs=T()),
+    "scalar_load": sample(sequencer.scalar_load, dst=REGISTER.but(fill=None), src=INTEGER),
+    "scalar_store": sample(sequencer.scalar_store, dst=INTEGER.but(fill=None), value=REGISTER),
+    "scalar_alu": sample(sequencer.scalar_alu, dst=REGISTER.but(fill=None), data1=REGISTER, data2=REGISTER, op="add"),
+    "branch": sample(sequencer.branch, condition=REGISTER, bound=REGISTER),
     "tensor_tensor": sample(nisa.tensor_tensor, dst=OUT, data1=T(), data2=T(), op=nl.add),
     "tensor_scalar": sample(nisa.tensor_scalar, dst=OUT, data=T(), operand0=COLUMN, operand1=COLUMN, **ADD_TWICE),
     "scalar_tensor_tensor": sample(

@@ -24,7 +24,7 @@ class IndirectOperand(Operand):
         """Read the indices. Returns each row's first element, and one for which a row would be in range."""
         self._indirection = indirection = view._indirection
         layout, size = view._unmoved._layout, SIZE[view.dtype]
-        self.index = index = Operand(f"{role}'s {indirection.role}", indirection.index)
+        self.index = index = Operand(f"{role}'s {indirection.role}", indirection.indices)
         rows = layout.shape[0] if indirection.by_row else 1
         index.check_written(used=rows > np.arange(index.lanes * index.count).reshape(index.count, -1).T)
         self.indices = indices = index.values().T.ravel()[:rows].astype(np.int64)

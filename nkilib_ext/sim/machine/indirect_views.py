@@ -16,7 +16,7 @@ INDEX_DTYPES = ("int32", "uint32")
 class Indirection(NamedTuple):
     """Each index moves the view by so many steps. It is read by the instruction that uses the view."""
 
-    index: NkiTensor
+    indices: NkiTensor
     role: str  # what errors call it
     step_bytes: int
     by_row: bool = False  # there is an index for each place on axis 0, rather than one for the whole view
@@ -160,7 +160,7 @@ def subscript_at(tensor: NkiTensor, key: tuple[Any, ...]) -> NkiTensor:
 def select_rows(tensor: NkiTensor, dim: int, index: object) -> NkiTensor:
     """``tensor.vector_select``."""
     indirection = _row_indices(tensor, whole(dim, "dim"), index, last=tensor.shape[0] - 1)
-    layout = tensor._layout._replace(shape=(indirection.index.shape[0], *tensor.shape[1:]))
+    layout = tensor._layout._replace(shape=(indirection.indices.shape[0], *tensor.shape[1:]))
     return IndirectView(tensor._seen_as(layout), indirection)
 
 
@@ -176,8 +176,8 @@ def pattern_at(
         indirection = _one_index(tensor, dim, scalar_offset, "scalar_offset", last=None)
     else:
         indirection = _row_indices(tensor, dim, vector_offset, last=None)
-        if layout.shape[0] > indirection.index.size:
-            problem = f"the pattern has {layout.shape[0]} rows, but vector_offset has shape {indirection.index.shape}"
+        if layout.shape[0] > indirection.indices.size:
+            problem = f"the pattern has {layout.shape[0]} rows, but vector_offset has shape {indirection.indices.shape}"
             refuse(Rule.SIZE, problem, "give one index for each row")
         # AWS ignores the pattern's first stride, and takes the tensor's.
         layout = layout._replace(strides=(indirection.step_bytes // SIZE[pattern.dtype], *layout.strides[1:]))
