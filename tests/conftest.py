@@ -18,6 +18,7 @@ def pytest_addoption(parser):
         default="embedded",
         help="run kernels on the embedded simulator, on AWS's, or on a device",
     )
+    parser.addoption("--thorough", action="store_true", help="run all of each sweep and property test, not a part")
 
 
 def pytest_configure(config):
@@ -31,7 +32,7 @@ def pytest_configure(config):
     try:
         from tests import running
 
-        running.choose(backend)
+        running.choose(backend, config.getoption("thorough"))
     except Exception as error:
         raise pytest.UsageError(f"--backend={backend} is not available: {error}") from error
 

@@ -23,11 +23,12 @@ FLOATS = (np.float32, bfloat16, np.float16)
 INTEGERS = (np.int32, np.uint32, np.int16, np.uint16, np.int8, np.uint8)
 DTYPES = (*FLOATS, ml_dtypes.float8_e4m3, ml_dtypes.float8_e5m2, *INTEGERS)
 _backend = "embedded"
+_thorough = False
 
 
-def choose(backend):
-    global _backend
-    _backend = backend
+def choose(backend, thorough):
+    global _backend, _thorough
+    _backend, _thorough = backend, thorough
     if backend == "device":
         smallest = trial_of(Call("flip"), np.zeros((1, 1), np.float32))
         run(call_and_store, *smallest.kernel_arguments(), cores=sdk.cores())
@@ -47,6 +48,11 @@ def run(kernel, *args, target=None, cores=1):
     if _backend == "sdk" and sdk.why_not_verified() is None and (cores == 1 or target != "trn1"):
         sdk.verify(kernel, args, target, cores)
     return nkilib_ext.simulate(sdk.on_cores(kernel, cores), target, hostile=_backend == "embedded")(*args)
+
+
+def a_share_of(values, phase=0):
+    """Every third value of a long sweep, starting where ``phase`` says; with `--thorough`, all of them."""
+    return list(values) if _thorough else list(values)[phase % 3 :: 3]
 
 
 def needs_trn2_or_later():

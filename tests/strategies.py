@@ -1,9 +1,10 @@
 """Hypothesis strategies for tiles, places and groups."""
 
 import numpy as np
+from hypothesis import settings
 from hypothesis import strategies as st
 
-from tests.running import LANE_COUNTS, TARGETS, Place, check, dst_form, legal_starts
+from tests.running import LANE_COUNTS, TARGETS, Place, a_share_of, check, dst_form, legal_starts
 
 lane_counts = st.sampled_from(LANE_COUNTS) | st.integers(1, 128)
 widths = st.none() | st.sampled_from((1, 2, 3, 4, 8, 16, 24, 32, 48, 64, 96, 128)) | st.integers(1, 128)
@@ -13,6 +14,11 @@ FLOAT_ROUTES = [("default", op) for op in ("add", "multiply", "maximum", "minimu
     ("tensor", op) for op in ("add", "maximum", "minimum")
 ]
 free_shapes = st.sampled_from([(1,), (2,), (7,), (33,), (66,), (130,), (259,), (520,), (3, 5), (2, 70), (2, 3, 24)])
+
+
+def examples(count):
+    """Run a property test on a third of this many examples; with `--thorough`, on all."""
+    return settings(max_examples=len(a_share_of(range(count))))
 
 
 def masks(lanes):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from nkilib_ext import nisa, nki, nl, reference, stream_shuffle_broadcast
@@ -96,7 +96,7 @@ def test_every_source_lane_in_place():
         check(Call("broadcast", lane=lane), src, WHOLE, WHOLE, in_place=True)
 
 
-@settings(max_examples=200)
+@some.examples(200)
 @given(st.data(), some.lane_counts, some.free_shapes, some.widths, st.sampled_from(["default", "tensor"]))
 def test_any_lane_of_any_group_anywhere(data, lanes, free, width, engine):
     shortest = lanes if width is None else (lanes - 1) % width + 1
@@ -139,7 +139,7 @@ def test_a_column_becomes_every_row(size, lanes):
         check(Call("broadcast_column", "tensor", partitions=lanes), random_values((size, 1), dtype), target=target)
 
 
-@settings(max_examples=60)
+@some.examples(60)
 @given(
     st.data(), some.lane_counts, some.lane_counts, st.sampled_from(["default", "tensor"]), st.sampled_from(DTYPES[:5])
 )

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from nkilib_ext import lane_mask, reference
@@ -68,7 +68,7 @@ def test_a_mask_picks_lanes_and_an_empty_path_may_be_none(mask, paths):
     assert got[:, 0].tolist() == [0.25 if lane in mask else 12 for lane in range(100)]
 
 
-@settings(max_examples=80)
+@some.examples(80)
 @given(st.data(), some.lane_counts, some.free_shapes, st.sampled_from(DTYPES[:3]), st.sampled_from(["where", "branch"]))
 def test_divergence_anywhere(data, lanes, free, dtype, name):
     src = random_values((lanes, *free), dtype) * flags((lanes, *free), dtype)

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from nkilib_ext import KEEP, lane_mask
@@ -12,6 +12,7 @@ from tests.running import (
     LANE_COUNTS,
     WHOLE,
     Place,
+    a_share_of,
     assert_same_bits,
     bfloat16,
     check,
@@ -27,7 +28,7 @@ def numbered(lanes, dtype=np.float32):
 @pytest.mark.parametrize("lanes", LANE_COUNTS)
 def test_every_xor_offset_in_place(lanes):
     src = random_bits((lanes, 3), np.float32)
-    for offset in range(128):
+    for offset in range(128) if lanes in (100, 128) else a_share_of(range(128), phase=lanes):
         check(Call("shuffle_xor", offset=offset), src, WHOLE, WHOLE, in_place=True)
 
 
@@ -54,7 +55,7 @@ def test_lane_mask_repeats_its_bits_in_every_quadrant():
 )
 def test_every_shift_in_place(name, parameter, lanes):
     src = random_bits((lanes, 2), np.uint32)
-    for amount in range(lanes + 2):
+    for amount in range(lanes + 2) if lanes == 128 else a_share_of(range(lanes + 2), phase=len(name)):
         check(Call(name, **{parameter: amount}), src, WHOLE, WHOLE, in_place=True)
 
 
@@ -164,13 +165,13 @@ def lane_lists(draw, src_lanes):
     return tuple(lanes.tolist())
 
 
-@settings(max_examples=400)
+@some.examples(400)
 @given(st.data(), some.lane_counts, some.free_shapes, st.sampled_from(DTYPES))
 def test_the_router_on_any_lane_list(data, lanes, free, dtype):
     some.check_anywhere(data, Call("permute", lanes=data.draw(lane_lists(lanes))), random_bits((lanes, *free), dtype))
 
 
-@settings(max_examples=100)
+@some.examples(100)
 @given(st.data(), some.lane_counts, some.free_shapes, some.widths, st.sampled_from(DTYPES), st.integers(0, 130))
 def test_shifts_anywhere(data, lanes, free, width, dtype, delta):
     name, fill = data.draw(st.sampled_from(["shuffle_up", "shuffle_down"])), data.draw(st.sampled_from([None, 0, 7]))

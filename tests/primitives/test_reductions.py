@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from nkilib_ext import lane_mask, reference
@@ -148,7 +148,7 @@ def test_tiles_of_several_pieces(engine, op, shape, place):
     check(Call("all_reduce", engine, op=op), random_values(shape, np.float32), place, place, in_place=True)
 
 
-@settings(max_examples=400)
+@some.examples(400)
 @given(st.data(), some.lane_counts, some.free_shapes, some.widths, st.sampled_from(DTYPES))
 def test_any_reduction_anywhere(data, lanes, free, width, dtype):
     name, mask = data.draw(st.sampled_from(["reduce", "all_reduce"])), data.draw(some.masks(lanes))

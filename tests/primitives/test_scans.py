@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from nkilib_ext import reference
@@ -16,6 +16,7 @@ from tests.running import (
     LANE_COUNTS,
     WHOLE,
     Place,
+    a_share_of,
     assert_same_bits,
     bfloat16,
     case_for,
@@ -40,7 +41,7 @@ def test_ones_count_the_lanes(engine):
 @pytest.mark.parametrize("reverse", [False, True])
 def test_one_hot_columns_show_which_lanes_reach_each_prefix(lanes, engine, reverse):
     lane = np.arange(lanes)
-    for width in (None, 2, 3, 24, 32, 48):
+    for width in (None, *a_share_of((2, 3, 24, 32, 48), phase=lanes + reverse)):
         same_group = (lane // (width or lanes))[:, None] == lane // (width or lanes)
         before = lane[:, None] < lane if reverse else lane[:, None] > lane
         for name, own in zip(SCANS, (np.eye(lanes), 0), strict=True):
@@ -99,7 +100,7 @@ def test_tiles_of_several_pieces(engine, shape, place):
     check(Call("inclusive_scan", engine, initial=2.5), random_values(shape, np.float32), place, place, in_place=True)
 
 
-@settings(max_examples=300)
+@some.examples(300)
 @given(st.data(), some.lane_counts, some.free_shapes, some.widths, st.sampled_from(DTYPES), st.booleans())
 def test_any_scan_anywhere(data, lanes, free, width, dtype, reverse):
     name, initial = data.draw(st.sampled_from(SCANS)), data.draw(st.sampled_from([None, 3]))

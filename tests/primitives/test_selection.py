@@ -1,7 +1,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from nkilib_ext.catalog.calls import AsTile, Call
@@ -187,7 +187,7 @@ def drawn_call(data, name, dtype, **arguments):
     return Call(name, engine, dst_dtype=dst_dtype, **arguments)
 
 
-@settings(max_examples=130)
+@some.examples(130)
 @given(st.data(), some.lane_counts, some.free_shapes, some.widths, st.sampled_from(DTYPES))
 def test_any_winner_anywhere(data, lanes, free, width, dtype):
     mask = data.draw(some.masks(lanes) | st.sampled_from([AsTile(), AsTile(wide=True, dtype="bfloat16")]))
@@ -197,7 +197,7 @@ def test_any_winner_anywhere(data, lanes, free, width, dtype):
     some.check_anywhere(data, call, drawn_keys(data, (lanes, *free), dtype))
 
 
-@settings(max_examples=90)
+@some.examples(90)
 @given(st.data(), some.lane_counts, some.free_shapes, st.sampled_from((np.float32, np.float32, *DTYPES)))
 def test_any_ranking_anywhere(data, lanes, free, dtype):
     if data.draw(st.booleans()):

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from nkilib_ext import reference
@@ -36,7 +36,7 @@ def test_one_column_serves_all():
     np.testing.assert_array_equal(got, np.broadcast_to(reference.vote_any(flags, 8)[:, None], got.shape))
 
 
-@settings(max_examples=120)
+@some.examples(120)
 @given(st.data(), some.lane_counts, some.free_shapes | st.just((1100,)), some.widths, st.sampled_from(DTYPES))
 def test_any_vote_anywhere(data, lanes, free, width, dtype):
     name, density = data.draw(st.sampled_from([("vote_any", 0.03), ("vote_all", 0.97), ("ballot", 0.5)]))
