@@ -17,10 +17,13 @@ RELEASES = {"0.5": "v2.31.1", "0.6": "v2.32.0"}
 NOT_IN_STUBS = {"collectives", "isa", "language", "typing", "simulate_kernel", "dtype"}  # submodules and older names
 # AWS's repository has no stubs after 0.6, so what 0.7 and 0.8 added or changed cannot be compared.
 NEWER = {
+    *("NkiScalar", "if_else", "scalar_alu", "scalar_load", "scalar_store"),
     *("NkiBlockGrid", "NkiGrid", "NkiTileGrid", "alloc_blocks", "alloc_tiles", "blocks", "tiles", "empty_like", "data"),
     *("compiler", "int64", "log1p", "profiler_region_close", "profiler_region_open", "psum_fmax_bytes"),
 }
 NEWER_PARAMETERS = {
+    "dma_copy": ("dma_engines",),
+    "fori_loop": ("unroll",),
     **dict.fromkeys(("activation", "activate2", "tensor_reduce"), ("engine",)),
     "scalar_tensor_tensor": ("reduce_cmd", "reduce_op", "reduce_res"),
     "topk": ("sorted",),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from nkilib_ext import nisa, nki, nl, simulate
 from nkilib_ext.sim.isa import sequencer
 from nkilib_ext.sim.machine.dtypes import STORAGE
-from nkilib_ext.sim.machine.regions import MemoryRegion
+from nkilib_ext.sim.machine.regions import REGISTERS
 from nkilib_ext.sim.machine.scalars import new_cell
 
 LANES = 32
@@ -32,7 +32,7 @@ class T:
         return self.columns if isinstance(self.columns, tuple) else (self.columns,)
 
     def make(self):
-        if self.buffer is MemoryRegion.register:
+        if self.buffer is REGISTERS:
             return new_cell(self.dtype, self.fill)
         lanes = 128 if nl.is_on_chip(self.buffer) else self.lanes
         whole = nl.ndarray((lanes, *self.free_shape), self.dtype, self.buffer)
@@ -83,7 +83,7 @@ RANKS = ("send_to_rank", "recv_from_rank")
 OUT, COLUMN, FLAGS = T(fill=None), T(1), T(dtype=nl.uint8)
 COLUMN_OUT, INDICES_OUT = T(1, fill=None), T(dtype=nl.uint32, fill=None)
 INTEGER = T(1, nl.int32, lanes=1)
-REGISTER = INTEGER.but(buffer=MemoryRegion.register)
+REGISTER = INTEGER.but(buffer=REGISTERS)
 ADD_TWICE = {"op0": nl.add, "op1": nl.add}
 SUMS = {"reduce_res": COLUMN_OUT, "reduce_cmd": nisa.reduce_cmd.reset_reduce}
 
@@ -96,7 +96,7 @@ SAMPLES = {
     "dma_copy": sample(nisa.dma_copy, dst=OUT, src=T()),
     "dma_transpose": sample(nisa.dma_transpose, dst=OUT.but(columns=LANES), src=T(LANES)),
     "dma_compute": sample(_dma_compute, dst=OUT, srcs=T()),
-    "scalar_load": sample(sequencer.scalar_load, dst=REGISTER.but(fill=None), src=INTEGER),
+    "scalar_load": sample(sequencer.scalar_load, dst=REGISTER.but(fill=None), src=INTEGER.but(buffer=nl.private_hbm)),
     "scalar_store": sample(sequencer.scalar_store, dst=INTEGER.but(fill=None), value=REGISTER),
     "scalar_alu": sample(sequencer.scalar_alu, dst=REGISTER.but(fill=None), data1=REGISTER, data2=REGISTER, op="add"),
     "branch": sample(sequencer.branch, condition=REGISTER, bound=REGISTER),
@@ -116,9 +116,15 @@ SAMPLES = {
     "nc_transpose": sample(nisa.nc_transpose, dst=OUT.but(columns=LANES, lanes=8), data=T()),
     "tensor_copy_predicated": sample(nisa.tensor_copy_predicated, dst=OUT, src=T(), predicate=FLAGS),
     "select_reduce": sample(nisa.select_reduce, dst=OUT, predicate=FLAGS, on_true=T(), on_false=COLUMN, **SUMS),
-    "iota": sample(nisa.iota, dst=OUT, pattern=[[1, 8]]),
+    "iota": sample(nisa.iota, dst=OUT, pattern=[[1, 8]], offset=REGISTER.but(fill=0)),
     "affine_select": sample(
-        nisa.affine_select, dst=OUT, pattern=[[1, 8]], channel_multiplier=0, on_true_tile=T(), on_false_value=0.0
+        nisa.affine_select,
+        dst=OUT,
+        pattern=[[1, 8]],
+        channel_multiplier=0,
+        offset=REGISTER.but(fill=0),
+        on_true_tile=T(),
+        on_false_value=0.0,
     ),
     "max8": sample(nisa.max8, dst=OUT, src=T()),
     "nc_find_index8": sample(nisa.nc_find_index8, dst=INDICES_OUT, data=T(), vals=T()),

@@ -64,7 +64,7 @@ def test_a_gather_takes_the_rows_that_its_indices_name(dtype, hostile):
         (lambda t, at: t.reshape((60,)).ap([[1, 2], [1, 3]], vector_offset=at), [[3, 4, 5], [1, 2, 3]]),
         (lambda t, at: t.ap([[6, 1], [1, 6]], vector_offset=at), TABLE[[3]]),
         (lambda t, at: t[2:, 1:].vector_select(0, at)[:, 1:3], TABLE[[5, 3], 2:4]),
-        (lambda t, at: rows(t, at).view(nl.int16), TABLE[[3, 1]].view(np.int16)),
+        (lambda t, at: t.ap([[12, 2], [1, 12]], vector_offset=at, dtype=nl.int16), TABLE[[3, 1]].view(np.int16)),
     ],
 )
 def test_a_vector_offset_steps_by_the_stride_of_the_tensor(view_of, expected):
@@ -245,6 +245,7 @@ def test_each_rule_of_run_time_addressing(misuse, message):
     "doubtful",
     [
         lambda t: nisa.dma_copy(tile(1, 6), t[at()], dge_mode=nisa.dge_mode.none),
+        lambda t: rows(t, at(2)).view(nl.int32).shape,
         lambda t: nisa.dma_copy(tile(1, 12), rows(t, at(2))),
     ],
 )

@@ -69,6 +69,17 @@ def test_registers_move_load_and_store():
     assert simulate(kernel)(one(-9)).tolist() == [[5, -9]]
 
 
+def test_the_offset_of_an_affine_pattern_may_be_a_scalar():
+    def kernel(length):
+        end, places, kept = nisa.scalar_load(nl.load(length)), nl.ndarray((1, 5), nl.int32), nl.ones((1, 5), nl.int32)
+        nisa.iota(places, [[1, 5]], offset=end * 10)
+        nisa.affine_select(kept, [[-1, 5]], 0, kept, 0, cmp_op=nl.greater, offset=end)
+        return stored(places), stored(kept)
+
+    (places, kept), _ = profile(kernel)(one(3))
+    assert (places.tolist(), kept.tolist()) == ([[30, 31, 32, 33, 34]], [[1, 1, 1, 0, 0]])
+
+
 def add_row(total, data, row):
     nisa.tensor_tensor(total, total, nl.load(data[nl.ds(row, 1)]), nl.add)
 
@@ -288,6 +299,7 @@ VECTOR = {"engine": nisa.engine.vector}
         (lambda: nl.while_loop(True, nothing), "init is True"),
         (lambda: nl.while_loop(1, nothing), "returns is None"),
         (lambda: nl.if_else(scalar(), None), "without calling it"),
+        (lambda: [nisa.register_move(i, 0) for i in nl.dynamic_range(2)], "cannot be written"),
         (within_no_reorder, "no_reorder"),
         (lambda: counting_in_python(nisa.memset), "this call with other arguments"),
         (lambda: counting_in_python(lambda t, n: nisa.memset(t[:, n], 0)), "this call with other arguments"),

@@ -22,8 +22,9 @@ from ..machine.indirect_views import IndirectView
 from ..machine.memory import CLEAN
 from ..machine.operand import Marks, Operand, by_element, earliest
 from ..machine.races import Races
-from ..machine.regions import MemoryRegion
+from ..machine.regions import REGISTERS, MemoryRegion
 from ..machine.run import Core, current
+from ..machine.scalars import RunTimeInteger
 from ..machine.tensor import NkiTensor
 from ..machine.work import Cost, Kind
 from . import rules
@@ -185,8 +186,10 @@ def _bind(definition: Definition, args: list[Any], kwargs: dict[str, Any], numbe
         if value is None and declared.optional:
             continue
         if isinstance(declared, Reads) and declared.number and not isinstance(value, NkiTensor):
-            given[key] = rules.number(role, value)
-            continue
+            if not (isinstance(value, RunTimeInteger) and REGISTERS in declared.buffers):
+                given[key] = rules.number(role, value)
+                continue
+            value = value._cell
         if isinstance(declared, Reads) and declared.many:
             if not isinstance(value, list | tuple):
                 refuse(Rule.ARGUMENT, f"{role} must be a list of tensors", "put them in brackets")

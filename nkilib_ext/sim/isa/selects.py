@@ -10,6 +10,7 @@ from ..machine.errors import Rule, refuse
 from ..machine.flows import STEERING, Chosen, Flow
 from ..machine.layout import whole
 from ..machine.operand import Operand
+from ..machine.regions import REGISTERS
 from ..machine.targets import Feature
 from ..machine.work import Kind
 from . import enums, rules
@@ -133,14 +134,15 @@ def range_select(
     return Outcome(dst.cast(result), (first, second), flows={on_true_tile: Chosen(chosen)}, accumulation=maxima)
 
 
-def _affine(dst: Operand, pattern: Pattern, offset: int, channel_multiplier: int) -> Array:
+def _affine(dst: Operand, pattern: Pattern, offset: Operand | int, channel_multiplier: int) -> Array:
     pairs = isinstance(pattern, Sequence) and all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pattern)
     if not pairs or not 1 <= len(pattern) <= 4:
         refuse(Rule.ARGUMENT, f"pattern is {pattern!r}", "pass one to four [step, count] pairs")
     counts = [whole(count, "a count") for _, count in pattern]
     if math.prod(counts) != dst.count or min(counts) < 1:
         refuse(Rule.SIZE, f"the counts {counts} do not cover {dst}", f"make them multiply to {dst.count}")
-    values = _word(offset, "offset") + _word(channel_multiplier, "channel_multiplier") * np.arange(dst.lanes)
+    start = offset.array.item() if isinstance(offset, Operand) else offset
+    values = _word(start, "offset") + _word(channel_multiplier, "channel_multiplier") * np.arange(dst.lanes)
     for step, count in pattern:
         values = values[..., None] + _word(step, "a step") * np.arange(count)
     return values.reshape(dst.lanes, dst.count).astype(np.int32)
@@ -153,9 +155,13 @@ def _word(value: object, what: str) -> int:
     return number
 
 
-@instruction(dst=Writes(rank=5, buffers=[SBUF]), engine="gpsimd", cost=Kind.IOTA, arithmetic=False)
+# The pages call the offset an int32, and the release notes of NKI 0.4 add that it may be in a register.
+_OFFSET = Reads(STEERING, rank=None, buffers=[REGISTERS], number=True, must_be_written=True)
+
+
+@instruction(dst=Writes(rank=5, buffers=[SBUF]), offset=_OFFSET, engine="gpsimd", cost=Kind.IOTA, arithmetic=False)
 def iota(
-    dst: Operand, pattern: Pattern, offset: int = 0, channel_multiplier: int = 0, name: str | None = None
+    dst: Operand, pattern: Pattern, offset: Operand | int = 0, channel_multiplier: int = 0, name: str | None = None
 ) -> Outcome:
     """Write ``offset + lane * channel_multiplier + sum(step * index)``."""
     values = _affine(dst, pattern, offset, channel_multiplier)
@@ -165,6 +171,7 @@ def iota(
 @instruction(
     dst=Writes(rank=3, buffers=[SBUF]),
     on_true_tile=Reads(Chosen, rank=3, buffers=[SBUF], like="dst"),
+    offset=_OFFSET,
     engine="gpsimd",
     cost=Kind.AFFINE_SELECT,
     arithmetic=False,
@@ -176,7 +183,7 @@ def affine_select(
     on_true_tile: Operand,
     on_false_value: float,
     cmp_op: Function = equal,
-    offset: int = 0,
+    offset: Operand | int = 0,
     name: str | None = None,
 ) -> Outcome:
     """Keep the tile where ``cmp_op(iota value, 0)`` holds, and write a constant elsewhere."""

@@ -8,13 +8,12 @@ import numpy as np
 from ..machine.dtypes import INTEGERS, STORAGE, Array
 from ..machine.errors import Rule, not_modelled, refuse
 from ..machine.flows import ELEMENTWISE, STEERING
+from ..machine.layout import whole
 from ..machine.operand import Operand
-from ..machine.regions import MemoryRegion
+from ..machine.regions import REGISTERS
 from ..machine.work import Cost, Kind
 from .declarations import SBUF_OR_HBM, Reads, Writes
 from .definition import Outcome, instruction
-
-REGISTER = (MemoryRegion.register,)
 
 
 def _quotient(a: int, b: int) -> int:
@@ -44,7 +43,7 @@ OPERATIONS = ARITHMETIC | COMPARISONS
 
 
 def _value(operand: Operand | int) -> int:
-    return int(operand.array.item()) if isinstance(operand, Operand) else operand
+    return int(operand.array.item()) if isinstance(operand, Operand) else whole(operand, "an operand")
 
 
 def _wrapped(value: int, dtype: str) -> Array:
@@ -59,7 +58,7 @@ def _check_one_integer(operand: Operand) -> None:
 
 
 @instruction(
-    dst=Writes(rank=None, buffers=REGISTER),
+    dst=Writes(rank=None, buffers=[REGISTERS]),
     src=Reads(ELEMENTWISE, rank=None, buffers=SBUF_OR_HBM, must_be_written=True),
     engine="sync",
     cost=Kind.REGISTER,
@@ -72,7 +71,7 @@ def scalar_load(dst: Operand, src: Operand) -> Outcome:
 
 @instruction(
     dst=Writes(rank=None, buffers=SBUF_OR_HBM),
-    value=Reads(ELEMENTWISE, rank=None, buffers=REGISTER, must_be_written=True),
+    value=Reads(ELEMENTWISE, rank=None, buffers=[REGISTERS], must_be_written=True),
     engine="sync",
     cost=Kind.REGISTER,
     arithmetic=False,
@@ -87,20 +86,22 @@ def scalar_store(dst: Operand, value: Operand) -> Outcome:
 
 
 @instruction(
-    dst=Writes(rank=None, buffers=REGISTER),
-    data1=Reads(ELEMENTWISE, rank=None, buffers=REGISTER, must_be_written=True, number=True),
-    data2=Reads(ELEMENTWISE, rank=None, buffers=REGISTER, must_be_written=True, number=True),
+    dst=Writes(rank=None, buffers=[REGISTERS]),
+    data1=Reads(ELEMENTWISE, rank=None, buffers=[REGISTERS], must_be_written=True, number=True),
+    data2=Reads(ELEMENTWISE, rank=None, buffers=[REGISTERS], must_be_written=True, number=True),
     engine="sync",
     cost=Kind.REGISTER,
     arithmetic=False,  # it computes, but not on the lanes
 )
 def scalar_alu(dst: Operand, data1: Operand | int, data2: Operand | int, op: str) -> Outcome:
+    if not isinstance(op, str) or op not in OPERATIONS:
+        refuse(Rule.ARGUMENT, f"op is {op!r}", f"use one of {', '.join(OPERATIONS)}")
     return Outcome(_wrapped(OPERATIONS[op](_value(data1), _value(data2)), dst.dtype), operators=(op,))
 
 
 @instruction(
-    condition=Reads(STEERING, rank=None, buffers=REGISTER, must_be_written=True, number=True),
-    bound=Reads(STEERING, rank=None, buffers=REGISTER, must_be_written=True, number=True),
+    condition=Reads(STEERING, rank=None, buffers=[REGISTERS], must_be_written=True, number=True),
+    bound=Reads(STEERING, rank=None, buffers=[REGISTERS], must_be_written=True, number=True),
     engine="sync",
     cost=Kind.REGISTER,
     arithmetic=False,

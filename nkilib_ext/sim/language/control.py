@@ -14,7 +14,7 @@ from ..machine.layout import whole
 from ..machine.lowerings import lowering
 from ..machine.options import MAX_INSTRUCTIONS, MAX_WHILE_ITERATIONS
 from ..machine.run import Core, current
-from ..machine.scalars import NkiScalar, RunTimeInteger, VirtualRegister, fitting, new_cell
+from ..machine.scalars import LoopRegister, NkiScalar, RunTimeInteger, VirtualRegister, fitting, new_cell
 from ..machine.tensor import NkiTensor
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
@@ -146,7 +146,7 @@ def dynamic_range(start: Integer, stop: Integer | None = None, step: int = 1) ->
     body = _loop_body(core, step)
     for value in _counted(0, start, step) if stop is None else _counted(start, stop, step):
         with _visiting(core, body, is_function=False):
-            yield VirtualRegister(new_cell("int32", value))
+            yield LoopRegister(new_cell("int32", value))
 
 
 def _condition(role: str, value: object) -> NkiTensor | int:

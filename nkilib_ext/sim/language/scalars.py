@@ -8,7 +8,7 @@ from ..isa.sequencer import COMPARISONS, OPERATIONS
 from ..machine.errors import Rule, find_caller, refuse
 from ..machine.lowerings import lowering
 from ..machine.run import current, frown
-from ..machine.scalars import NkiScalar, VirtualRegister, fitting, new_cell
+from ..machine.scalars import LoopRegister, NkiScalar, VirtualRegister, fitting, new_cell
 from ..machine.tensor import NkiTensor
 from .elementwise import divide, fmod
 
@@ -86,6 +86,8 @@ def _register(role: str, register: object) -> NkiTensor:
     if not isinstance(register, VirtualRegister):
         way_out = "pass a register from nisa.register_alloc; an NkiScalar goes with scalar_load and scalar_store"
         refuse(Rule.ARGUMENT, f"{role} is {register!r}", way_out)
+    if role == "dst" and isinstance(register, LoopRegister):
+        refuse(Rule.ARGUMENT, "the variable of nl.dynamic_range cannot be written", "to stop early, use nl.while_loop")
     return register._cell
 
 

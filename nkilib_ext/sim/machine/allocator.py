@@ -27,7 +27,7 @@ def ndarray(
     """A new, unwritten tensor. ``address`` is a tile's first lane and its first byte in each."""
     core = current()
     shape, dtype, name = checked_shape(shape), checked_dtype(dtype), name or ""
-    if not isinstance(buffer, MemoryRegion) or buffer is MemoryRegion.register:
+    if not isinstance(buffer, MemoryRegion):
         refuse(Rule.BUFFER, f"buffer {buffer!r} is not a memory", "pass nl.sbuf, nl.psum, nl.hbm or nl.shared_hbm")
     if buffer in (MemoryRegion.sbuf, MemoryRegion.psum):
         return _tile(core, shape, dtype, buffer, name, address)

@@ -8,6 +8,7 @@ import numpy as np
 
 from .indirect_views import IndirectView
 from .regions import Allocation
+from .scalars import RunTimeInteger
 from .tensor import NkiTensor
 
 
@@ -20,6 +21,8 @@ def _of(value: object) -> Hashable:
         return _of(value._unmoved), _of(value._indirection)
     if isinstance(value, NkiTensor):
         return _place(value._allocation), value._layout, value.dtype
+    if isinstance(value, RunTimeInteger):
+        return _of(value._cell)
     if isinstance(value, list | tuple):
         return tuple([_of(each) for each in value])
     if isinstance(value, int | float | np.number):

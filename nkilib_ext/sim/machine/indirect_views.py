@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from .dtypes import SIZE
-from .errors import Rule, refuse
+from .errors import Rule, refuse, warn
 from .layout import Layout, RunTimeIndex, Window, reach, whole, without_ellipsis
 from .lowerings import lowering
 from .regions import MemoryRegion
@@ -62,6 +62,9 @@ class IndirectView(NkiTensor):
             refuse(Rule.LAYOUT, "a view takes one run-time index", "compute one index for a flattened tensor")
         if self._indirection.by_row and _first_axis(view) != _first_axis(self._unmoved):
             refuse(Rule.LAYOUT, "the axis that a vector_offset indexes cannot be changed", "slice the indices instead")
+        if self._indirection.by_row and self._indirection.last is not None and view.dtype != self.dtype:
+            problem = "AWS lists another dtype for the result of vector_select as not yet supported"
+            warn(Rule.DTYPE, problem, "gather into a tile, and take the view of that")
         return IndirectView(view, _aligned(self._indirection, view))
 
     if not TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from .bodies import Visit
 from .errors import Site
@@ -15,7 +15,14 @@ class MemoryRegion(Enum):
     psum = "psum"
     private_hbm = "private_hbm"
     shared_hbm = "shared_hbm"
-    register = "register"  # of the sequencers; it holds scalars, and kernels cannot allocate tensors there
+
+
+class _Sequencers(Enum):
+    register = "register"
+
+
+# Where scalars are held. It passes for a memory, but is no member of AWS's enumeration, so kernels cannot name it.
+REGISTERS = cast(MemoryRegion, _Sequencers.register)
 
 
 @dataclass(eq=False, slots=True)

@@ -14,7 +14,7 @@ from .errors import Rule, find_caller, not_modelled, refuse
 from .layout import Layout, RunTimeIndex
 from .lowerings import LOWERINGS
 from .memory import Memory
-from .regions import Allocation, MemoryRegion
+from .regions import REGISTERS, Allocation
 from .run import current
 from .tensor import NkiTensor
 
@@ -26,7 +26,7 @@ _TO_COMPUTE = "compute with the operators of an NkiScalar, slice with nl.ds(star
 def new_cell(dtype: str, value: int | None = None) -> NkiTensor:
     """A register, which is unwritten unless a value is given."""
     core, size = current(), SIZE[dtype]
-    allocation = Allocation("", find_caller().site, MemoryRegion.register, on_chip=False, lanes=1, lane_bytes=size)
+    allocation = Allocation("", find_caller().site, REGISTERS, on_chip=False, lanes=1, lane_bytes=size)
     core.adopt(allocation)
     memory = Memory(1, size)
     if value is not None:
@@ -138,3 +138,9 @@ class VirtualRegister(RunTimeInteger):
     __add__ = _no_value("an operator", "use an NkiScalar from nisa.scalar_load, which has arithmetic")
     __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __floordiv__ = __mod__ = __neg__ = __add__
     __lt__ = __le__ = __gt__ = __ge__ = __add__
+
+
+class LoopRegister(VirtualRegister):
+    """The variable of ``nl.dynamic_range``, which cannot be written."""
+
+    __slots__ = ()
