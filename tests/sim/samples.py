@@ -86,6 +86,9 @@ INTEGER = T(1, nl.int32, lanes=1)
 REGISTER = INTEGER.but(buffer=REGISTERS)
 ADD_TWICE = {"op0": nl.add, "op1": nl.add}
 SUMS = {"reduce_res": COLUMN_OUT, "reduce_cmd": nisa.reduce_cmd.reset_reduce}
+LOAD = nisa.reduce_cmd.load_reduce
+LOADED_SUMS = {"reduce_res": COLUMN_OUT, "reduce_cmd": LOAD, "reduce_init": COLUMN}
+PARTLY_OUT = T(16, fill=0)  # for an instruction that leaves some of its output alone
 
 # By the name of the definition. Give every optional tensor, and values that let each input reach the result.
 SAMPLES = {
@@ -103,7 +106,7 @@ SAMPLES = {
     "tensor_tensor": sample(nisa.tensor_tensor, dst=OUT, data1=T(), data2=T(), op=nl.add),
     "tensor_scalar": sample(nisa.tensor_scalar, dst=OUT, data=T(), operand0=COLUMN, operand1=COLUMN, **ADD_TWICE),
     "scalar_tensor_tensor": sample(
-        nisa.scalar_tensor_tensor, dst=OUT, data=T(), operand0=COLUMN, operand1=T(), **ADD_TWICE
+        nisa.scalar_tensor_tensor, dst=OUT, data=T(), operand0=COLUMN, operand1=T(), **ADD_TWICE, **SUMS
     ),
     "tensor_tensor_scan": sample(nisa.tensor_tensor_scan, dst=OUT, data0=T(), data1=T(), initial=COLUMN, **ADD_TWICE),
     "reciprocal": sample(nisa.reciprocal, dst=OUT, data=T()),
@@ -129,6 +132,47 @@ SAMPLES = {
     "max8": sample(nisa.max8, dst=OUT, src=T()),
     "nc_find_index8": sample(nisa.nc_find_index8, dst=INDICES_OUT, data=T(), vals=T()),
     "nc_match_replace8": sample(nisa.nc_match_replace8, dst=OUT, data=T(), vals=T(), imm=0.0, dst_idx=INDICES_OUT),
+    "tensor_scalar_reduce": sample(
+        nisa.tensor_scalar_reduce, dst=OUT, data=T(), op0=nl.add, operand0=COLUMN, reduce_op=nl.add, **LOADED_SUMS
+    ),
+    "tensor_scalar_cumulative": sample(
+        nisa.tensor_scalar_cumulative, dst=OUT, src=T(), imm0=COLUMN, imm1=COLUMN, reduce_cmd=LOAD, **ADD_TWICE
+    ),
+    "exponential": sample(nisa.exponential, "trn3", dst=OUT, src=T(), max_value=COLUMN, **LOADED_SUMS),
+    "activate2": sample(
+        nisa.activate2,
+        "trn3",
+        dst=OUT,
+        op=nl.prelu,
+        data=T(),
+        op0=nl.multiply,
+        op1=nl.add,
+        reduce_op=nl.add,
+        **dict.fromkeys(("imm0", "imm1", "relu_param"), COLUMN),
+        **SUMS,
+    ),
+    "range_select": sample(
+        nisa.range_select,
+        dst=OUT,
+        on_true_tile=T(),
+        comp_op0=nl.less,
+        comp_op1=nl.less,
+        bound0=COLUMN,
+        bound1=COLUMN,
+        **SUMS,
+    ),
+    "bn_stats": sample(nisa.bn_stats, dst=OUT.but(columns=6), data=T()),
+    "bn_aggr": sample(nisa.bn_aggr, dst=OUT.but(columns=2), data=T(6)),
+    "local_gather": sample(nisa.local_gather, dst=OUT.but(columns=16), src_buffer=T(16), index=T(1, nl.uint16)),
+    "topk": sample(
+        nisa.topk,
+        val_dst=PARTLY_OUT.but(dtype=nl.bfloat16),
+        idx_dst=PARTLY_OUT.but(dtype=nl.uint32),
+        src=T(16, nl.bfloat16),
+        n=200,
+    ),
+    "nonzero_with_count": sample(nisa.nonzero_with_count, dst=PARTLY_OUT.but(dtype=nl.int32), src=T(15)),
+    "sequence_bounds": sample(nisa.sequence_bounds, dst=OUT.but(columns=(2, 8), lanes=1), segment_ids=T(lanes=1)),
     "core_barrier": sample(nki.lnc.core_barrier, cores=2, data=T(buffer=HBM, fill=None)),
     "sendrecv": sample(_to_the_other_core(nki.lnc.sendrecv), cores=2, src=T(), dst=OUT),
     "sendrecv_compute": sample(

@@ -8,7 +8,7 @@ from nkilib_ext.sim.isa.declarations import Overlap, Reads, Writes
 from nkilib_ext.sim.isa.definition import DEFINITIONS, Outcome, instruction
 from nkilib_ext.sim.machine.dtypes import SIZE, STORAGE
 from nkilib_ext.sim.machine.errors import Rule
-from nkilib_ext.sim.machine.flows import ELEMENTWISE, Flow
+from nkilib_ext.sim.machine.flows import CHECKED_INDEX, ELEMENTWISE, INTO_REGISTERS, Flow
 from nkilib_ext.sim.machine.operand import Operand
 from nkilib_ext.sim.machine.work import Kind
 from tests.sim.samples import SAMPLES, TO_REACH_THE_RESULT, T
@@ -113,7 +113,7 @@ def test_the_rank(case):
 
 @for_each_operand(lambda case: case.declared.like or case.declared.lanes_of)
 def test_the_lanes(case):
-    assert case.breaks(Rule.SIZE, lanes=case.tensor.lanes // 2)
+    assert case.breaks(Rule.SIZE, lanes=case.tensor.lanes // 2 or 2)
 
 
 @for_each_operand(lambda case: case.declared.like or case.declared.count)
@@ -146,7 +146,7 @@ def test_overlap_at_shifted_columns(case):
 @for_each_operand(feeds_a_result)
 def test_an_uninitialised_input_spoils_every_output_or_stops_the_instruction(case):
     changes = {**case.reaching, case.role: case.tensor.but(fill=None)}
-    if case.declared.must_be_written:
+    if case.declared.must_be_written or case.declared.flow is CHECKED_INDEX:
         assert case.is_refused(Rule.UNINITIALISED, **changes)
         return
 
@@ -156,7 +156,7 @@ def test_an_uninitialised_input_spoils_every_output_or_stops_the_instruction(cas
         made = case.sample.issue(**written, **changes)
         return [role for role in case.outputs if not np.ma.is_masked(peek(made[role]))]
 
-    assert case.sample.run(kernel) == []
+    assert case.sample.run(kernel) == (["dst"] if case.declared.flow is INTO_REGISTERS else [])
 
 
 def carries_values(case):
