@@ -1,5 +1,6 @@
 """The rules that belong to one compute instruction: a call that keeps each, and one that breaks it by one argument."""
 
+import numpy as np
 import pytest
 
 from nkilib_ext import SimulationError, SimulationWarning, nisa, nl, simulate
@@ -122,6 +123,7 @@ CASES = [
     (Rule.ARGUMENT, lambda a: tiled(position=a), (64, 64), ()),
     (Rule.ARGUMENT, lambda a: tiled(position=a), (0, 64), (0, 32)),
     (Rule.ARGUMENT, lambda a: tiled(position=a), (64, 0), (128, 0)),
+    (Rule.ARGUMENT, lambda a: tiled(position=a), [0, 0], np.zeros(3)),
     (Rule.ARGUMENT, lambda a: tiled(size=a), (32, 128), (48, 128)),
     (Rule.SIZE, lambda a: tiled(lanes=a), 64, 65),
     (Rule.SIZE, lambda a: tiled(columns=a), 64, 65),

@@ -23,6 +23,10 @@ class ArrayTile(NamedTuple):
     columns: int
 
 
+def _is_unset(value: object) -> bool:
+    return value is None or (isinstance(value, Sequence) and not value)
+
+
 def _pair(role: str, value: object) -> list[int]:
     if not isinstance(value, Sequence) or len(value) != 2:
         refuse(Rule.ARGUMENT, f"{role} is {value!r}", "pass both tile_position and tile_size, as (row, column) pairs")
@@ -31,7 +35,7 @@ def _pair(role: str, value: object) -> list[int]:
 
 def checked_tile(position: object, size: object) -> ArrayTile | None:
     """The part of the array that a matmul asks for, or None for all of it."""
-    if not position and not size:
+    if _is_unset(position) and _is_unset(size):
         return None
     tile = ArrayTile(*_pair("tile_position", position), *_pair("tile_size", size))
     for start, length in ((tile.row, tile.rows), (tile.column, tile.columns)):
