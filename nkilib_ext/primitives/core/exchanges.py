@@ -3,6 +3,7 @@
 import nki.isa as nisa
 
 from .copies import copy, copy_aside, scalar_helps, shuffle
+from .dtypes import size_of
 from .prices import copy_ns, shuffle_ns
 from .types import KEEP, QUADRANT, Tile, ceil_div, round_up
 
@@ -20,16 +21,11 @@ def swap_partners(dst: Tile, src: Tile, bit: int) -> None:
     shuffle(dst, src, across_bit(0, 0, bit))
 
 
-def half_of(count: int) -> int:
-    """Even, so that both halves of a 16-bit tile start on a word."""
-    return round_up(ceil_div(count, 2), 2)
-
-
-def halved(count: int, times: int) -> list[int]:
-    """The columns at first, and after each halving."""
+def halved(count: int, times: int, dtype: str) -> list[int]:
+    """The columns at first, and after each halving. Both halves start on a word, even of 16-bit floats."""
     counts = [count]
     for _ in range(times):
-        count = half_of(count)
+        count = round_up(ceil_div(count, 2), 4 if size_of(dtype) == 1 else 2)
         counts.append(count)
     return counts
 
@@ -43,24 +39,34 @@ def trade_halves(low: Tile, high: Tile, left: Tile, right: Tile, bit: int, engin
         low lane     a     b            a     c
         high lane    c     d            b     d
     """
-    count = min(low.shape[1], left.shape[1])
-    copy_aside(low[:, 0:count], left[:, 0:count], engine)
-    _trade(low, high, left, right, bit)
+    _gather_high(high, left, right, bit)
+    low_columns, left_columns = _shared_columns(low, left)
+    copy_aside(low_columns, left_columns, engine)
+    _send_right(low, right, bit)
 
 
 def trade_halves_in_place(left: Tile, high: Tile, right: Tile, bit: int) -> None:
     """The same with one copy fewer, where ``low`` can overwrite ``left``."""
-    _trade(left, high, left, right, bit)
+    _gather_high(high, left, right, bit)
+    _send_right(left, right, bit)
 
 
-def _trade(low: Tile, high: Tile, left: Tile, right: Tile, bit: int) -> None:
-    # The halves of an odd width differ. Columns that only one of them has are never used.
-    count = min(high.shape[1], right.shape[1])
-    copy(high[:, 0:count], right[:, 0:count])
-    count = min(high.shape[1], left.shape[1])
-    shuffle(high[:, 0:count], left[:, 0:count], across_bit(bit, takers=0, flip=bit))
-    count = min(low.shape[1], right.shape[1])
-    shuffle(low[:, 0:count], right[:, 0:count], across_bit(bit, takers=bit, flip=bit))
+def _gather_high(high: Tile, left: Tile, right: Tile, bit: int) -> None:
+    dst, src = _shared_columns(high, right)
+    copy(dst, src)
+    dst, src = _shared_columns(high, left)
+    shuffle(dst, src, across_bit(bit, takers=0, flip=bit))
+
+
+def _send_right(low: Tile, right: Tile, bit: int) -> None:
+    dst, src = _shared_columns(low, right)
+    shuffle(dst, src, across_bit(bit, takers=bit, flip=bit))
+
+
+def _shared_columns(dst: Tile, src: Tile) -> tuple[Tile, Tile]:
+    """The halves of an odd width differ. Columns that only one of them has are never used."""
+    count = min(dst.shape[1], src.shape[1])
+    return dst[:, 0:count], src[:, 0:count]
 
 
 def trade_ns(half: int, dtype: str, in_place: bool, engine: nisa.engine) -> float:

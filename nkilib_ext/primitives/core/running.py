@@ -12,7 +12,9 @@ All routes of a call list the same operands in the same order. The first sets th
 columns, such as one flag for each lane, is not cut: every piece gets it whole.
 
 ``take`` issues nothing, and slices nothing, because it is first called only to measure. What it takes first, in
-sizes that do not depend on ``count``, keeps its contents from piece to piece: fill that if ``piece.is_first``.
+sizes that do not depend on ``count``, keeps its contents from piece to piece: fill that if ``piece.is_first``, or
+through ``scratch.once``.
+
 An output may lie on an input, so ``run`` reads a column of its inputs before it writes that column.
 """
 
@@ -95,9 +97,15 @@ def run_cheapest(routes: list[Route], tiles: Tiles, limits: Limits) -> None:
     for i in range(len(batches)):
         batch = batches[i]
         scratch.used = 0
+        scratch.preparations = []
         plan = _plan(routes[choices[i]], batch[0], min(limits.turns, len(batch)), False, scratch)
+        is_new_route = i == 0 or choices[i] != choices[i - 1]
+        if is_new_route:
+            for preparation in scratch.preparations:
+                prepare, taken = preparation
+                prepare(taken)
         for turn in range(len(batch)):
-            is_first = turn == 0 and (i == 0 or choices[i] != choices[i - 1])
+            is_first = turn == 0 and is_new_route
             piece = Piece({}, [], plan.count, index, total - index - 1, is_first)
             _run_piece(plan, piece, batch[turn], turn, limits.engine)
             index += 1

@@ -1,7 +1,7 @@
 """Scratch memory: one request for SBUF and one for PSUM, cut into tiles that are sure to start on lane 0."""
 
 from dataclasses import dataclass
-from typing import Any, Optional
+from typing import Any, Callable, Optional
 
 import nki.language as nl
 
@@ -34,6 +34,7 @@ class Scratch(nl.NKIObject):
 
     words: Optional[Tile]
     psum: Optional[Tile]
+    preparations: list[list[Any]]  # see ``once``
     used: int = 0
     peak: int = 0
     psum_dtype: Optional[str] = None
@@ -51,6 +52,10 @@ class Scratch(nl.NKIObject):
         """Room for a tile whose dtype or width varies; see ``typed``."""
         return self.take(count, nl.float32)
 
+    def once(self, prepare: Callable[[Any], None], taken: Any) -> None:
+        """Have ``prepare(taken)`` called before the route's first piece is staged, which it can then overlap."""
+        self.preparations.append([prepare, taken])
+
     def take_psum(self, dtype: str) -> Any:
         """Both of the call's banks of PSUM, as one tile. Every taker gets the same tile, so all name one dtype."""
         assert self.psum_dtype is None or self.psum_dtype == dtype, "one call's routes must agree on PSUM's dtype"
@@ -59,12 +64,12 @@ class Scratch(nl.NKIObject):
 
 
 def measuring() -> Scratch:
-    return Scratch(None, None)
+    return Scratch(None, None, [])
 
 
 def reserve(alloc: Optional[Alloc], measured: Scratch) -> Scratch:
     """The memory for what was taken from ``measured``. Asking for words keeps every tile aligned."""
-    scratch = Scratch(None, None)
+    scratch = Scratch(None, None, [])
     if measured.psum_dtype is not None:
         scratch.psum = _request(alloc, _psum_columns(measured.psum_dtype), measured.psum_dtype, nl.psum)
     if measured.peak > 0:

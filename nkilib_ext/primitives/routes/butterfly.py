@@ -93,10 +93,13 @@ class Butterfly(nl.NKIObject):
     def applies(self, count: int) -> bool:
         return self.halvings == 0 or count >= 4 << self.halvings
 
+    def _counts(self, count: int) -> list[int]:
+        return halved(count, self.halvings, self.job.operator.dtype)
+
     def cost(self, count: int) -> float:
         job = self.job
         operator = job.operator
-        counts = halved(count, self.halvings)
+        counts = self._counts(count)
         total = (len(self.tree.bits) + len(self.tree.folds)) * shuffle_wait_ns()
         for level in range(len(self.tree.bits)):
             dtype = job.input_dtype() if level == 0 else operator.dtype
@@ -108,17 +111,24 @@ class Butterfly(nl.NKIObject):
         for fold in self.tree.folds:
             total += steps_ns(fold.steps, count, operator.dtype) + WAIT + operator.cost(count)
             total += fill_ns(count) if fold.needs_identity else 0.0
+        return total + self._delivery_ns(count)
+
+    def _delivery_ns(self, count: int) -> float:
+        """From each group's first block to dst, given the columns that are left after the halvings."""
+        job = self.job
         dtype = job.result_dtype()
-        delivery = steps_ns(self.delivery, count, dtype)
+        parts = 1 << self.halvings
         if not job.everywhere:
-            return total + (delivery * (1 << self.halvings) if self.halvings > 0 or job.groups.count > 1 else 0.0)
+            is_in_place = parts == 1 and job.groups.count == 1
+            return 0.0 if is_in_place else parts * steps_ns(self.delivery, count, dtype)
+        lanes = job.groups.lanes
+        total = steps_ns(self.delivery, count, dtype)
         if job.groups.count == 1:
-            total += repeat_ns(
-                self.tree.lanes if self.halvings > 0 else job.groups.lanes, QUADRANT, count, dtype, job.engine
-            )
-        elif len(self.tree.folds) > 0:
-            total += delivery
-        return total + (shuffle_ns(count, dtype) * (1 << self.halvings) if self.halvings > 0 else 0.0)
+            total = repeat_ns(lanes if parts == 1 else self.tree.lanes, QUADRANT, count, dtype, job.engine)
+        if parts > 1:
+            shuffles = 2 if lanes > QUADRANT and lanes % QUADRANT != 0 else 1  # a short quadrant takes its own
+            total += parts * shuffles * shuffle_ns(count, dtype)
+        return total
 
     def operands(self) -> list[Operand]:
         job = self.job
@@ -127,7 +137,7 @@ class Butterfly(nl.NKIObject):
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job
-        counts = halved(count, self.halvings)
+        counts = self._counts(count)
         widest = counts[min(1, self.halvings)]
         taken = {
             "operator": job.operator.with_scratch(widest, scratch),
@@ -142,7 +152,7 @@ class Butterfly(nl.NKIObject):
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:
         job = self.job
         dst = piece.tile("dst")
-        counts = halved(piece.count, self.halvings)
+        counts = self._counts(piece.count)
         # An integer result in PSUM, or of the other signedness, would be computed in float32.
         is_exact = dst.dtype in FLOATS or (dst.dtype == job.operator.dtype and nl.is_sbuf(dst.buffer))
         is_in_place = self.halvings == 0 and (job.everywhere or job.groups.count == 1)
@@ -157,7 +167,7 @@ class Butterfly(nl.NKIObject):
         """Leave each group's result in its first block."""
         tree = self.tree
         operator: Operator = taken["operator"]
-        counts = halved(piece.count, self.halvings)
+        counts = self._counts(piece.count)
         values = piece.tile("src")
         rounds = len(tree.bits) + len(tree.folds)
         if rounds == 0:

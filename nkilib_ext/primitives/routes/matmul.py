@@ -120,23 +120,29 @@ class BandMatmul(nl.NKIObject):
         groups = self.band.groups
         dtype = multiplied_dtype(self.src_dtype)
         results = groups.count * self.band.results  # a short last group is built at full width
-        return {
+        taken = {
+            "band": self.band,
             "matrix": scratch.take(results, dtype, groups.lanes),
             "column": scratch.take(1, dtype),
             "ones": scratch.take(results, nl.float32, 1),
             "psum": scratch.take_psum(nl.float32),
         }
+        scratch.once(_build_matrix, taken)
+        return taken
 
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:
         dst = piece.tile("dst")
         initial = piece.tile("initial")
         matrix = taken["matrix"][:, 0 : dst.shape[0]]
         ones = taken["ones"][:, 0 : dst.shape[0]]
-        if piece.is_first:
-            self.band.build(taken["matrix"], taken["column"])
-            if initial is not None:
-                fill(ones, 1)
+        if piece.is_first and initial is not None:
+            fill(ones, 1)
         terms = [[matrix, piece.tile("src")]]
         if initial is not None:
             terms.append([ones, initial])
         multiply(dst, terms, taken["psum"], piece)
+
+
+def _build_matrix(taken: dict[str, Any]) -> None:
+    band = taken["band"]
+    band.build(taken["matrix"], taken["column"])

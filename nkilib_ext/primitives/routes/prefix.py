@@ -144,11 +144,14 @@ class Prefix(nl.NKIObject):
             return job.dst_dtype == job.operator.dtype and job.groups.lanes % QUADRANT == 0
         return not self._needs_shift() and len(self.ladder.rungs) > 0 and job.dst_dtype in FLOATS
 
+    def _counts(self, count: int) -> list[int]:
+        return halved(count, self.halvings, self.job.operator.dtype)
+
     def cost(self, count: int) -> float:
         job = self.job
         dtype = job.operator.dtype
         total = 0.0 if self._writes_dst_itself() else finish_ns(job, count)
-        counts = halved(count, self.halvings)
+        counts = self._counts(count)
         for level in range(self._levels()):
             count = counts[min(level + 1, self.halvings)]
             moves = 2 if level == 0 else 3  # one on the way up, and one down for each kind of prefix
@@ -169,7 +172,7 @@ class Prefix(nl.NKIObject):
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         dtype = self.job.operator.dtype
         lanes = self.ladder.lanes
-        counts = halved(count, self.halvings)
+        counts = self._counts(count)
         levels = []
         for index in range(self._levels()):
             size = counts[min(index + 1, self.halvings)]

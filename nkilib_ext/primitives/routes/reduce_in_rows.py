@@ -38,23 +38,44 @@ class ReduceInRows(nl.NKIObject):
         return min(self.job.dst_lanes(), QUADRANT)
 
     def _must_write_out(self, count: int) -> bool:
-        """Whether the results are repeated in scratch, because a transpose repeats only whole blocks itself."""
+        """Whether the results are repeated in scratch, because a transpose repeats only whole squares itself."""
         return self._copies() > 1 and (self._copies() < QUADRANT or count % QUADRANT != 0)
+
+    def _repeats_last_step(self, count: int) -> bool:
+        """Whether to write them out by doing the last step once for each copy, which saves an instruction."""
+        operator = self.job.operator
+        if not self._must_write_out(count) or operator.lacks_comparison():
+            return False
+        return not operator.has_reduce_instruction() or self._is_quicker_to_reduce_again(count)
+
+    def _is_quicker_to_reduce_again(self, count: int) -> bool:
+        elements = blocks_in(count) * self._length()
+        return vector_ns(self._copies() * elements) < vector_ns(elements) + WAIT + vector_ns(0)
+
+    def _transposes_each_quadrant(self, count: int) -> bool:
+        """Whether that is quicker than copying the first."""
+        job = self.job
+        further = rows_ns(job.dst_lanes(), count) - rows_ns(1, count)
+        is_whole = job.dst_lanes() % QUADRANT == 0
+        return is_whole and further < repeat_ns(job.dst_lanes(), QUADRANT, count, job.dst_dtype, job.engine)
 
     def cost(self, count: int) -> float:
         job = self.job
         blocks = blocks_in(count)
-        total = rows_ns(self._length(), count) + rows_ns(1, count)
+        last_steps = self._copies() if self._repeats_last_step(count) else 1
+        total = rows_ns(self._length(), count)
         if job.operator.has_reduce_instruction():
-            total += vector_ns(blocks * self._length()) + WAIT
+            total += vector_ns(blocks * last_steps * self._length()) + WAIT
         else:
             size = self._length() // 2
             while size > 0:
-                total += job.operator.cost(blocks * size)
+                total += job.operator.cost(blocks * (size if size > 1 else last_steps))
                 size //= 2
-        if self._must_write_out(count):
+        if self._must_write_out(count) and last_steps == 1:
             total += copy_ns(blocks * self._copies(), job.result_dtype()) + WAIT
-        return total + repeat_ns(job.dst_lanes(), QUADRANT, count, job.dst_dtype, job.engine)
+        if self._transposes_each_quadrant(count):
+            return total + rows_ns(job.dst_lanes(), count)
+        return total + rows_ns(1, count) + repeat_ns(job.dst_lanes(), QUADRANT, count, job.dst_dtype, job.engine)
 
     def operands(self) -> list[Operand]:
         job = self.job
@@ -76,25 +97,37 @@ class ReduceInRows(nl.NKIObject):
         dst = piece.tile("dst")
         rows = as_rows(taken["rows"], self._length())
         to_rows(rows, piece.tile("src"))
-        if operator.has_reduce_instruction():
-            nisa.tensor_reduce(dst=taken["results"], op=operator.op, data=rows, axis=2)
+        copies = self._copies() if self._repeats_last_step(piece.count) else 1
+        results = taken["results"] if copies == 1 else taken["repeated"]
+        if not operator.has_reduce_instruction():
+            self._by_tree(results, taken["rows"], taken["levels"], operator)
+        elif copies == 1:
+            nisa.tensor_reduce(dst=results, op=operator.op, data=rows, axis=2)
         else:
-            self._by_tree(taken["results"], taken["rows"], taken["levels"], operator)
-        results = as_rows(taken["results"].view(dst.dtype), 1).broadcast(2, self._copies())
-        if self._must_write_out(piece.count):
+            data = rows.expand_dim(2).broadcast(2, copies)
+            nisa.tensor_reduce(dst=as_rows(results, copies), op=operator.op, data=data, axis=3)
+
+        results = as_rows(results.view(dst.dtype), copies)
+        if copies == 1:
+            results = results.broadcast(2, self._copies())
+        if copies == 1 and self._must_write_out(piece.count):
             repeated = as_rows(taken["repeated"].view(dst.dtype), self._copies())
             copy(repeated, results)
             results = repeated
-        from_rows(dst[0 : self._copies()], results)
-        repeat(dst, QUADRANT, self.job.engine)
+        if self._transposes_each_quadrant(piece.count):
+            for first in range(0, dst.shape[0], QUADRANT):
+                from_rows(dst[first : first + QUADRANT], results)
+        else:
+            from_rows(dst[0 : self._copies()], results)
+            repeat(dst, QUADRANT, self.job.engine)
 
     def _by_tree(self, results: Tile, values: Tile, levels: Tile, operator: Operator) -> None:
         """Each level has half the elements of the last, and lies in ``levels`` just before it."""
         size = self._length()
         quadrants = max(1, size // QUADRANT) if operator.depends_on_order() else 1
-        while size > 1:
+        while size > 2:
             total = values.shape[1]
-            sums = results if size == 2 else levels[:, total // 2 : total]
+            sums = levels[:, total // 2 : total]
             if size > quadrants:
                 operator.combine(sums, values[:, 0:total:2], values[:, 1:total:2])
             else:
@@ -102,6 +135,15 @@ class ReduceInRows(nl.NKIObject):
                 operator.combine(as_rows(sums, size // 2), rows[:, :, 0 : size // 2], rows[:, :, size // 2 :])
             values = sums
             size //= 2
+        total = values.shape[1]
+        left = values[:, 0:total:2]
+        right = values[:, 1:total:2]
+        copies = results.shape[1] // left.shape[1]
+        if copies > 1:
+            results = as_rows(results, copies)
+            left = left.expand_dim(2).broadcast(2, copies)
+            right = right.expand_dim(2).broadcast(2, copies)
+        operator.combine(results, left, right)
 
 
 @dataclass
