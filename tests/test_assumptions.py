@@ -319,3 +319,20 @@ def mean_and_variance(x_hbm):
 def test_statistics_of_one_element():
     x = LANE.astype(np.float32)[:, None]
     assert run(mean_and_variance, x).tolist() == [[lane, 0] for lane in range(128)]
+
+
+@nki.jit
+def gathered_from_the_second_half(table, rows_hbm):
+    y = nl.ndarray((128, 4), dtype=table.dtype, buffer=nl.sbuf)
+    nisa.memset(dst=y, value=-1)
+    rows = table.ap(pattern=[[4, 128], [1, 4]], offset=64 * 4, vector_offset=loaded(rows_hbm), indirect_dim=0)
+    nisa.dma_copy(dst=y, src=rows, oob_mode=nisa.oob_mode.skip)
+    return stored(y)
+
+
+def test_gather_skips_negative_indices():
+    table, rows = np.arange(512, dtype=np.int32).reshape(128, 4), np.int32(LANE - 2)[:, None]
+    rows[rows >= 64] += 64
+    wanted = np.full((128, 4), -1)
+    wanted[2:66] = table[64:]
+    assert np.array_equal(run(gathered_from_the_second_half, table, rows), wanted)

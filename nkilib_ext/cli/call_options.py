@@ -10,7 +10,7 @@ from ..catalog.calls import DEFAULT, AsTile, Call
 from ..catalog.device import OPS
 from ..catalog.entries import ENTRIES, PRIMITIVES
 from ..catalog.entry import Case, Entry, Form
-from ..sim.machine.dtypes import SIZE, STORAGE
+from ..sim.machine.dtypes import OF_THE_ENGINES, SIZE
 from ..sim.machine.targets import LANES, Target
 
 _AS_TILE = {"column": AsTile(wide=False), "tile": AsTile(wide=True)}
@@ -66,7 +66,7 @@ _KINDS: dict[str, dict[str, Any]] = {
     "fill": {"type": number, "help": "write a negative float with =, as in --fill=-inf"},
     "initial": {"type": number},
     "on_false": {"type": number},
-    "dst_dtype": {"choices": STORAGE, "metavar": "DTYPE"},
+    "dst_dtype": {"choices": OF_THE_ENGINES, "metavar": "DTYPE"},
 }
 
 
@@ -96,7 +96,9 @@ def _flag(name: str) -> str:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("primitive", choices=PRIMITIVES, metavar="PRIMITIVE", help=", ".join(PRIMITIVES))
     parser.add_argument("--shape", type=shape, help="of src, as lanes x columns (default: 128x512)")
-    parser.add_argument("--dtype", choices=STORAGE, metavar="DTYPE", help="default: float32, where it takes floats")
+    parser.add_argument(
+        "--dtype", choices=OF_THE_ENGINES, metavar="DTYPE", help="default: float32, where it takes floats"
+    )
     engines = list(dict.fromkeys(name for entry in ENTRIES.values() for name in entry.engine_names))
     parser.add_argument("--engine", choices=engines, help="the route to list; all are priced")
     description = "An operand that is known only at run time takes `column` for one column, or `tile` for all."

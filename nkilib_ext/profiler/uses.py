@@ -17,7 +17,9 @@ _EVERY_BYTE = {size: dtype.type(int.from_bytes(b"\1" * size)) for size, dtype in
 
 
 def by_element(flags: Array) -> Array:
-    if flags.itemsize == 4:
+    if flags.itemsize == 8:
+        flags = flags | flags >> 32
+    if flags.itemsize >= 4:
         flags = flags | flags >> 16
     return flags if flags.itemsize == 1 else (flags | flags >> 8).astype(np.uint8)
 

@@ -56,6 +56,32 @@ def test_scalars_wrap_at_their_width():
     assert computed(lambda a: a > 1, 2**32 - 1, dtype=np.uint32) == 1
 
 
+def test_a_wide_scalar_adds_multiplies_and_addresses_hbm_and_does_nothing_else():
+    assert computed(lambda a: (a + 2**33) * 3, 2**40, dtype=np.int64) == (2**40 + 2**33) * 3
+    assert computed(lambda a: a + 1, 2**63 - 1, dtype=np.int64) == -(2**63)
+
+    def kernel(data, row, use):
+        tile = nl.load(row)
+        return use(data, tile, nisa.scalar_load(tile))
+
+    def row_of(data, tile, wide):
+        return stored(nl.load(data[wide - 2**40]))
+
+    assert np.array_equal(profile(kernel)(TABLE, one(2**40 + 2, np.int64), row_of)[0], TABLE[2:3])
+    for misuse, message in [
+        (row_of, "outside 0 to 7"),
+        (lambda data, tile, wide: wide < 1, "no 64-bit form"),
+        (lambda data, tile, wide: nl.fori_loop(0, wide, nothing), "int32 scalar"),
+        (lambda data, tile, wide: nl.load(data)[:, wide], "int32 tile"),
+        (lambda data, tile, wide: nl.copy(tile), "only scalars"),
+        (lambda data, tile, wide: nl.load(data, nl.int64), "conversion"),
+        (lambda data, tile, wide: tile.view(nl.int32), "view of int64"),
+        (lambda data, tile, wide: register_of(tile), "32 bits"),
+    ]:
+        with pytest.raises(SimulationError, match=message):
+            simulate(kernel)(TABLE, one(2**62, np.int64), misuse)
+
+
 def test_registers_move_load_and_store():
     def kernel(value):
         first, second, tile = nisa.register_alloc(), nisa.register_alloc(5), nl.ndarray((1, 2), nl.int32)

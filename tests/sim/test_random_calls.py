@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import SimulationError, nisa, nl, profile, simulate
-from nkilib_ext.sim.machine.dtypes import SIZE, STORAGE
+from nkilib_ext.sim.machine.dtypes import OF_THE_ENGINES, SIZE
 from tests.sim.samples import SAMPLES, T
 
 pytestmark = [pytest.mark.embedded, pytest.mark.filterwarnings("ignore::nkilib_ext.SimulationWarning")]
@@ -24,7 +24,7 @@ def random_view(rng, spec):
     """A view of the given shape, usually, whose tile holds special values."""
     if rng.random() < 0.4:
         return spec.make()
-    dtype = rng.choice(sorted(STORAGE)) if rng.random() < 0.2 else spec.dtype
+    dtype = rng.choice(sorted(OF_THE_ENGINES)) if rng.random() < 0.2 else spec.dtype
     buffer = rng.choice([nl.sbuf, nl.psum, nl.private_hbm]) if rng.random() < 0.15 else spec.buffer
     count = int(np.prod(spec.free_shape)) if rng.random() < 0.95 else rng.choice([1, 3, 8, 130])
     lanes = spec.lanes if rng.random() < 0.95 else rng.choice([1, 5, 33, 128])

@@ -43,6 +43,7 @@ class Declaration:
     count: int | None = None  # it has just so many elements a lane
     psum_elements: int = _PSUM_ELEMENTS  # the most elements a lane, in PSUM
     optional: bool = False  # None will do
+    takes_int64: bool = False
     indexed: bool = False  # it takes a vector_offset, and the instruction's oob_mode settles what is out of range
 
     def check_indirect(self, operand: IndirectOperand) -> None:
@@ -56,6 +57,9 @@ class Declaration:
     def check_alone(self, operand: Operand) -> None:
         if operand.buffer not in self.buffers:
             _refuse_buffer(operand, self.buffers)
+        if operand.dtype == "int64" and not self.takes_int64:
+            problem = f"{operand.role} is int64, which only scalars and a plain dma_copy take"
+            refuse(Rule.DTYPE, problem, "use int32; cast an argument with .astype(np.int32)")
         if self.rank is not None:
             _check_addressable(operand, self.rank, self.psum_elements)
         if self.dtypes is not None:

@@ -13,8 +13,8 @@ from .dma_indices import check_indexed_copy, check_run_time_descriptors, in_rang
 
 
 @instruction(
-    dst=Writes(rank=None, buffers=SBUF_OR_HBM, indexed=True),
-    src=Reads(IN_ORDER, rank=None, buffers=SBUF_OR_HBM, moved=True, indexed=True),
+    dst=Writes(rank=None, buffers=SBUF_OR_HBM, indexed=True, takes_int64=True),
+    src=Reads(IN_ORDER, rank=None, buffers=SBUF_OR_HBM, moved=True, indexed=True, takes_int64=True),
     engine="dma",
     cost=Kind.DMA,
     arithmetic=False,
@@ -40,6 +40,8 @@ def dma_copy(
     check_run_time_descriptors(descriptors, dst, src)
     if dst.memory is src.memory and not rules.same_elements(dst, src):  # AWS's kernels copy onto itself, as a fence
         rules.no_overlap(dst, src)
+    if dst.dtype != src.dtype and "int64" in (dst.dtype, src.dtype):
+        not_modelled("a conversion to or from int64", "use int32; cast an argument with .astype(np.int32)")
     check_priority(priority)
     _check_descriptors(descriptors, engine)
     if descriptors is enums.dge_mode.hwdge:

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from ..machine.regions import REGISTERS
 from ..machine.work import Cost, Kind
 from .declarations import SBUF_OR_HBM, Reads, Writes
 from .definition import Outcome, instruction
+
+_IN_A_REGISTER: dict[str, Any] = {"rank": None, "buffers": [REGISTERS], "takes_int64": True}
+_IN_MEMORY: dict[str, Any] = {**_IN_A_REGISTER, "buffers": SBUF_OR_HBM}
 
 
 def _quotient(a: int, b: int) -> int:
@@ -58,8 +62,8 @@ def _check_one_integer(operand: Operand) -> None:
 
 
 @instruction(
-    dst=Writes(rank=None, buffers=[REGISTERS]),
-    src=Reads(ELEMENTWISE, rank=None, buffers=SBUF_OR_HBM, must_be_written=True),
+    dst=Writes(**_IN_A_REGISTER),
+    src=Reads(ELEMENTWISE, **_IN_MEMORY, must_be_written=True),
     engine="sync",
     cost=Kind.REGISTER,
     arithmetic=False,
@@ -70,8 +74,8 @@ def scalar_load(dst: Operand, src: Operand) -> Outcome:
 
 
 @instruction(
-    dst=Writes(rank=None, buffers=SBUF_OR_HBM),
-    value=Reads(ELEMENTWISE, rank=None, buffers=[REGISTERS], must_be_written=True),
+    dst=Writes(**_IN_MEMORY),
+    value=Reads(ELEMENTWISE, **_IN_A_REGISTER, must_be_written=True),
     engine="sync",
     cost=Kind.REGISTER,
     arithmetic=False,
@@ -86,9 +90,9 @@ def scalar_store(dst: Operand, value: Operand) -> Outcome:
 
 
 @instruction(
-    dst=Writes(rank=None, buffers=[REGISTERS]),
-    data1=Reads(ELEMENTWISE, rank=None, buffers=[REGISTERS], must_be_written=True, number=True),
-    data2=Reads(ELEMENTWISE, rank=None, buffers=[REGISTERS], must_be_written=True, number=True),
+    dst=Writes(**_IN_A_REGISTER),
+    data1=Reads(ELEMENTWISE, **_IN_A_REGISTER, must_be_written=True, number=True),
+    data2=Reads(ELEMENTWISE, **_IN_A_REGISTER, must_be_written=True, number=True),
     engine="sync",
     cost=Kind.REGISTER,
     arithmetic=False,  # it computes, but not on the lanes
@@ -100,8 +104,8 @@ def scalar_alu(dst: Operand, data1: Operand | int, data2: Operand | int, op: str
 
 
 @instruction(
-    condition=Reads(STEERING, rank=None, buffers=[REGISTERS], must_be_written=True, number=True),
-    bound=Reads(STEERING, rank=None, buffers=[REGISTERS], must_be_written=True, number=True),
+    condition=Reads(STEERING, **_IN_A_REGISTER, must_be_written=True, number=True),
+    bound=Reads(STEERING, **_IN_A_REGISTER, must_be_written=True, number=True),
     engine="sync",
     cost=Kind.REGISTER,
     arithmetic=False,

@@ -27,7 +27,7 @@ def _internal(role: str, tensor: object) -> NkiTensor:
     if not isinstance(tensor, NkiTensor):
         refuse(Rule.ARGUMENT, f"{role} must be a tensor, got {type(tensor).__name__}", "pass a (1, 1) tile")
     if tensor.dtype not in _SCALAR_DTYPES:
-        refuse(Rule.DTYPE, f"{role} is {tensor.dtype}", "use int32 or uint32")
+        refuse(Rule.DTYPE, f"{role} is {tensor.dtype}", "use int32, uint32 or int64")
     if not tensor._allocation.on_chip:
         current().run.loose_ends.scalar_homes.setdefault(tensor._allocation, find_caller().site)
     return tensor
@@ -91,6 +91,12 @@ def _register(role: str, register: object) -> NkiTensor:
     return register._cell
 
 
+def _at_most_32_bits(tensor: NkiTensor) -> NkiTensor:
+    if isinstance(tensor, NkiTensor) and tensor.dtype == "int64":
+        refuse(Rule.DTYPE, "a register holds 32 bits, but the tensor is int64", "use nisa.scalar_load and scalar_store")
+    return tensor
+
+
 def register_alloc(x: int | NkiTensor | None = None) -> VirtualRegister:
     """A new register, which is unwritten unless ``x`` is given. NKI 0.2 also took a tensor to load it from."""
     register = VirtualRegister(new_cell("int32"))
@@ -108,11 +114,11 @@ def register_move(dst: VirtualRegister, src: VirtualRegister | int) -> None:
 
 
 def register_load(dst: VirtualRegister, src: NkiTensor) -> None:
-    sequencer.scalar_load(_register("dst", dst), src)
+    sequencer.scalar_load(_register("dst", dst), _at_most_32_bits(src))
 
 
 def register_store(dst: NkiTensor, src: VirtualRegister) -> None:
-    sequencer.scalar_store(dst, _register("src", src))
+    sequencer.scalar_store(_at_most_32_bits(dst), _register("src", src))
 
 
 def rank_id(name: str | None = None) -> VirtualRegister:

@@ -15,6 +15,7 @@ STORAGE: dict[str, np.dtype[Any]] = {
     "int8": np.dtype(np.int8),
     "int16": np.dtype(np.int16),
     "int32": np.dtype(np.int32),
+    "int64": np.dtype(np.int64),  # only for scalars: no engine computes on it
     "uint8": np.dtype(np.uint8),
     "uint16": np.dtype(np.uint16),
     "uint32": np.dtype(np.uint32),
@@ -26,10 +27,11 @@ STORAGE: dict[str, np.dtype[Any]] = {
     "float8_e4m3fn": np.dtype(ml_dtypes.float8_e4m3fn),
     "float8_e5m2": np.dtype(ml_dtypes.float8_e5m2),
 }
+OF_THE_ENGINES = tuple(name for name in STORAGE if name != "int64")
 SIZE = {name: storage.itemsize for name, storage in STORAGE.items()}
 INTEGERS = frozenset(name for name, storage in STORAGE.items() if storage.kind in "iu")
 FLOATS = frozenset(STORAGE) - INTEGERS
-UNSIGNED_OF_SIZE: dict[int, np.dtype[Any]] = {1: STORAGE["uint8"], 2: STORAGE["uint16"], 4: STORAGE["uint32"]}
+UNSIGNED_OF_SIZE: dict[int, np.dtype[Any]] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _MX_FORMATS = ("float8_e5m2_x4", "float8_e4m3fn_x4", "float4_e2m1fn_x4", "float8_e8m0fnu")
 
 
@@ -39,8 +41,6 @@ def checked_dtype(dtype: object) -> str:
             return dtype
         if dtype in _MX_FORMATS:
             not_modelled(f"the MX format nl.{dtype}")
-        if dtype == "int64":
-            not_modelled("a tensor of nl.int64")
     refuse(Rule.DTYPE, f"dtype {dtype!r} is not one of nki.language's", "pass one such as nl.float32, or tile.dtype")
 
 

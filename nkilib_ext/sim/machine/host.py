@@ -1,5 +1,6 @@
 """Arrays and torch tensors on their way into and out of a simulation. torch is used only if the caller loaded it."""
 
+import math
 import sys
 from typing import Any
 
@@ -26,7 +27,8 @@ def is_array(value: object) -> bool:
 
 def _dtype(value: Any, name: str) -> str:
     dtype: str = str(value.dtype).removeprefix("torch.") if is_torch(value) else value.dtype.name
-    if dtype not in STORAGE:
+    # One int64 can become a scalar. More are nearly always NumPy's or PyTorch's default, passed by mistake.
+    if dtype not in STORAGE or (dtype == "int64" and math.prod(value.shape) > 1):
         narrower = _NARROWER.get(dtype, "float32")
         call = f".to(torch.{narrower})" if is_torch(value) else f".astype(np.{narrower})"
         refuse(Rule.DTYPE, f"{name} is {dtype}, which a NeuronCore lacks", f"cast it with {name}{call}")

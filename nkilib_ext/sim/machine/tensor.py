@@ -199,6 +199,8 @@ class NkiTensor(NoPythonValue, NKIObject):
 
     def _check_tile_alignment(self, dtype: str) -> None:
         tile = self._allocation
+        if self.dtype == "int64" and dtype != "int64":
+            not_modelled("a view of int64 as another dtype", "keep the two halves in a tensor of int32")
         if tile.on_chip and (tile.first_byte % SIZE[dtype] or tile.lane_bytes % SIZE[dtype]):
             problem = f"a tile of {tile.lane_bytes} bytes a lane at byte {tile.first_byte} is misaligned for {dtype}"
             refuse(Rule.ALIGNMENT, problem, f"place and pad the tile to multiples of {SIZE[dtype]} bytes")
