@@ -13,6 +13,7 @@ from ..core.prices import copy_ns, fill_ns
 from ..core.running import Limits, Piece, Route, Tiles, run_cheapest
 from ..core.scratch import Scratch
 from ..core.staging import ON_LANE_ZERO, PRIVATE, Operand, reads, writes
+from ..core.tiles import columns
 from ..core.types import Tile
 
 
@@ -64,7 +65,8 @@ class Masked(nl.NKIObject):
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         wanted = self._wanted()
         lanes = self.lanes if wanted.lanes is None else len(wanted.lanes)
-        taken = {"route": self.route.take(count, scratch), "flags": take_flags(count, lanes, scratch), "kept": []}
+        taken = {"route": self.route.take(count, scratch), "kept": [], "has_flags": False}
+        taken["flags"] = take_flags(count, lanes, scratch)
         for _ in range(self.turns):
             taken["kept"].append(scratch.take(count, self.dtype if wanted.dtype is None else wanted.dtype, lanes))
         return taken
@@ -72,7 +74,9 @@ class Masked(nl.NKIObject):
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:
         kept = taken["kept"][piece.index % self.turns]
         flags = taken["flags"]
-        flags.set_where(piece.tile("mask"), nl.not_equal)
+        if not taken["has_flags"]:
+            flags.set_where(piece.tile("mask"), nl.not_equal)
+            taken["has_flags"] = columns(piece.tile("mask")) < piece.count  # one column serves every piece
         fill(kept, self.replacement)
         flags.choose(kept, piece.tile(self.name))
         piece.tiles[self.name] = kept

@@ -39,7 +39,8 @@ def multiply(dst: Tile, terms: list[list[Tile]], psum: Tile, piece: Piece) -> No
         matrix, values = terms[i]
         nisa.nc_matmul(dst=sums, stationary=matrix, moving=values, is_stationary_onezero=True, accumulate=i > 0)
     if not is_direct:
-        evict(dst, sums, by_scalar=piece.remaining % 2 == 0)  # the engines take turns
+        # The engines take turns, unless the Vector Engine has the next piece to stage.
+        evict(dst, sums, by_scalar=len(piece.staged) > 0 or piece.remaining % 2 == 0)
 
 
 @dataclass
