@@ -10,7 +10,7 @@ from typing import Any, Optional
 import nki.isa as nisa
 import nki.language as nl
 
-from ..core.copies import transpose
+from ..core.copies import copy_together, transpose
 from ..core.groups import groups_of
 from ..core.moving import move
 from ..core.prices import WAIT, copy_ns, shuffle_ns, vector_ns
@@ -18,7 +18,7 @@ from ..core.psum import evict
 from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, to_rows
 from ..core.running import Piece, Route
 from ..core.scratch import Scratch
-from ..core.staging import FLAT, ON_LANE_ZERO, Operand, reads, writes
+from ..core.staging import FLAT, Operand, reads, writes
 from ..core.types import LANES, QUADRANT, Op, Tile, ceil_div
 from .transposed import Block, take_transposer, transposed_input, transposed_ns, transposed_output
 from .transposed_combining import flip_groups
@@ -58,6 +58,11 @@ def recurrence_routes(job: Recurrence) -> list[Route]:
     return routes
 
 
+def _flat_operands() -> list[Operand]:
+    inputs = [reads("b", FLAT, nl.float32), reads("a", FLAT, nl.float32), reads("initial", FLAT, nl.float32)]
+    return [writes("dst", FLAT, nl.float32)] + inputs
+
+
 def _take_shared_row(job: Recurrence, scratch: Scratch) -> list[Any]:
     """Room for a single column of ``a`` as a row: once, and then in every lane."""
     if job.a_is_wide:
@@ -91,8 +96,7 @@ class VectorRecurrence(nl.NKIObject):
         return journeys * self.quadrants * rows_ns(job.lanes, share) + blocks_in(share) * job.scan_ns()
 
     def operands(self) -> list[Operand]:
-        inputs = [reads("b", FLAT, nl.float32), reads("a", FLAT, nl.float32), reads("initial", FLAT, nl.float32)]
-        return [writes("dst", FLAT, nl.float32)] + inputs
+        return _flat_operands()
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job
@@ -145,7 +149,7 @@ class TransposedRecurrence(nl.NKIObject):
             transposed_output("dst", nl.float32),
             transposed_input("b", nl.float32),
             transposed_input("a", nl.float32) if self.job.a_is_wide else reads("a", FLAT, nl.float32),
-            reads("initial", ON_LANE_ZERO, nl.float32),
+            reads("initial", FLAT, nl.float32),
         ]
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
@@ -153,6 +157,7 @@ class TransposedRecurrence(nl.NKIObject):
         return {
             "job": job,
             "shared": _take_shared_row(job, scratch),
+            "row": scratch.take(count, nl.float32, 1) if job.start is None else None,
             "initial": scratch.take(ceil_div(count, LANES), nl.float32),
             "transposer": take_transposer([nl.float32] * len(job.wide_inputs()), [nl.float32], count, scratch),
         }
@@ -163,7 +168,8 @@ class TransposedRecurrence(nl.NKIObject):
         if piece.is_first and not job.a_is_wide:
             _share_row(taken["shared"], piece.tile("a"), min(piece.count, LANES))
         if job.start is None:
-            _stand_up(taken["initial"], piece.tile("initial"), transposer.psum)
+            copy_together(taken["row"], piece.tile("initial"), job.engine)  # a transpose must start on lane 0
+            _stand_up(taken["initial"], taken["row"], transposer.psum)
         inputs = []
         for name in job.wide_inputs():
             inputs.append(piece.tile(name))
@@ -171,7 +177,7 @@ class TransposedRecurrence(nl.NKIObject):
 
 
 def _stand_up(dst: Tile, row: Tile, psum: Tile) -> None:
-    """Make each 128 elements of a row a column of ``dst``. As one more input it would leave PSUM too few blocks."""
+    """Make each 128 elements of a row a column of ``dst``."""
     count = row.shape[1]
     place = psum[:, psum.shape[1] - dst.shape[1] :]
     for first in range(0, count, LANES):
@@ -207,8 +213,7 @@ class Backwards(nl.NKIObject):
         return float(self.forwards.cost(count)) + (len(self.job.wide_inputs()) + 1) * flip_ns
 
     def operands(self) -> list[Operand]:
-        inputs = [reads("b", FLAT, nl.float32), reads("a", FLAT, nl.float32), self.forwards.operands()[3]]
-        return [writes("dst", FLAT, nl.float32)] + inputs
+        return _flat_operands()
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job

@@ -22,7 +22,10 @@ from ..core.scratch import PSUM_BANK_BYTES, Scratch
 from ..core.staging import FLAT, ON_LANE_ZERO, PACKED, Operand, reads, writes
 from ..core.types import LANES, Tile, ceil_div
 
-_LONGEST_LAG = 4  # blocks between a transpose and its way back: enough to hide the work on one
+
+def _lag() -> int:
+    """Steps between the work on a block and its way back, so that the Tensor Engine need not wait for the work."""
+    return 0 if is_trn1() else 3  # on Trn1 the Vector Engine is the busy one
 
 
 def transposed_dtype(dtype: str) -> str:
@@ -75,10 +78,10 @@ def take_transposer(
     dtypes = inputs + outputs
     carrier = nl.float32 if is_trn1() else transposed_dtype(dtypes[0])
     parts = size_of(dtypes[0]) // 2 if is_trn1() else 1
-    span = max(len(inputs), len(outputs)) * parts * LANES
-    depth = min(8, 2 * PSUM_BANK_BYTES // size_of(carrier) // span)
-    transposer = Transposer(scratch.take_psum(carrier), parts, span, depth, [], [])
-    for _ in range(min(depth, ceil_div(count, LANES))):
+    places = 2 * PSUM_BANK_BYTES // size_of(carrier) // (parts * LANES)
+    assert len(dtypes) <= places, "too many operands for the transposed route, which is a fault in nkilib_ext"
+    transposer = Transposer(scratch.take_psum(carrier), parts, places, [], [])
+    for _ in range(min(_lag() + 2, ceil_div(count, LANES))):
         slot = Slot([], [])
         for i in range(len(inputs)):
             stays = i < in_psum and inputs[i] == carrier and not is_trn1()
@@ -102,72 +105,93 @@ def transposed_ns(count: int, tiles: int, work_ns: float) -> float:
 
 
 @dataclass
+class Journey(nl.NKIObject):
+    """Where one block is."""
+
+    inputs: list[Tile]  # its columns of each
+    outputs: list[Tile]
+    slot: Slot
+    rows: list[Any]  # for each input; in PSUM until they have landed
+    results: list[Tile]  # what the work returned
+    returned: list[Any]  # for each output, its place in PSUM; None if it went straight there
+
+
+@dataclass
 class Transposer(nl.NKIObject):
+    """Each step moves every block under way on by one stage.
+
+    The transposes take the places in PSUM in turn. What one step puts there, the next takes out before it transposes
+    anything itself, so a place is never overwritten too soon, and stays free for as long as can be.
+    """
+
     psum: Tile
     parts: int  # transposes for one tile: two on Trn1 for 32 bits
-    span: int  # columns of PSUM for one block, which it uses in both directions
-    depth: int  # blocks that PSUM holds
+    places: int  # tiles that PSUM holds
     slots: list[Slot]
     halves: list[Tile]  # on Trn1, for each operand and direction: its 16-bit halves as float32
+    turn: int = 0  # the next place
 
     def run(self, inputs: list[Tile], outputs: list[Tile], work: Work, state: Any) -> None:
         """``work`` returns rows as long as each output has lanes, or one column that all its lanes get."""
         count = (outputs + inputs)[0].shape[1]
         blocks = ceil_div(count, LANES)
-        work_lag = min(1, self.depth - 1)
-        lag = min(_LONGEST_LAG, self.depth - 1)
-        results: list[list[Tile]] = []
-        for step in range(blocks + lag + 1):
-            if 0 <= step - lag - 1 < blocks:
-                self._deliver(_block_of(outputs, step - lag - 1), results[step - lag - 1], step - lag - 1)
+        lag = _lag()
+        journeys = []
+        for index in range(blocks):
+            slot = self.slots[index % len(self.slots)]
+            rows = [None] * len(inputs)
+            journeys.append(Journey(_block_of(inputs, index), _block_of(outputs, index), slot, rows, [], []))
+        for step in range(blocks + lag + 3):
+            if 0 <= step - 1 < blocks:
+                self._land(journeys[step - 1])
+            if 0 <= step - 2 < blocks:
+                journey = journeys[step - 2]
+                journey.results = work(state, _as_block(journey, (step - 2) * LANES, count))
+            if 0 <= step - lag - 3 < blocks:
+                self._deliver(journeys[step - lag - 3])
+            if 0 <= step - 1 < blocks:
+                self._send(journeys[step - 1], those_that_land=False)
             if step < blocks:
-                self._send(_block_of(inputs, step), step)
-            if 0 <= step - work_lag < blocks:
-                index = step - work_lag
-                results.append(work(state, self._receive(inputs, index, min(LANES, count - index * LANES))))
-            if 0 <= step - lag < blocks:
-                self._send_back(_block_of(outputs, step - lag), results[step - lag], step - lag)
+                self._send(journeys[step], those_that_land=True)
+            if 0 <= step - lag - 2 < blocks:
+                self._send_back(journeys[step - lag - 2])
 
-    def _place(self, index: int, operand: int, lanes: int) -> Tile:
-        """One operand's part of a block's span of PSUM."""
-        first = index % self.depth * self.span + operand * self.parts * LANES
+    def _next_place(self, lanes: int) -> Tile:
+        first = self.turn * self.parts * LANES
+        self.turn = (self.turn + 1) % self.places
         return self.psum[0:lanes, first : first + self.parts * LANES]
 
-    def _send(self, inputs: list[Tile], index: int) -> None:
-        for i in range(len(inputs)):
-            tile = inputs[i]
-            self._transpose(self._place(index, i, tile.shape[1]), tile, tile.shape[1], 2 * i)
+    def _send(self, journey: Journey, those_that_land: bool) -> None:
+        """The inputs that have to land in SBUF set out a step before those that stay in PSUM."""
+        for i in range(len(journey.inputs)):
+            if (journey.slot.landings[i] is not None) == those_that_land:
+                tile = journey.inputs[i]
+                lanes, count = tile.shape
+                place = self._next_place(count)
+                self._transpose(place, tile, count, 2 * i)
+                journey.rows[i] = place if those_that_land else place[:, 0:lanes]
 
-    def _receive(self, inputs: list[Tile], index: int, count: int) -> Block:
-        slot = self.slots[index % self.depth]
-        block = Block([], [], index * LANES)
-        for i in range(len(inputs)):
-            lanes = inputs[i].shape[0]
-            place = self._place(index, i, count)
-            if slot.landings[i] is None:
-                block.rows.append(place[:, 0:lanes])
-            else:
-                block.rows.append(slot.landings[i][0:count, 0:lanes])
-                self._leave_psum(block.rows[i], place, block.rows[i].dtype)
-        for result in slot.results:
-            block.results.append(result[0:count])
-        return block
+    def _land(self, journey: Journey) -> None:
+        for i in range(len(journey.inputs)):
+            landing = journey.slot.landings[i]
+            if landing is not None:
+                lanes, count = journey.inputs[i].shape
+                self._leave_psum(landing[0:count, 0:lanes], journey.rows[i], landing.dtype)
+                journey.rows[i] = landing[0:count, 0:lanes]
 
-    def _goes_direct(self, output: Tile, rows: Tile) -> bool:
-        return not is_trn1() and rows.dtype == self.psum.dtype and lands_in(output, rows.dtype)
+    def _send_back(self, journey: Journey) -> None:
+        for i in range(len(journey.outputs)):
+            output = journey.outputs[i]
+            rows = journey.results[i]
+            is_direct = not is_trn1() and rows.dtype == self.psum.dtype and lands_in(output, rows.dtype)
+            place = output if is_direct else self._next_place(output.shape[0])
+            self._transpose(place, rows, output.shape[0], 2 * i + 1)
+            journey.returned.append(None if is_direct else place)
 
-    def _send_back(self, outputs: list[Tile], results: list[Tile], index: int) -> None:
-        for i in range(len(outputs)):
-            output = outputs[i]
-            place = output if self._goes_direct(output, results[i]) else self._place(index, i, output.shape[0])
-            self._transpose(place, results[i], output.shape[0], 2 * i + 1)
-
-    def _deliver(self, outputs: list[Tile], results: list[Tile], index: int) -> None:
-        for i in range(len(outputs)):
-            output = outputs[i]
-            rows = results[i]
-            if not self._goes_direct(output, rows):
-                self._leave_psum(output, self._place(index, i, output.shape[0]), rows.dtype)
+    def _deliver(self, journey: Journey) -> None:
+        for i in range(len(journey.outputs)):
+            if journey.returned[i] is not None:
+                self._leave_psum(journey.outputs[i], journey.returned[i], journey.results[i].dtype)
 
     def _transpose(self, place: Tile, tile: Tile, count: int, halves_index: int) -> None:
         """Transpose ``count`` columns into PSUM. A tile of one column is repeated."""
@@ -195,6 +219,14 @@ class Transposer(nl.NKIObject):
             evict(halves, place.reshape_dim(1, (self.parts, LANES))[:, :, 0:count])
         else:
             evict(dst if dtype in FLOATS else dst.view(place.dtype), place[:, 0:count])
+
+
+def _as_block(journey: Journey, first: int, count: int) -> Block:
+    """What the work gets for the block that starts on column ``first`` of ``count``."""
+    block = Block(journey.rows, [], first)
+    for result in journey.slot.results:
+        block.results.append(result[0 : min(LANES, count - first)])
+    return block
 
 
 def _block_of(tiles: list[Tile], index: int) -> list[Tile]:
