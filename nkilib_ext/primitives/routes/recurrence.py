@@ -15,7 +15,7 @@ from ..core.groups import groups_of
 from ..core.moving import move
 from ..core.prices import WAIT, copy_ns, shuffle_ns, vector_ns
 from ..core.psum import evict
-from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, to_rows
+from ..core.rows import rows_ns
 from ..core.running import Piece, Route
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, Operand, reads, writes
@@ -76,6 +76,14 @@ def _share_row(taken: list[Any], column: Tile, lanes: int) -> None:
 
 
 @dataclass
+class Square(nl.NKIObject):
+    """Up to 32 x 32 elements of a tile, and their place among its rows."""
+
+    in_tile: Tile
+    in_rows: Tile
+
+
+@dataclass
 class VectorRecurrence(nl.NKIObject):
     """Rows in more quadrants need fewer scan instructions, but each further quadrant slows some transposes."""
 
@@ -83,24 +91,24 @@ class VectorRecurrence(nl.NKIObject):
     quadrants: int
 
     def applies(self, count: int) -> bool:
-        return self.quadrants <= blocks_in(count)
+        return self.quadrants <= ceil_div(count, QUADRANT)
 
-    def _share(self, count: int) -> int:
-        """The columns whose rows lie in one quadrant."""
-        return ceil_div(blocks_in(count), self.quadrants) * QUADRANT
+    def _blocks(self, count: int) -> int:
+        """How many rows lie side by side in a lane."""
+        return ceil_div(count, self.quadrants * QUADRANT)
 
     def cost(self, count: int) -> float:
         job = self.job
-        share = self._share(count)
+        blocks = self._blocks(count)
         journeys = len(job.wide_inputs()) + 1
-        return journeys * self.quadrants * rows_ns(job.lanes, share) + blocks_in(share) * job.scan_ns()
+        return journeys * self.quadrants * rows_ns(job.lanes, blocks * QUADRANT) + blocks * job.scan_ns()
 
     def operands(self) -> list[Operand]:
         return _flat_operands()
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job
-        blocks = blocks_in(self._share(count))
+        blocks = self._blocks(count)
         taken: dict[str, Any] = {"shared": _take_shared_row(job, scratch)}
         for name in job.wide_inputs():
             taken[name] = scratch.take(blocks * job.lanes, nl.float32)
@@ -113,25 +121,30 @@ class VectorRecurrence(nl.NKIObject):
         if piece.is_first and not job.a_is_wide:
             _share_row(taken["shared"], piece.tile("a"), lanes)
         for name in job.wide_inputs() + (["initial"] if job.start is None else []):
-            for part in self._parts(taken[name], piece.tile(name)):
-                to_rows(part[0], part[1])
-        for block in range(blocks_in(self._share(piece.count))):
+            for square in self._squares(piece.tile(name), taken[name]):
+                transpose(square.in_rows, square.in_tile)
+        for block in range(self._blocks(piece.count)):
             first = block * job.lanes
             rows = taken["b"][0:lanes, first : first + job.lanes]
             a = taken["a"][0:lanes, first : first + job.lanes] if job.a_is_wide else taken["shared"][1][0:lanes]
             job.scan(rows, a, rows, taken["initial"][0:lanes, block : block + 1])
-        for part in self._parts(taken["b"], piece.tile("dst")):
-            from_rows(part[1], part[0])
+        for square in self._squares(piece.tile("dst"), taken["b"]):
+            transpose(square.in_tile, square.in_rows)
 
-    def _parts(self, room: Tile, tile: Tile) -> list[list[Tile]]:
-        """For each quadrant, its rows and the columns of ``tile`` that they stand for."""
+    def _squares(self, tile: Tile, rows: Tile) -> list[Square]:
+        """Those that join the same two quadrants follow each other."""
         lanes, count = tile.shape
-        share = self._share(count)
-        parts = []
-        for first in range(0, count, share):
-            lane = first // share * QUADRANT
-            parts.append([as_rows(room[lane : lane + QUADRANT], lanes), tile[:, first : min(first + share, count)]])
-        return parts
+        share = self._blocks(count) * QUADRANT
+        squares = []
+        for lane in range(0, lanes, QUADRANT):
+            end = min(lane + QUADRANT, lanes)
+            for first in range(0, count, QUADRANT):
+                size = min(QUADRANT, count - first)
+                row = first // share * QUADRANT
+                start = first % share // QUADRANT * lanes
+                in_rows = rows[row : row + size, start + lane : start + end]
+                squares.append(Square(in_tile=tile[lane:end, first : first + size], in_rows=in_rows))
+        return squares
 
 
 @dataclass
