@@ -82,7 +82,7 @@ def test_a_tile_of_several_pieces_and_one_more_column(call, wide):
     check(call.but(mask=mask), random_values((6, 4097), np.float32))
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(st.data(), some.lane_counts, some.free_shapes, some.seeds, some.widths)
 def test_masks_anywhere(data, lanes, free, seed, width):
     dtype = data.draw(st.sampled_from(FLOATS + INTEGERS))

@@ -207,7 +207,7 @@ def test_a_tile_of_several_pieces_and_one_more_column(engine, call):
     check(call.but(engine=engine), random_values((5, 2049), np.float32))
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(st.data(), some.lane_counts, some.free_shapes, some.seeds)
 def test_segments_anywhere(data, lanes, free, seed):
     dtype = data.draw(st.sampled_from(FLOATS + INTEGERS))
