@@ -13,6 +13,7 @@ from .debugging import peek
 from .primitives.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
 from .primitives.core.types import KEEP
 from .primitives.divergence import branch, where
+from .primitives.indexing import compact, gather, rank_by_key, scatter
 from .primitives.masks import lane_mask
 from .primitives.moves import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
 from .primitives.reductions import all_reduce, reduce
@@ -37,9 +38,11 @@ __all__ = [
     "branch",
     "broadcast",
     "broadcast_column",
+    "compact",
     "copy_lanes",
     "exclusive_scan",
     "flip",
+    "gather",
     "inclusive_scan",
     "lane_id",
     "lane_mask",
@@ -50,9 +53,11 @@ __all__ = [
     "peek",
     "permute",
     "profile",
+    "rank_by_key",
     "reduce",
     "reference",
     "rotate",
+    "scatter",
     "segmented_all_reduce",
     "segmented_scan",
     "shuffle_down",

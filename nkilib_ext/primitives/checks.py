@@ -57,7 +57,7 @@ def check_tile(name: str, role: str, tile: Any) -> None:
         f"{name}: a view of {lanes} lane(s) must start on one of lanes {legal_starts(lanes)}, got {role} on lane "
         f"{first_row(tile)}. Pass the whole tile; copy_lanes and broadcast reach any lane of it"
     )
-    if role in ("dst", "dst_lane"):
+    if role in ("dst", "dst_lane", "rank", "count"):
         for axis in range(1, len(tile.shape)):
             assert tile.strides[axis] != 0 or tile.shape[axis] == 1, (
                 f"{name}: {role} must not repeat its elements, got strides {tile.strides} for shape {tile.shape}"

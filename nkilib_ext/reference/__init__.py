@@ -5,9 +5,10 @@ arguments without the destinations, ``engine`` and ``alloc``, plus whatever only
 ufunc or the ``nl`` operator of the same name.
 """
 
-from . import combining, divergence, moves, segments, selection
+from . import combining, divergence, indexing, moves, segments, selection
 from .combining import *
 from .divergence import *
+from .indexing import *
 from .lanes import with_python_integers
 from .moves import *
 from .segments import *
@@ -16,6 +17,7 @@ from .selection import *
 __all__ = []
 __all__ += combining.__all__
 __all__ += divergence.__all__
+__all__ += indexing.__all__
 __all__ += moves.__all__
 __all__ += segments.__all__
 __all__ += selection.__all__

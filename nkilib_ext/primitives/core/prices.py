@@ -62,6 +62,23 @@ def gpsimd_ns(count: int) -> float:
     return (0.857 if is_trn1() else 1.0) * (95 + 2.14 * count)
 
 
+def lookup_ns(count: int) -> float:
+    """An ``nc_n_gather`` of this many elements, on GpSimd."""
+    return (0.857 if is_trn1() else 1.0) * (177 + 3.33 * count)
+
+
+def hbm_round_trip_ns(lanes: int, stored_bytes: int, loaded_bytes: int) -> float:
+    """A DMA to HBM and one back, until the data can be read. The bytes are those of one lane."""
+    waits, bytes_per_ns = 3600.0, 17.0 if is_trn1() else 23.0
+    if nisa.get_nc_version() == nisa.nc_version.gen4:
+        waits, bytes_per_ns = 2000.0, 38.0
+    share = min(lanes, 8)  # the lanes of one DMA engine
+    store = share * stored_bytes / bytes_per_ns
+    if stored_bytes < 32:  # such short stores take turns
+        store = lanes * (26.0 if stored_bytes < 4 else 11.0)
+    return waits + store + share * loaded_bytes / bytes_per_ns
+
+
 def fill_ns(count: int) -> float:
     return vector_ns(count) if is_trn1() else _clock() * (57 + 0.83 * count)
 

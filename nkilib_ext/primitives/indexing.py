@@ -1,0 +1,204 @@
+"""Moves whose lanes are known only when the kernel runs, and the ranks that say where a lane should go."""
+
+from typing import Optional
+
+import nki.isa as nisa
+import nki.language as nl
+
+from .checks import check_engine, check_lanes, check_move, check_per_lane, check_tile
+from .core.dtypes import FLOATS, INTEGERS, WORD_INTEGERS, size_of
+from .core.running import Limits, Tiles, run_cheapest
+from .core.tiles import columns
+from .core.types import Alloc, Tile
+from .routes.gathers import ByElement, ByLane, Gather, LookupInRows, OneHotMatmul, ThroughHbm, TransposedLookup
+from .routes.key_ranks import KEY_COLUMNS, key_rank_routes
+from .routes.matmul import matmul_limits
+from .routes.source_lanes import Finder, FlaggedInOrder, GivenSources, HighestSender, Survey, unsigned
+
+_PARKED_BYTES = 4096  # a lane, in one trip through HBM. The next piece leaves while the last is on its way back.
+
+
+def gather(
+    dst: Tile, src: Tile, lanes: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Optional[Alloc] = None
+) -> None:
+    """``dst[i, j] = src[lanes[i, j], j]``: each lane, or each element, takes the lane that its index names.
+
+        lane   0 1 2 3 4
+        src    5 6 7 8 9
+        lanes  3 3 0 4 1
+        dst    8 8 5 9 6
+
+    An index outside ``src``, such as -1, leaves that element of ``dst`` alone. On the default engine every bit
+    arrives, and a lane that no index names affects nothing. If the lanes are known at trace time, use ``permute``.
+
+    Args:
+        dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
+        src: Tile of 1 to 128 lanes, which need not be as many as ``dst`` has.
+        lanes: Tile of int32 or uint32: one column with ``dst``'s lanes, or with ``dst``'s shape. Indices may repeat.
+        engine: ``nisa.engine.tensor`` is faster. With one column of indices it multiplies, so all of ``src`` must be
+            written and finite: an infinity or NaN in any lane can spoil its whole column. Integers then take the
+            default route. With an index for each element it only transposes, and keeps every value.
+        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine. The
+            default route may also put a copy of ``src`` in the core's private HBM, which does not come from ``alloc``.
+
+    Example:
+        gather(beams, src=beams, lanes=parent_of_each_beam)
+
+    Cost: with one column of indices, a DMA to HBM and one back. Else about 40 Vector cycles a column.
+    """
+    name = "gather"
+    check_move(name, dst, src)
+    check_per_lane(name, "lanes", lanes, "dst", dst)
+    _check_words(name, "lanes", lanes)
+    _check_any_engine(name, engine)
+    if columns(lanes) == 1:
+        _move_lanes(GivenSources(dst.shape[0]), {"dst": dst, "src": src, "steering": lanes}, engine, alloc)
+        return
+    job = Gather(src.shape[0], dst.shape[0], src.dtype)
+    mover = TransposedLookup(job) if engine == nisa.engine.tensor else LookupInRows(job)
+    run_cheapest([ByElement(mover)], {"dst": dst, "src": src, "steering": unsigned(lanes)}, Limits(alloc, engine))
+
+
+def scatter(
+    dst: Tile, src: Tile, lanes: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Optional[Alloc] = None
+) -> None:
+    """``dst[lanes[i]] = src[i]``: each lane goes to the lane that its index names.
+
+        lane   0 1 2 3 4
+        src    5 6 7 8 9
+        lanes  3 2 0 4 1
+        dst    7 9 6 5 8
+
+    An index outside ``dst``, such as -1, is dropped. Among equal indices the highest lane wins. A lane of ``dst`` that
+    no index names is left alone.
+
+    Args:
+        dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
+        src: Tile of 1 to 128 lanes, which need not be as many as ``dst`` has.
+        lanes: One column of int32 or uint32, with ``src``'s lanes.
+        engine: As for ``gather`` with one column of indices.
+        alloc: As for ``gather``.
+
+    Example:
+        scatter(by_expert, src=tokens, lanes=slot_of_each_token)
+
+    Cost: a ``gather``, and about ten small instructions that find each lane's source.
+    """
+    name = "scatter"
+    check_move(name, dst, src)
+    _check_column(name, "lanes", lanes)
+    check_lanes(name, "lanes", lanes, src.shape[0], "as src has")
+    _check_words(name, "lanes", lanes)
+    _check_any_engine(name, engine)
+    finder = HighestSender(Survey(src.shape[0], viewers=dst.shape[0], engine=engine))
+    _move_lanes(finder, {"dst": dst, "src": src, "steering": lanes}, engine, alloc)
+
+
+def compact(
+    dst: Tile,
+    count: Tile,
+    src: Tile,
+    predicate: Tile,
+    engine: nisa.engine = nisa.engine.unknown,
+    alloc: Optional[Alloc] = None,
+) -> None:
+    """Bring the flagged lanes to the front of ``dst``, in order, and count them. Its other lanes are left alone.
+
+        lane       0 1 2 3 4
+        src        5 6 7 8 9
+        predicate  0 1 0 1 1
+        dst        6 8 9 . .
+        count      3 3 3 3 3
+
+    Args:
+        dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype. Flagged lanes that do not fit are dropped.
+        count: One column of int32 or uint32, of 1 to 128 lanes. Each gets the number of flagged lanes, dropped or not.
+        src: Tile of 1 to 128 lanes.
+        predicate: One column of any dtype, with ``src``'s lanes. A lane is flagged where it is nonzero.
+        engine: As for ``gather`` with one column of indices, so on the Tensor Engine even unflagged lanes
+            must be finite.
+        alloc: As for ``gather``.
+
+    Example:
+        compact(sequences, how_many, src=sequences, predicate=is_unfinished)
+
+    Cost: a ``gather``, and about ten small instructions that find each lane's source.
+    """
+    name = "compact"
+    check_move(name, dst, src)
+    _check_column(name, "count", count)
+    _check_words(name, "count", count)
+    _check_column(name, "predicate", predicate)
+    check_lanes(name, "predicate", predicate, src.shape[0], "as src has")
+    _check_any_engine(name, engine)
+    survey = Survey(src.shape[0], viewers=max(dst.shape[0], count.shape[0]), engine=engine)
+    tiles = {"dst": dst, "src": src, "steering": predicate, "count": count}
+    _move_lanes(FlaggedInOrder(survey, dst.shape[0]), tiles, engine, alloc)
+
+
+def rank_by_key(
+    rank: Tile, count: Tile, keys: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Optional[Alloc] = None
+) -> None:
+    """For each element: how many lower lanes hold the same key in its column, and how many lanes do in all.
+
+        lane   0 1 2 3 4 5
+        keys   7 2 7 7 2 9
+        rank   0 0 1 2 1 0
+        count  3 2 3 3 2 1
+
+    This is CUDA's ``match_any`` followed by ``popc``. If the keys are experts, ``rank`` is each token's place in its
+    expert. Keys are compared exactly, on every engine and target.
+
+    Args:
+        rank: Tile of int32 or uint32 with ``keys``' shape.
+        count: Another such tile. A lane counts itself.
+        keys: Tile of integers, of 1 to 128 lanes.
+        engine: ``nisa.engine.tensor`` is faster on few columns. On Trn1, 32-bit keys take the default route.
+        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine. The
+            default route may also put a copy of ``keys`` in the core's private HBM, which does not come from ``alloc``.
+
+    Example:
+        rank_by_key(place_in_expert, tokens_of_expert, keys=experts)
+
+    Cost: about 3 Vector cycles a column for each lane, so 400 for 128 lanes.
+    """
+    name = "rank_by_key"
+    check_tile(name, "keys", keys)
+    assert keys.dtype in INTEGERS, f"{name}: keys must hold integers, got {keys.dtype}. Reinterpret floats with .view"
+    tiles = {"rank": rank, "count": count, "keys": keys}
+    for role in ("rank", "count"):
+        tile = tiles[role]
+        check_tile(name, role, tile)
+        assert tuple(tile.shape) == tuple(keys.shape), (
+            f"{name}: {role} must have keys' shape {keys.shape}, got {tile.shape}"
+        )
+        _check_words(name, role, tile)
+    _check_any_engine(name, engine)
+    run_cheapest(key_rank_routes(keys.shape[0], keys.dtype, engine), tiles, Limits(alloc, engine, widest=KEY_COLUMNS))
+
+
+def _move_lanes(finder: Finder, tiles: Tiles, engine: nisa.engine, alloc: Optional[Alloc]) -> None:
+    dst = tiles["dst"]
+    src = tiles["src"]
+    job = Gather(src.shape[0], dst.shape[0], src.dtype)
+    if engine == nisa.engine.tensor and src.dtype in FLOATS:
+        run_cheapest([ByLane(job, finder, OneHotMatmul(job))], tiles, matmul_limits(alloc))
+        return
+    routes = [ByLane(job, finder, ThroughHbm(job)), ByLane(job, finder, LookupInRows(job))]
+    run_cheapest(routes, tiles, Limits(alloc, engine, widest=_PARKED_BYTES // size_of(src.dtype), turns=2))
+
+
+def _check_column(name: str, role: str, tile: Tile) -> None:
+    check_tile(name, role, tile)
+    assert columns(tile) == 1, f"{name}: {role} must be one column, {(tile.shape[0], 1)}, got shape {tile.shape}"
+
+
+def _check_words(name: str, role: str, tile: Tile) -> None:
+    assert tile.dtype in WORD_INTEGERS, (
+        f"{name}: {role} must be int32 or uint32, got {tile.dtype}. Convert with nisa.tensor_copy"
+    )
+
+
+def _check_any_engine(name: str, engine: nisa.engine) -> None:
+    """Every engine takes every dtype here, as it does floats elsewhere."""
+    check_engine(name, engine, nl.float32)
