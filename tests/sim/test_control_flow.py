@@ -222,6 +222,23 @@ def test_work_waits_for_the_scalar_and_the_branch_that_it_depends_on():
     assert ns[""] + 500 < ns["address"] < ns["branch"]
 
 
+@pytest.mark.parametrize("cores", [1, 2])
+def test_a_body_may_allocate_constants_and_tensors_in_hbm(cores):
+    def kernel():
+        total = nl.zeros((4, 4), nl.float32)
+
+        def body(_):
+            for buffer in (nl.private_hbm, nl.shared_hbm):
+                scratch = nl.ndarray((4, 4), nl.float32, buffer)
+                nl.store(scratch, nl.shared_identity_matrix(4, nl.float32))
+                nisa.tensor_tensor(total, total, nl.load(scratch), nl.add)
+
+        nl.fori_loop(0, 3, body)
+        return stored(total)
+
+    assert np.array_equal(simulate(nki.jit(kernel)[cores])(), 6 * np.eye(4))
+
+
 def spin_in_a_while_statement():
     register = nisa.register_alloc(1)
     while register:

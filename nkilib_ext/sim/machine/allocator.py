@@ -8,7 +8,7 @@ from .errors import Rule, find_caller, not_modelled, refuse
 from .layout import Layout, Shape, checked_shape, dense_strides, whole
 from .memory import Memory
 from .regions import Allocation, MemoryRegion
-from .run import Core, Run, current
+from .run import ACTIVE, Core, Run, current
 from .targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES
 from .tensor import NkiTensor
 
@@ -44,6 +44,8 @@ def hbm_tensor(owner: Core | Run, shape: Shape, dtype: str, buffer: MemoryRegion
     allocation = Allocation(name, find_caller().site, buffer, on_chip=False, lanes=1, lane_bytes=size)
     if isinstance(owner, Core):
         owner.adopt(allocation)
+    elif (core := ACTIVE.get()) is not None and core.visit is not None:
+        core.visit.count(allocation)
     return NkiTensor(Layout(shape, dense_strides(shape), 0, False), dtype, allocation, Memory(1, size), owner)
 
 
@@ -54,6 +56,8 @@ def _shared(core: Core, shape: Shape, dtype: str, name: str) -> NkiTensor:
         shared.append(hbm_tensor(core.run, shape, dtype, MemoryRegion.shared_hbm, name))
     tensor: NkiTensor = shared[core.shared_allocated]
     core.shared_allocated += 1
+    if core.visit is not None:
+        core.visit.count(tensor._allocation)
     if (tensor.shape, tensor.dtype) != (shape, dtype):
         problem = f"program {core.program} allocates {shape} {dtype} where an earlier one allocated {tensor._summary()}"
         refuse(Rule.LAUNCH, problem, "allocate the same shared_hbm tensors, in the same order, in every program")

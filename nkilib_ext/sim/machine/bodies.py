@@ -49,6 +49,9 @@ class Visit:
     allocated: dict[object, int] = field(default_factory=dict)  # numbered, since each call makes its own
     has_ended: bool = False  # what it allocated can no longer be used
 
+    def count(self, allocation: object) -> None:
+        self.allocated.setdefault(allocation, len(self.allocated))
+
     def issue(self, call: Hashable, *, has_body: bool = False) -> Step:
         steps = self.body.steps
         if not self.body.is_traced:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .indirect_views import IndirectView
 from .regions import Allocation
+from .run import current
 from .scalars import RunTimeInteger
 from .tensor import NkiTensor
 
@@ -34,5 +35,7 @@ def _of(value: object) -> Hashable:
 
 def _place(allocation: Allocation) -> Hashable:
     """The n-th tensor that each call of a body allocates is one tensor on a device."""
-    visit = allocation.visit
+    visit = allocation.visit or current().visit  # a tensor that the cores share belongs to no one visit
+    while visit is not None and allocation not in visit.allocated:
+        visit = visit.outer
     return allocation if visit is None else (visit.body, visit.allocated[allocation])

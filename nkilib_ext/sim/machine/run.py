@@ -78,7 +78,7 @@ class Core:
         """Tie a new allocation to the run-time body that is being called, if there is one."""
         if self.visit is not None:
             allocation.visit = self.visit
-            self.visit.allocated[allocation] = len(self.visit.allocated)
+            self.visit.count(allocation)
 
 
 ACTIVE: ContextVar[Core | None] = ContextVar("nki_core", default=None)
