@@ -16,7 +16,7 @@ _LABEL, _PITCH, _ROW, _TOP = 230, 6, 46, 58  # pixels
 
 def feeds(instruction: Event) -> list[tuple[int, int]] | None:
     """(source lane, destination lane) pairs; None where every lane read can reach every lane written."""
-    if not instruction.inputs:
+    if not instruction.inputs or not instruction.outputs:
         return []
     out, source = instruction.outputs[0], instruction.inputs[0]
     flow = instruction.flows[0]

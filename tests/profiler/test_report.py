@@ -1,5 +1,6 @@
 import gc
 import json
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -69,7 +70,8 @@ def test_a_long_kernel_prints_on_one_screen_unless_asked(capsys):
     report.show()
     assert len(capsys.readouterr().out.splitlines()) <= 24
     report.show(instructions=True)
-    assert capsys.readouterr().out.count("nc_transpose") == 40 * 8
+    transposes = [row for row in report.to_dict()["instructions"] if row["name"] == "nc_transpose"]
+    assert len(re.findall("^nc_transpose ", capsys.readouterr().out, re.MULTILINE)) == len(transposes) >= 40
 
 
 def test_the_chrome_trace_has_a_track_for_each_engine(tmp_path):

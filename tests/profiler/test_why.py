@@ -180,8 +180,8 @@ def test_the_page_is_the_notebooks_and_needs_no_other_file(tmp_path):
     assert not re.search(r"https?:|url\(|@import|\b(src|href)=", html)
     assert report.to_dict()["bounds"][0]["text"] in page.text
     assert [(track["name"], track["instructions"], len(track["spans"])) for track in page.timelines[0]["tracks"]] == [
-        ("Regions", [], 1),
-        ("Regions", [], 2),
+        ("outer", [], 1),
+        ("inner", [], 2),
         ("DMA", [0, 3], 0),
         ("Tensor", [], 0),
         ("Vector", [1, 2], 0),

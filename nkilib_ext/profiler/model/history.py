@@ -9,6 +9,7 @@ from .graph import Graph
 # Past these limits a history is summarised by joins. That can only add waits, and keeps each access quick.
 _MOST_SPANS = 32
 _MOST_WRITERS = 128
+_MOST_WRITERS_READ_TOGETHER = 8
 _MOST_READERS = 32
 
 ALL_LANES = -1  # sets of lanes are bit masks
@@ -47,6 +48,8 @@ class History:
         for start, end in runs:
             before = after = None
             for span in self._between(start, end):
+                if len(span.writers) > _MOST_WRITERS_READ_TOGETHER and all(each & lanes for each in span.writers):
+                    span.writers = self._joined_writers([span.writers])
                 for theirs, writer in span.writers.items():
                     if theirs & lanes:
                         found.add(writer)

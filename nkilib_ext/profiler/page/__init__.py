@@ -37,7 +37,7 @@ def _report(summary: Summary) -> str:
     facts = summary.facts()
     data = timeline_data(summary)
     labels = "".join(
-        f"<div>{_text(track['name'])}<small>{share(track['busy_ns'], facts['modelled_ns'])}</small></div>"
+        f"<div><span>{_text(track['name'])}</span><small>{share(track['busy_ns'], facts['modelled_ns'])}</small></div>"
         for track in data["tracks"]
     )
     # Inside a script element only "<" is dangerous, and JSON can spell it another way.

@@ -1,6 +1,7 @@
 """What the timeline's script draws. Facts of the instructions are kept in columns, so that a long trace stays small."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,8 @@ from ...sim.machine.events import ProfilerRegion
 from ..model.prices import Term
 from ..summary import Summary
 from ..wording import ENGINE_NAMES, WAITS, place, printable
+
+_MOST_REGION_TRACKS = 10
 
 
 def _rounded(times: list[float]) -> list[int]:
@@ -41,34 +44,47 @@ def _call_in_words(name: str, op: str | None, primitive: str | None, file: str, 
 
 
 def _tracks(summary: Summary, core: int) -> list[dict[str, Any]]:
-    """A track for each depth of profiler regions, and one for each engine, even an idle one."""
-    timeline = summary.timeline
-    by_engine: dict[str, list[int]] = {engine: [] for engine in ENGINE_NAMES}
-    by_depth: dict[int, dict[ProfilerRegion, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for index, event in enumerate(summary.events):
-        if event.program == core:
-            by_engine.setdefault(event.engine, []).append(index)
-            for depth, region in enumerate(event.profiler_regions):
-                by_depth[depth][region].append(index)
-    prefix = f"Core {core} " * (summary.trace.programs > 1)
-    tracks: list[dict[str, Any]] = []
-    for regions in by_depth.values():
-        spans = [_span(region.label, *summary.span(indices), region.color) for region, indices in regions.items()]
-        tracks.append({"name": f"{prefix}Regions", "instructions": [], "spans": spans})
-    load_ns = summary.schedule.prices.best[Term.TABLE_LOAD]
-    for engine, indices in by_engine.items():
-        loads = [timeline.table_loads[index] for index in indices if index in timeline.table_loads]
-        tracks.append(
-            {
-                "name": prefix + ENGINE_NAMES.get(engine, engine.capitalize()),
-                "instructions": sorted(indices, key=timeline.starts.__getitem__),
-                "spans": [_span("function table", start, start + load_ns) for start in loads],
-                "isDma": engine == "dma",
-            }
-        )
+    own = [index for index, event in enumerate(summary.events) if event.program == core]
+    timeline, tracks = summary.timeline, _region_tracks(summary, own) + _engine_tracks(summary, own)
     for track in tracks:
         bars = [(timeline.starts[index], timeline.ends[index]) for index in track["instructions"]]
-        track["busy_ns"] = _covered(bars + [(span["start"], span["end"]) for span in track["spans"]])
+        bars += [(span["start"], span["end"]) for span in track["spans"]]
+        track["busy_ns"] = sum(end - start for start, end in _merged(bars))
+        if summary.trace.programs > 1:
+            track["name"] = f"Core {core}: {track['name']}"
+    return tracks
+
+
+def _region_tracks(summary: Summary, indices: list[int]) -> list[dict[str, Any]]:
+    """Reordering makes regions overlap, so each label has a track, and passes that overlap are drawn as one."""
+    passes: dict[str, dict[ProfilerRegion, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for index in indices:
+        for region in summary.events[index].profiler_regions:
+            passes[region.label][region].append(index)
+    tracks: list[dict[str, Any]] = []
+    for label, members in passes.items():
+        color = next(iter(members)).color
+        spans = [_span(label, start, end, color) for start, end in _merged(map(summary.span, members.values()))]
+        if len(tracks) < _MOST_REGION_TRACKS:
+            tracks.append({"name": printable(label), "instructions": [], "spans": spans})
+        else:
+            tracks[-1]["name"] = "Other regions"
+            tracks[-1]["spans"] += spans
+    return tracks
+
+
+def _engine_tracks(summary: Summary, indices: list[int]) -> list[dict[str, Any]]:
+    """One for each engine, even an idle one."""
+    timeline, load_ns = summary.timeline, summary.schedule.prices.best[Term.TABLE_LOAD]
+    by_engine: dict[str, list[int]] = {engine: [] for engine in ENGINE_NAMES}
+    for index in sorted(indices, key=timeline.starts.__getitem__):
+        by_engine.setdefault(summary.events[index].engine, []).append(index)
+    tracks = []
+    for engine, own in by_engine.items():
+        loads = [timeline.table_loads[index] for index in own if index in timeline.table_loads]
+        spans = [_span("function table", start, start + load_ns) for start in loads]
+        name = ENGINE_NAMES.get(engine, engine.capitalize())
+        tracks.append({"name": name, "instructions": own, "spans": spans, "isDma": engine == "dma"})
     return tracks
 
 
@@ -76,9 +92,11 @@ def _span(label: str, start: float, end: float, color: str = "") -> dict[str, An
     return {"label": printable(label), "start": round(start), "end": round(end), "color": color}
 
 
-def _covered(bars: list[tuple[float, float]]) -> float:
-    total = reached = 0.0
+def _merged(bars: Iterable[tuple[float, float]]) -> list[tuple[float, float]]:
+    merged: list[tuple[float, float]] = []
     for start, end in sorted(bars):
-        total += max(0, end - max(start, reached))
-        reached = max(reached, end)
-    return total
+        if merged and start < merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
