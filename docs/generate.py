@@ -22,6 +22,8 @@ from nkilib_ext.cli import main
 from nkilib_ext.profiler.pictures import svg
 from nkilib_ext.profiler.report import Report
 
+from .price_tables import prices_page
+
 DOCS = Path(__file__).parent
 _INTRODUCTION = """# API reference
 
@@ -132,7 +134,7 @@ def _with_fresh_output(page: str) -> str:
 
 
 def generated() -> dict[Path, str]:
-    files = {DOCS / "api.md": api_page()}
+    files = {DOCS / "api.md": api_page(), DOCS / "prices.md": prices_page()}
     for page in sorted(set(DOCS.glob("*.md")) - set(files)):
         if "$ nkilib-ext explain" in (text := page.read_text(encoding="utf-8")):
             files[page] = _with_fresh_output(text)

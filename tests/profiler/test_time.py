@@ -201,21 +201,39 @@ def test_blocks_of_columns_in_hbm_are_told_apart(first_column, waits):
     assert schedule(kernel).plain.starts[1] == pytest.approx(STORE + HANDOFF if waits else MOVING)
 
 
-def test_a_core_waits_for_the_other_at_a_meeting():
+@pytest.mark.parametrize("slow_core", [0, 1])
+@pytest.mark.parametrize(("meeting", "ns"), [("barrier", STORE + 275 + LOAD + 2 * HANDOFF), ("exchange", LOAD)])
+def test_a_core_waits_for_the_other_at_a_meeting(meeting, ns, slow_core):
     def kernel():
-        shared = hbm()
-        nl.store(shared, nl.reciprocal(t()))
-        nisa.dma_copy(t(), shared)
-        nl.load(shared)
+        me, shared = nl.program_id(0), nl.ndarray((128, 512), nl.float32, nl.shared_hbm)
+        mine, theirs = t(), t()
+        if me == slow_core:
+            nisa.reciprocal(mine, t())
+        if meeting == "exchange":
+            nisa.sendrecv(mine, theirs, 1 - me, 1 - me, pipe_id=0)
+        else:
+            if me == slow_core:
+                nl.store(shared, mine)
+            nisa.core_barrier(shared[:1], (0, 1))
+            nisa.dma_copy(theirs, shared)
+        if me != slow_core:
+            nisa.reciprocal(t(), theirs)
 
-    slow, store, reader, load = trace(kernel)
-    barrier = reader._replace(cost=Cost(Kind.BARRIER), engine="gpsimd", outputs=(), meeting="first")
-    first_core = [each._replace(program=0) for each in (barrier, load)]
-    second_core = [each._replace(program=1) for each in (slow, store, barrier)]
-    times = Schedule(first_core + second_core, TRN2)
-    for timeline in (times.plain, times.in_order):
-        assert timeline.starts[1] == pytest.approx(timeline.results[3] + HANDOFF + 275 + HANDOFF)
-        assert timeline.reasons[1].name == "partner"
+    facts = profile(as_kernel(kernel)[2], "trn2")()[1].to_dict()
+    reciprocal = 152 + 6.25 * 512
+    assert facts["modelled_ns"] == facts["in_order_ns"] == pytest.approx(2 * (reciprocal + HANDOFF) + ns)
+    assert "partner" in [stall["reason"] for line in facts["critical_path"] for stall in line["stalls"]]
+
+
+def test_writes_that_interleave_are_both_waited_for():
+    def kernel():
+        tile = t()
+        nisa.activation(tile[:, ::2], nl.exp, t()[:, :256])
+        nisa.tensor_copy(tile[:, 1::2], t()[:, :256])
+        nl.store(hbm(), tile)
+
+    timeline = schedule(kernel).plain
+    assert timeline.starts[2] > max(timeline.results[:2])
 
 
 def columns_between_whole_reads(count):

@@ -28,8 +28,14 @@ def find_dependencies(events: Sequence[Event], target: Target) -> Graph:
 
 
 def _written(event: Event) -> tuple[Region, ...]:
-    """After a barrier a tensor holds what the other core wrote, just as if the barrier had written it."""
-    return event.inputs if event.cost.kind is Kind.BARRIER else event.outputs
+    """After a barrier a tensor holds what the other core wrote, just as if the barrier had written all of it."""
+    return tuple(map(_whole, event.inputs)) if event.cost.kind is Kind.BARRIER else event.outputs
+
+
+def _whole(region: Region) -> Region:
+    tensor = region.allocation
+    size = tensor.lane_bytes
+    return region._replace(dtype="uint8", start_byte=tensor.first_byte, shape=(size,), strides=(1,), elements=size)
 
 
 def _sheets(events: Sequence[Event]) -> dict[Allocation, Sheet]:
