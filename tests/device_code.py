@@ -12,6 +12,7 @@ OTHERS = [
     ROOT / "nkilib_ext/catalog/device.py",
     ROOT / "nkilib_ext/catalog/baselines.py",
     ROOT / "nkilib_ext/catalog/experts.py",
+    ROOT / "nkilib_ext/catalog/ladders.py",
     ROOT / "tests/harness.py",
 ]
 

@@ -64,7 +64,7 @@ def segmented_scan(
     Example:
         segmented_scan(totals, tokens, heads=starts_a_sequence, op=nl.add, initial=carry)
 
-    Cost: about 25 Vector cycles a float32 column on a wide tile.
+    Cost: about 28 Vector cycles a float32 column on a wide tile.
     """
     name = "segmented_scan"
     _check_switch(name, "exclusive", exclusive)
@@ -106,7 +106,7 @@ def segmented_all_reduce(
     Example:
         segmented_all_reduce(largest, scores, heads=starts_a_sequence, op=nl.maximum)
 
-    Cost: about 42 Vector cycles a float32 column on a wide tile.
+    Cost: about 49 Vector cycles a float32 column on a wide tile.
     """
     _run(_job("segmented_all_reduce", dst, src, heads, op, engine), dst, src, heads, initial=None, alloc=alloc)
 

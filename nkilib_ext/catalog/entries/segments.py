@@ -1,9 +1,22 @@
 """Entries for segments and recurrences."""
 
 from ... import linear_scan, segmented_all_reduce, segmented_scan
+from .. import ladders
 from ..calls import AsTile
-from ..entry import FLOAT_DTYPES, KIB, Arguments, Case, Engine, Entry, Family, Form, Job
-from ..parts import DST, SRC, accumulated, always, by_matmul, by_transposing, flags, like_tile, roundings_of_op, values
+from ..entry import FLOAT_DTYPES, KIB, Arguments, Baseline, Case, Engine, Entry, Family, Form, Job
+from ..parts import (
+    DST,
+    SRC,
+    accumulated,
+    always,
+    by_matmul,
+    by_transposing,
+    flags,
+    is_whole_float_tile,
+    like_tile,
+    roundings_of_op,
+    values,
+)
 
 _RESULT = values("dst", accumulated(like_tile))
 _WIDE_HEADS = AsTile(wide=True, dtype="bfloat16")
@@ -17,6 +30,12 @@ _JOBS = (Job("add", charted=True), Job("maximum", {"op": "maximum"}), Job("add, 
 
 def _one_lane(case: Case) -> Form:
     return case.tile.but(lanes=1)
+
+
+def _is_plain(case: Case) -> bool:
+    """Whether the call sums floats, with no option."""
+    is_sum = case.arguments.get("op", "add") == "add"
+    return is_whole_float_tile(case) and is_sum and set(case.call.arguments) <= {"op"}
 
 
 def _scan_cases(tile: Form) -> list[Arguments]:
@@ -38,6 +57,7 @@ SEGMENTED_SCAN = Entry(
     scratch_bytes=32 * KIB,
     tolerance=roundings_of_op,
     engines=_ENGINES,
+    baselines=(Baseline("ladder of shuffle_up", ladders.segmented_sum, _is_plain),),
     jobs=_JOBS,
     misuses=(({"exclusive": 2}, "exclusive must be True or False"), ({"initial": "0"}, "initial must be a number")),
 )
@@ -65,6 +85,7 @@ LINEAR_SCAN = Entry(
     scratch_bytes=32 * KIB,
     tolerance=lambda case: 2 * case.tile.lanes,  # a product and a sum for each lane
     engines=(Engine("tensor", always, "it gives the same values"),),
+    baselines=(Baseline("ladder of shuffle_up", ladders.recurrence, _is_plain),),
     jobs=(Job(charted=True), Job("one column of a", {"a": AsTile(wide=False)})),
     misuses=(({"reverse": 2}, "reverse must be True or False"), ({"initial": 1e39}, "initial must be a number that")),
 )

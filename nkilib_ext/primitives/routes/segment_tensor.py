@@ -12,11 +12,12 @@ from ..core.groups import groups_of
 from ..core.prices import vector_ns
 from ..core.running import Piece, Route, nested_ns, run_nested, take_nested
 from ..core.scratch import Blank, Scratch
-from ..core.staging import ON_LANE_ZERO, PRIVATE, Operand, reads, writes
+from ..core.staging import FLAT, ON_LANE_ZERO, PACKED, Operand, reads, writes
 from ..core.types import Tile
 from .matmul import BANK_COLUMNS, Band, fixed_lane, multiplied_dtype, multiply, own_lane
 from .recurrence import Recurrence, recurrence_routes
 from .segment_ladder import EXCLUSIVE, INCLUSIVE, TOTAL, Segments, join_backwards, to_exclusive
+from .transposed import transposed_input
 
 
 @dataclass
@@ -146,8 +147,12 @@ class GatedSegments(nl.NKIObject):
         return nested_ns(self.there, count) + (nested_ns(self.back, count) if self.job.result == TOTAL else 0.0)
 
     def operands(self) -> list[Operand]:
-        src = reads("src", PRIVATE, nl.float32)
-        return [writes("dst"), src, reads("heads"), reads("initial", PRIVATE, nl.float32, [0])]
+        return [
+            writes("dst", PACKED, nl.float32),
+            transposed_input("src", nl.float32),
+            reads("heads"),
+            reads("initial", FLAT, nl.float32, [0]),
+        ]
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job
@@ -157,6 +162,8 @@ class GatedSegments(nl.NKIObject):
             "backwards": take_flags(flags, job.lanes, scratch),
             "gate": scratch.take(flags, nl.float32, job.lanes),
         }
+        if job.result != INCLUSIVE:
+            taken["scanned"] = scratch.take(count, nl.float32, job.lanes)
         # The steps follow one another, so their scratch is the same.
         shared = scratch.used
         if job.result == EXCLUSIVE:
@@ -175,29 +182,30 @@ class GatedSegments(nl.NKIObject):
 
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:
         job = self.job
-        values = piece.tile("src")
+        dst = piece.tile("dst")
+        initial = piece.tile("initial")
+        scanned = dst if job.result == INCLUSIVE else taken["scanned"]
         gate = taken["gate"]
-        tiles = {"dst": values, "b": values, "a": gate, "initial": piece.tile("initial")}
         taken["forwards"].set_where(piece.tile("heads"), nl.equal)
         if job.reverse or job.result == TOTAL:
             join_backwards(taken["backwards"], taken["forwards"], job.lanes, last_is_joined=job.reverse)
         joined = taken["backwards"] if job.reverse else taken["forwards"]
         self._set_gate(gate, joined)
-        run_nested(taken["there"], tiles, job.engine)
+        run_nested(taken["there"], {"dst": scanned, "b": piece.tile("src"), "a": gate, "initial": initial}, job.engine)
 
         if job.result == EXCLUSIVE:
             if not job.heads_are_wide:
                 taken["wide"].widen(joined)
                 joined = taken["wide"]
-            to_exclusive(job, values, taken["spare"], joined, piece.tile("initial"))
+            to_exclusive(job, scanned, taken["spare"], joined, initial)
+            copy(dst, scanned)
         if job.result == TOTAL:
             self._set_gate(gate, taken["backwards"])
             if job.operator.op == nl.add:  # only a segment's last lane may count, and there the gate is shut
                 nisa.scalar_tensor_tensor(
-                    dst=values, data=gate, op0=nl.equal, operand0=0.0, op1=nl.multiply, operand1=values
+                    dst=scanned, data=gate, op0=nl.equal, operand0=0.0, op1=nl.multiply, operand1=scanned
                 )
-            run_nested(taken["back"], tiles, job.engine)
-        copy(piece.tile("dst"), values)
+            run_nested(taken["back"], {"dst": dst, "b": scanned, "a": gate, "initial": None}, job.engine)
 
     def _set_gate(self, gate: Tile, joined: Flags) -> None:
         operator = self.job.operator
