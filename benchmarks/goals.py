@@ -3,7 +3,7 @@
 Times are taken in program order, so that no goal leans on the compiler. ``only`` picks goals by words of their label.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,46 +18,11 @@ from .tables import Table, matches, microseconds, verdict
 # AWS's cross_partition_copy for 60 lanes of 512 float32, from 3 to 37. Its code is not here; tests/outside prices it.
 CROSS_PARTITION_COPY_NS, CROSS_PARTITION_COPY_CAUTIOUS_NS = 16_500, 18_900
 # Both sides of each width at which an instruction, a bank of PSUM or a route's piece runs out, and some between.
-SWEEP_COLUMNS: tuple[int, ...] = (
-    1,
-    2,
-    3,
-    4,
-    8,
-    12,
-    16,
-    24,
-    31,
-    32,
-    33,
-    48,
-    63,
-    64,
-    65,
-    96,
-    97,
-    127,
-    128,
-    129,
-    160,
-    192,
-    193,
-    255,
-    256,
-    257,
-    320,
-    384,
-    511,
-    512,
-    513,
-    768,
-    1024,
-    1025,
-    1537,
-    2048,
-    2049,
-    4097,
-)
+_EDGES = [edge + beyond for edge in (32, 64, 96, 128, 192, 256, 512, 1024, 2048) for beyond in (0, 1)]
+SWEEP_COLUMNS = sorted([*_EDGES, 1, 2, 3, 4, 8, 12, 16, 24, 31, 48, 63, 127, 160, 255, 320, 384, 511, 768, 1537, 4097])
+# Each dtype on each target, in an order in which every third pair still meets all the dtypes and targets.
+_DTYPES = ("float32", "bfloat16", "float16")
+SWEEP_SETTINGS = [(dtype, TARGETS[(i + turn) % 3]) for i, dtype in enumerate(_DTYPES) for turn in range(3)]
 
 
 class Row(NamedTuple):
@@ -175,10 +140,11 @@ def _worst(what: str, limit: float, ratios: dict[tuple[int, str, str], float]) -
     return Row(what, f"{limit:g}", f"{ratio:.3f}" + f" at F = {columns}, {dtype}, {target}" * (not met), met)
 
 
-def sweep_goals(sizes: Iterable[int], only: str = "") -> Iterator[Row]:
-    """The worst ratios of time at these widths, on every target, for float32, bfloat16 and float16."""
-    dtypes = ("float32", "bfloat16", "float16")
-    tiles = [(columns, dtype, target) for columns in sizes for dtype in dtypes for target in TARGETS]
+def sweep_goals(
+    sizes: Iterable[int], only: str = "", settings: Sequence[tuple[str, str]] = SWEEP_SETTINGS
+) -> Iterator[Row]:
+    """The worst ratios of time at these widths, for each dtype and target of ``settings``."""
+    tiles = [(columns, dtype, target) for columns in sizes for dtype, target in settings]
     for label, call in _NEVER_BEHIND.items():
         if matches(only, what := f"{label} over its baseline"):
             yield _worst(

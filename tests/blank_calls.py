@@ -4,14 +4,17 @@ import pytest
 
 from nkilib_ext import nisa, nl, profile
 from nkilib_ext.catalog.device import issue
+from nkilib_ext.catalog.pricing import price_kernel
 from nkilib_ext.catalog.trials import invocation
 from nkilib_ext.sim.machine.dtypes import SIZE
-from nkilib_ext.sim.machine.launch import as_kernel, launch
-from nkilib_ext.sim.machine.options import Options
+from tests import running
 
 
-def scratch_requests(case, margin=0):
-    """The buffer and the bytes a lane of each request to the allocator, and the engines that the call uses."""
+def scratch_requests(case, margin=0, limit=None):
+    """The buffer and the bytes a lane of each request to the allocator, and the engines that the call uses.
+
+    With a limit, only as far as that many instructions, unless the tests are run with `--thorough`.
+    """
     requests, real = [], nl.ndarray
 
     def tile(form):
@@ -34,8 +37,8 @@ def scratch_requests(case, margin=0):
             patch.setattr(nl, "ndarray", only_in_hbm)
             issue(invocation(case), tiles, alloc)
 
-    trace = launch(as_kernel(kernel), (), {}, Options(record=True))[1]
-    return requests, {each.engine for each in trace.instructions if each.primitive is not None}
+    instructions = price_kernel(kernel, (), "trn2", None if running.thorough else limit).instructions
+    return requests, {each.engine for each in instructions if each.primitive is not None}
 
 
 def assert_refused(case, message, **spoil):

@@ -1,7 +1,8 @@
 """Runs kernels on the chosen backend, and checks a primitive's call together with its surroundings."""
 
+import math
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import ml_dtypes
 import numpy as np
@@ -18,17 +19,18 @@ from tests.harness import Window, call_in_place_on_loaded_lanes, call_in_windows
 
 LANE_COUNTS = (1, 2, 5, 31, 32, 33, 64, 65, 96, 100, 127, 128)
 TARGETS = ("trn1", "trn2", "trn3")
+FREE_BANKS = 6  # of PSUM, beside the scratch of a route on the Tensor Engine
 bfloat16 = ml_dtypes.bfloat16
 FLOATS = (np.float32, bfloat16, np.float16)
 INTEGERS = (np.int32, np.uint32, np.int16, np.uint16, np.int8, np.uint8)
 DTYPES = (*FLOATS, ml_dtypes.float8_e4m3, ml_dtypes.float8_e5m2, *INTEGERS)
 _backend = "embedded"
-_thorough = False
+thorough = False
 
 
-def choose(backend, thorough):
-    global _backend, _thorough
-    _backend, _thorough = backend, thorough
+def choose(backend, is_thorough):
+    global _backend, thorough
+    _backend, thorough = backend, is_thorough
     if backend == "device":
         smallest = trial_of(Call("flip"), np.zeros((1, 1), np.float32))
         run(call_and_store, *smallest.kernel_arguments(), cores=sdk.cores())
@@ -52,7 +54,7 @@ def run(kernel, *args, target=None, cores=1):
 
 def a_share_of(values, phase=0):
     """Every third value of a long sweep, starting where ``phase`` says; with `--thorough`, all of them."""
-    return list(values) if _thorough else list(values)[phase % 3 :: 3]
+    return list(values) if thorough else list(values)[phase % 3 :: 3]
 
 
 def needs_trn2_or_later():
@@ -92,6 +94,11 @@ class Place:
     margin: int = 0  # elements before and after it, on every free axis
     step: int = 1  # along the last axis
     psum: bool = False
+
+    def within(self, shape, banks):
+        """This place, but in SBUF if a tile of words would take more banks of PSUM than that."""
+        size = 4 * math.prod(stop + self.margin for _, stop, _ in self.window(shape).slices[1:])
+        return replace(self, psum=self.psum and size <= banks * 2048)
 
     def window(self, shape):
         first = self.lane or 0

@@ -4,7 +4,8 @@ import numpy as np
 from hypothesis import settings
 from hypothesis import strategies as st
 
-from tests.running import LANE_COUNTS, TARGETS, Place, a_share_of, check, dst_form, legal_starts
+from nkilib_ext.catalog.entries import ENTRIES
+from tests.running import FREE_BANKS, LANE_COUNTS, TARGETS, Place, a_share_of, check, dst_form, legal_starts
 
 lane_counts = st.sampled_from(LANE_COUNTS) | st.integers(1, 128)
 widths = st.none() | st.sampled_from((1, 2, 3, 4, 8, 16, 24, 32, 48, 64, 96, 128)) | st.integers(1, 128)
@@ -35,9 +36,10 @@ def places(draw, lanes):
 def check_anywhere(data, call, src):
     """Check the call with its operands in drawn places, on a drawn target, and in place where the dtypes allow."""
     dst = dst_form(call, src)
-    src_at, target = data.draw(places(len(src))), data.draw(targets)
+    banks = FREE_BANKS // (1 + len(ENTRIES[call.name].outputs))
+    src_at, target = data.draw(places(len(src))).within(src.shape, banks), data.draw(targets)
     if (dst.dtype, dst.shape[1:]) == (src.dtype.name, src.shape[1:]) and data.draw(st.booleans()):
         layout = src_at.margin, src_at.step, src_at.psum
         dst_at = Place(data.draw(st.sampled_from(legal_starts(dst.lanes))), *layout)
         return check(call, src, Place(src_at.lane or 0, *layout), dst_at, in_place=True, target=target)
-    return check(call, src, src_at, data.draw(places(dst.lanes)), target=target)
+    return check(call, src, src_at, data.draw(places(dst.lanes)).within(dst.shape, banks), target=target)

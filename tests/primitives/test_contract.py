@@ -14,7 +14,7 @@ from nkilib_ext.catalog.expectations import as_arrays, mismatch
 from nkilib_ext.catalog.pricing import baselines_for, by_hand
 from nkilib_ext.catalog.trials import prepare
 from tests.blank_calls import assert_refused, scratch_requests
-from tests.running import LANE_COUNTS, TARGETS, Place, assert_same_bits, legal_starts, run, run_in_places
+from tests.running import FREE_BANKS, LANE_COUNTS, TARGETS, Place, assert_same_bits, legal_starts, run, run_in_places
 
 FREE_SHAPES = ((1,), (7,), (130,), (3, 5), (2,), (66,), (2, 3, 24), (259,), (33,), (2, 70), (520,))
 every_entry = pytest.mark.parametrize("entry", ENTRIES.values(), ids=list(ENTRIES))
@@ -59,7 +59,9 @@ def test_any_shape_dtype_view_and_target_with_nothing_else_touched(entry, engine
     rng = random.Random(f"{entry.name} {engine}")
     for case, target in zip(varied_cases(entry, engine, LANE_COUNTS, rng), itertools.cycle(TARGETS)):
         trial = prepare(case, seed=rng.randrange(1000))
-        assert_right(trial, {name: any_place(rng, len(tile)) for name, tile in trial.tiles.items()}, target=target)
+        banks = FREE_BANKS // len(trial.tiles)
+        places = {name: any_place(rng, len(tile)).within(tile.shape, banks) for name, tile in trial.tiles.items()}
+        assert_right(trial, places, target=target)
 
 
 @every_route
@@ -94,9 +96,15 @@ def test_the_vector_engine_gives_the_defaults_bits(name):
 @every_entry
 def test_scratch_comes_from_alloc_within_its_bound_and_engines_stay_free(entry):
     for engine in entry.engine_names:
-        tile = Form((128, 4, 1030), dtypes_of(entry, engine)[0])
-        for case in taken_cases(entry, engine, tile)[: 1 if engine == "vector" else None]:
-            requests, engines = scratch_requests(case, margin=1)
+        tile = Form((128, 2, 40), dtypes_of(entry, engine)[0])
+        for narrow in taken_cases(entry, engine, tile)[: 1 if engine == "vector" else None]:
+            narrow_requests, engines = scratch_requests(narrow, margin=1)
+            # Scratch is mostly taken first, so a wide call is followed to its end only if some is still to come.
+            case = Case(entry, narrow.call, entry.nearest_tile(tile.but(free=(4, 1030))))
+            requests, wide_engines = scratch_requests(case, margin=1, limit=20)
+            if len(requests) < len(narrow_requests):
+                requests, wide_engines = scratch_requests(case, margin=1)
+            engines |= wide_engines
             bound = entry.scratch_bytes(case.tile) if callable(entry.scratch_bytes) else entry.scratch_bytes
             assert len(requests) <= 2, case
             assert sum(size for buffer, size in requests if buffer == nl.sbuf) <= bound, case

@@ -2,9 +2,10 @@
 
 import pytest
 
-from benchmarks.goals import count_goals, speed_goals, sweep_goals
+from benchmarks.goals import SWEEP_SETTINGS, count_goals, speed_goals, sweep_goals
 from benchmarks.primitives import baseline, cost
 from nkilib_ext.catalog.calls import Call
+from tests.running import a_share_of
 
 pytestmark = pytest.mark.embedded
 
@@ -25,7 +26,7 @@ def test_instruction_counts():
 
 @pytest.mark.parametrize("columns", [1, 32, 33, 64, 65, 97, 127, 128, 129, 255, 256, 257, 513, 2049])
 def test_never_behind_the_baseline_where_the_route_changes(columns):
-    assert missed(sweep_goals([columns])) == []
+    assert missed(sweep_goals([columns], settings=a_share_of(SWEEP_SETTINGS, phase=columns))) == []
 
 
 def test_the_plain_butterfly_costs_what_its_formula_says():

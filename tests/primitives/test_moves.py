@@ -143,8 +143,10 @@ def test_tiles_too_wide_for_one_instruction_or_for_scratch(shape, dtype, margin)
 
 
 def test_a_psum_tile_too_wide_for_one_instruction():
-    psum = Place(psum=True)
-    check(Call("flip"), random_bits((128, 6000), bfloat16), psum, psum)
+    psum, src = Place(psum=True), random_bits((128, 6000), bfloat16)  # PSUM has room for one such tile
+    check(Call("flip"), src, psum, WHOLE)
+    check(Call("flip"), src, WHOLE, psum)
+    check(Call("flip"), src, psum, psum, in_place=True)
 
 
 @st.composite

@@ -95,7 +95,7 @@ def test_a_tile_as_initial_is_folded_into_every_group(name, engine, src_dtype, d
 
 
 @pytest.mark.parametrize("engine", ENGINES)
-@pytest.mark.parametrize(("shape", "place"), [((128, 2051), WHOLE), ((50, 3, 700), Place(64, 1, psum=True))])
+@pytest.mark.parametrize(("shape", "place"), [((128, 2051), WHOLE), ((50, 3, 600), Place(64, 1, psum=True))])
 def test_tiles_of_several_pieces(engine, shape, place):
     check(Call("inclusive_scan", engine, initial=2.5), random_values(shape, np.float32), place, place, in_place=True)
 

@@ -39,15 +39,15 @@ BOUNDS = {
 }
 
 
-def requests_of(call, shape, dtype=nl.float32, margin=0):
-    return scratch_requests(case_of(call, shape, dtype), margin)
+def requests_of(call, shape, dtype=nl.float32, margin=0, limit=None):
+    return scratch_requests(case_of(call, shape, dtype), margin, limit)
 
 
 @pytest.mark.parametrize(("call", "bound"), BOUNDS.items(), ids=lambda value: getattr(value, "name", None))
 def test_scratch_is_bounded_and_asked_for_equally_often_at_any_width(call, bound):
     counts = set()
     for shape, margin in (((128, 2), 0), ((128, 4200), 0), ((128, 3, 1024), 1)):
-        requests, engines = requests_of(call, shape, margin=margin)
+        requests, engines = requests_of(call, shape, margin=margin, limit=80)
         counts.add(len(requests))
         assert sum(size for buffer, size in requests if buffer == nl.sbuf) <= bound
         assert sum(size for buffer, size in requests if buffer == nl.psum) == 4 * KIB * (call.engine == "tensor")
