@@ -33,10 +33,10 @@ def trace(kernel):
     return launch(as_kernel(kernel), (), {}, Options("trn3", record=True))[1].instructions
 
 
-def of(kernel, kind=None, engine=None):
+def of(kernel, kind=None, engine=None, **cost):
     """The kernel's instructions, if need be relabelled as another kind of work."""
     return lambda: [
-        each._replace(cost=each.cost._replace(kind=kind or each.cost.kind), engine=engine or each.engine)
+        each._replace(cost=each.cost._replace(kind=kind or each.cost.kind, **cost), engine=engine or each.engine)
         for each in trace(kernel)
     ]
 
@@ -181,6 +181,11 @@ CASES = {
     "reciprocal": (of(lambda: nisa.reciprocal(t(), t())), vector(152 + 6.25 * N, 8 * N)),
     "max8": (of(lambda: nisa.max8(t()[:, :8], t())), vector(ONE_A_CYCLE, N)),
     "statistics": (of(copy, Kind.STATISTICS), vector(ONE_A_CYCLE)),
+    "merged statistics": (of(lambda: nisa.bn_aggr(t()[:, :2], t()[:, :300])), vector(155 + 300 * 13 / 3 / 0.96)),
+    "tensor_scalar with its sum": (
+        of(lambda: nisa.tensor_scalar_reduce(t(), t(), nl.add, 1.0, nl.add, t()[:, :1])),
+        vector(156 + 1.05 * N + 67, N + 64.32),
+    ),
     "exponential": (of(copy, Kind.EXPONENTIAL), vector(ONE_A_CYCLE) | {"trn3": (327.5, 234.5)}),
     "memset": (of(lambda: nisa.memset(t(), 0.0)), vector(57 + 0.83 * N, N, hold=57 + 0.83 * N)),
     "16-bit zeros": (of(lambda: nisa.memset(t(F16), 0.0)), vector(57 + 0.83 * N, N / 2, hold=57 + 0.83 * N)),
@@ -235,7 +240,7 @@ CASES = {
     "gather": (of(copy, Kind.GATHER, "gpsimd"), gpsimd(177 + 3.33 * N)),
     "nonzero": (of(copy, Kind.NONZERO, "gpsimd"), gpsimd(177 + 3.33 * N)),
     "partition reduce": (of(lambda: nisa.tensor_partition_reduce(t()[:1], nl.add, t())), gpsimd(177 + 13.33 * N)),
-    "topk": (of(copy, Kind.TOPK, "gpsimd"), gpsimd((150 + 4 * 16 * N + N) / 1.2)),
+    "topk": (of(copy, Kind.TOPK, "gpsimd", searched=8000), gpsimd((150 + 4 * 8000 + N) / 1.2)),
     "register": (of(copy, Kind.REGISTER, "sync"), everywhere(100, 100)),
     "barrier": (of(copy, Kind.BARRIER, "gpsimd"), gpsimd(275)),
     "a reader": (

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import nisa, nl, profile
+from nkilib_ext.cli import main
 from tests.standins import python
 
 pytestmark = pytest.mark.embedded
@@ -219,13 +220,13 @@ kernel()
 
 def test_the_command_saves_one_page_for_all_the_kernels_of_a_script(tmp_path):
     (tmp_path / "script.py").write_text(SCRIPT)
+    result = python(tmp_path, "-m", "nkilib_ext.cli", "run", "--profile", "--html", "page.html", "script.py")
+    assert result.stdout.count("Bound by") == len(Page((tmp_path / "page.html").read_text()).timelines) == 2
 
-    def run(page):
-        return python(tmp_path, "-m", "nkilib_ext.cli", "run", "--profile", "--html", page, "script.py")
 
-    assert "Bound by" in run("page.html").stdout
-    assert len(Page((tmp_path / "page.html").read_text()).timelines) == 2
-    for page, problem in (("nowhere/page.html", "a folder that exists"), ("script.py", "would overwrite the script")):
-        refused = run(page)
-        assert (refused.returncode, refused.stdout) == (1, "")
-        assert problem in refused.stderr
+@pytest.mark.parametrize(("page", "problem"), [("no/page.html", "a folder that exists"), ("script.py", "overwrite")])
+def test_the_command_refuses_a_bad_page_before_it_runs_the_script(page, problem, tmp_path, capsys):
+    (tmp_path / "script.py").write_text("print('ran')")
+    assert main(["run", "--html", str(tmp_path / page), str(tmp_path / "script.py")]) == 1
+    printed = capsys.readouterr()
+    assert (printed.out, problem in printed.err) == ("", True)

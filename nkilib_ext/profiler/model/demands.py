@@ -84,7 +84,7 @@ def _forms(event: Event) -> tuple[tuple[Form, ...], bool]:
     kind, out, inputs = event.cost.kind, event.outputs[0], event.inputs
     if event.engine == "gpsimd":
         return (Form.FLOAT32,) if out.dtype == "float32" else (), True
-    if kind in (Kind.COPY, Kind.TENSOR_SCALAR):
+    if kind in (Kind.COPY, Kind.TENSOR_SCALAR) and not event.accumulates:  # AWS gives sums no fast mode
         return _copy_forms(event)
     forms = [Form.PSUM] if any(map(_in_psum, inputs)) else []
     sure = True
@@ -108,7 +108,7 @@ def _copy_forms(event: Event) -> tuple[tuple[Form, ...], bool]:
         if halves and contiguous and in_psum == 1:
             return (Form.HALF_INDIRECT, *forms), _is_usual(operands)
         return forms, True
-    sure = _is_usual(operands) and (halves or contiguous) and not event.accumulates
+    sure = _is_usual(operands) and (halves or contiguous)
     if halves:
         return (Form.HALF if contiguous else Form.HALF_INDIRECT,), sure
     if SIZE[source.dtype] == 2 and SIZE[out.dtype] == 4:

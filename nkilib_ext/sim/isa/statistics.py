@@ -40,7 +40,7 @@ def bn_stats(dst: Operand, data: Operand, name: str | None = None) -> Outcome:
     dst=Writes(rank=3, lanes_of="data", count=2),
     data=Reads(WHOLE_LANE, rank=5),
     engine="vector",
-    cost=Kind.STATISTICS,
+    cost=Kind.MERGED_STATISTICS,
     arithmetic=True,
 )
 def bn_aggr(dst: Operand, data: Operand, name: str | None = None) -> Outcome:

@@ -22,6 +22,7 @@ class Kind(Enum):
     ACTIVATION = auto()
     SEARCH = auto()  # for the eight largest elements of a lane, or for their places
     STATISTICS = auto()  # means and variances along a lane
+    MERGED_STATISTICS = auto()  # those of several parts of a lane, made into one
     EXPONENTIAL = auto()  # on the Vector Engine
     GATHER = auto()  # by indices, on GpSimd
     NONZERO = auto()  # GpSimd looks along a lane for flagged elements or for boundaries
