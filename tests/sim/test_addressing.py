@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nkilib_ext import SimulationError, SimulationWarning, nisa, nki, nl, profile, simulate
+from nkilib_ext import SimulationError, SimulationWarning, nisa, nki, nl, peek, profile, simulate
 
 pytestmark = pytest.mark.embedded
 SKIP = nisa.oob_mode.skip
@@ -118,6 +118,17 @@ def test_an_index_is_read_by_the_instruction_and_not_by_the_view():
         return result(nl.load(view))
 
     assert np.array_equal(simulate(kernel)(TABLE), TABLE[4:6])
+
+
+def test_a_debugger_and_the_functions_of_nl_take_such_a_view():
+    def kernel(data, indices):
+        tile, at = nl.load(data), nl.load(indices)
+        assert peek(rows(data, at)).tolist() == [TABLE[2].tolist(), [None] * 6]
+        assert "[[ 2.0]\n [ 8.0]" in repr(tile[:, at[:1]])
+        window = tile[:, nl.ds(at[:1], 3)]
+        return result(nl.sum(nl.add(window, nl.zeros_like(window)), 1, keepdims=True))
+
+    assert np.array_equal(simulate(kernel)(TABLE, column(2, 10))[:, 0], TABLE[:, 2:5].sum(axis=1))
 
 
 def test_a_scatter_and_a_shifted_store_leave_the_rest_alone():

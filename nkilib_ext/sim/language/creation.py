@@ -12,8 +12,8 @@ from ..machine.allocator import ndarray
 from ..machine.dtypes import INTEGERS, STORAGE, Array, checked_dtype
 from ..machine.errors import Rule, refuse, warn
 from ..machine.events import MemoryRegion
+from ..machine.indirect_operands import shape_of
 from ..machine.layout import whole
-from ..machine.operand import Operand
 from ..machine.run import current
 from ..machine.tensor import NkiTensor
 
@@ -42,7 +42,7 @@ def ones(shape: Sequence[int], dtype: str, buffer: MemoryRegion = _SBUF, name: s
 
 
 def zeros_like(x: NkiTensor, dtype: str | None = None, buffer: MemoryRegion | None = None, name: str = "") -> NkiTensor:
-    return zeros(Operand("x", x).shape, dtype or x.dtype, buffer or _SBUF, name)
+    return zeros(shape_of("x", x), dtype or x.dtype, buffer or _SBUF, name)
 
 
 def shared_constant(constant: Array | NkiTensor | str | os.PathLike[str]) -> NkiTensor:

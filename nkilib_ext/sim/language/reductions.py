@@ -8,7 +8,7 @@ from ..isa import symbols
 from ..isa.operators import OPERATOR_NAMES, Function
 from ..isa.reductions import Axis, tensor_partition_reduce, tensor_reduce, trailing_axes
 from ..machine.allocator import ndarray
-from ..machine.operand import Operand
+from ..machine.indirect_operands import shape_of
 from ..machine.tensor import NkiTensor
 from .program import is_sbuf
 from .shapes import checked_tile
@@ -20,7 +20,7 @@ class Reduction(Protocol):
 
 def _reduction(name: str, op: Function) -> Reduction:
     def function(x: NkiTensor, axis: Axis, dtype: str | None = None, keepdims: bool = False) -> NkiTensor:
-        first = trailing_axes(axis, Operand("x", x).shape)
+        first = trailing_axes(axis, shape_of("x", x))
         padding = x.ndim - first if keepdims else int(first == 1)
         result = ndarray(x.shape[:first] + (1,) * padding, dtype or x.dtype)
         tensor_reduce(result, op, x, axis)

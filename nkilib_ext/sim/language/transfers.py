@@ -4,15 +4,13 @@ from ..isa.copies import memset, tensor_copy
 from ..isa.dma import dma_copy
 from ..machine.allocator import ndarray
 from ..machine.errors import Rule, refuse
-from ..machine.indirect_views import IndirectView
+from ..machine.indirect_operands import shape_of
 from ..machine.lowerings import lowering
-from ..machine.operand import Operand
 from ..machine.tensor import NkiTensor
 
 
 def _check_side(role: str, tensor: NkiTensor, on_chip: bool) -> None:
-    if not isinstance(tensor, IndirectView):
-        Operand(role, tensor)  # refuses whatever is not a tensor that this core can use
+    shape_of(role, tensor)  # refuses whatever is not a tensor that this core can use
     if tensor._allocation.on_chip != on_chip:
         problem = f"{role} is in {tensor.buffer.name}, but must be {'a tile' if on_chip else 'in HBM'}"
         refuse(Rule.BUFFER, problem, "nl.load reads HBM and nl.store writes it; copy tiles with nisa.tensor_copy")

@@ -4,10 +4,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from .display import Contents
 from .dtypes import SIZE, UNSIGNED_OF_SIZE, Array
 from .errors import Rule, find_caller, refuse
 from .indirect_views import IndirectView
 from .layout import reach
+from .lowerings import lowering
 from .memory import CLEAN
 from .operand import Marks, Operand
 from .regions import SKIPPED
@@ -163,6 +165,19 @@ class IndexedOperand(IndirectOperand):
 
 def indirect_operand(role: str, view: IndirectView) -> IndirectOperand:
     return IndexedOperand(role, view) if view._indirection.by_row else ShiftedOperand(role, view)
+
+
+def shape_of(role: str, tensor: object) -> tuple[int, ...]:
+    """The shape of an argument, which must be a tensor that this core can use. No index is read."""
+    return tensor.shape if isinstance(tensor, IndirectView) else Operand(role, tensor).shape
+
+
+@lowering
+def contents_at(view: IndirectView) -> Contents:
+    """What a view shows for the indices of this moment. Rows that are out of range count as undefined."""
+    operand = indirect_operand("the view", view)
+    defined = operand.defined().reshape(len(operand.inside), -1) & operand.inside[:, None]
+    return Contents(operand.array.reshape(view.shape), (defined * np.uint8(CLEAN)).reshape(*view.shape, 1))
 
 
 def share_bytes(first: Operand, second: Operand) -> bool:

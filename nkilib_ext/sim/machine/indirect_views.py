@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
+from . import display
 from .dtypes import SIZE
-from .errors import Rule, refuse, warn
+from .errors import Rule, SimulationError, refuse, warn
 from .layout import Layout, RunTimeIndex, Window, reach, whole, without_ellipsis
-from .lowerings import lowering
+from .lowerings import LOWERINGS, lowering
 from .regions import MemoryRegion
-from .tensor import BadView, NkiTensor
+from .tensor import BadView, NkiTensor, is_quoted_in_an_error
 
 INDEX_DTYPES = ("int32", "uint32")
 
@@ -51,8 +52,18 @@ class IndirectView(NkiTensor):
     def is_contiguous(self) -> bool:
         return not self._indirection.by_row and self._unmoved.is_contiguous()
 
+    def _contents(self) -> display.Contents:
+        contents: display.Contents = LOWERINGS["contents_at"](self)
+        return contents
+
     def __repr__(self) -> str:
-        return f"{self._summary()}, at a run-time {self._indirection.role}"
+        summary = f"{self._summary()}, at a run-time {self._indirection.role}"
+        if is_quoted_in_an_error():
+            return summary
+        try:
+            return f"{summary}\n{display.as_text(self._contents(), self.dtype)}"
+        except SimulationError:  # the index is unwritten, or the run is over
+            return summary
 
     def _moved(self, view: NkiTensor) -> NkiTensor:
         """Carry the indirection over to a view of the unmoved view."""

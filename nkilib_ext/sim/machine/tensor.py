@@ -21,6 +21,11 @@ AxisNames = tuple[str | tuple[str, ...], ...]
 _PACKAGE = __name__.partition(".")[0] + "."
 
 
+def is_quoted_in_an_error() -> bool:
+    """For a ``__repr__``: whether this package is quoting a wrong argument, so that values would bury the message."""
+    return bool(sys._getframe(2).f_globals.get("__name__", "").startswith(_PACKAGE))
+
+
 class NkiTensor(NoPythonValue, NKIObject):
     """A tensor in SBUF, PSUM or HBM, or a view of one. On chip, axis 0 lies across the lanes."""
 
@@ -79,8 +84,7 @@ class NkiTensor(NoPythonValue, NKIObject):
         return display.contents(self._layout, self.dtype, self._allocation, self._memory)
 
     def __repr__(self) -> str:
-        # When this package quotes a wrong argument in an error, the values would bury the message.
-        if sys._getframe(1).f_globals.get("__name__", "").startswith(_PACKAGE):
+        if is_quoted_in_an_error():
             return self._summary()
         return f"{self._summary()}\n{display.as_text(self._contents(), self.dtype)}"
 
