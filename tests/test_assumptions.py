@@ -153,6 +153,22 @@ def test_interleaved_in_place():
 
 
 @nki.jit
+def scanned_in_place(a_hbm, b_hbm):
+    b = loaded(b_hbm)
+    nisa.tensor_tensor_scan(dst=b, data0=loaded(a_hbm), data1=b, initial=0.0, op0=nl.multiply, op1=nl.add)
+    return stored(b)
+
+
+def test_scan_is_a_loop():
+    a, b = np.random.default_rng(0).uniform(0.5, 1.5, (2, 128, 128)).astype(np.float32)
+    b[3, 100] = np.inf
+    wanted, state = np.empty_like(b), np.zeros(128, np.float32)
+    for column in range(128):
+        wanted[:, column] = state = a[:, column] * state + b[:, column]
+    assert_same_bits(run(scanned_in_place, a, b), wanted)
+
+
+@nki.jit
 def triangle_times(x_hbm):
     matrix = nl.ndarray((128, 128), dtype=nl.float32, buffer=nl.sbuf)
     nisa.memset(dst=matrix, value=1.0)

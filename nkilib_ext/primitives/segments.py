@@ -54,7 +54,8 @@ def segmented_scan(
         exclusive: Leave each lane's own value out, so that a segment starts with ``op``'s identity.
         reverse: Run from each segment's last lane to its head. The segments stay the same.
         initial: A number, or a tile of one lane. It enters only the lanes before the first head, which continue the
-            previous tile's last segment; with ``reverse``, only the last segment.
+            previous tile's last segment: pass the last lane of that tile's inclusive scan. With ``reverse`` it enters
+            the last segment, so there it must be ``op``'s identity if the next tile starts with a head.
         engine: ``nisa.engine.tensor`` is several times faster for sums, maxima and minima of floats; products take
             the default route. Its sums are within ``reduce``'s bound for their own segment, but must stay finite: an
             infinity or NaN can turn its whole column into NaN. Its maxima and minima are exact and take
