@@ -34,7 +34,7 @@ class Row(NamedTuple):
 
 _SIXTY_LANES = Call("copy_lanes", dst_start=37, src_start=3, count=60)
 # On Trn2: the least speed-up over the plain baseline, by F
-_SPEED_UPS = (
+_SPEED_UPS: tuple[tuple[str, Call, str, dict[int, float]], ...] = (
     (
         "`stream_shuffle_broadcast`, bfloat16",
         Call("stream_shuffle_broadcast"),
@@ -53,7 +53,7 @@ _SPEED_UPS = (
     ),
 )
 # On Trn2, in float32: the most microseconds, by F
-_TIME_LIMITS = (
+_TIME_LIMITS: tuple[tuple[str, Call, dict[int, float]], ...] = (
     ("`all_reduce` multiply, Tensor Engine", Call("all_reduce", "tensor", op="multiply"), {2048: 9.5}),
     ("`inclusive_scan` add", Call("inclusive_scan"), {512: 15, 2048: 58}),
     *(

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import nisa, nki, nl
-from nkilib_ext.catalog.calls import OPS, loaded, stored
+from nkilib_ext.catalog.device import OPS, loaded, stored
 from tests.running import assert_same_bits, bfloat16, needs_trn2_or_later, random_bits, run
 
 LANE = np.arange(128)

@@ -7,10 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .device import OPS, loaded, stored
-
-__all__ = ["DEFAULT", "OPS", "AsTile", "Call", "loaded", "stored"]
-
 DEFAULT = "default"  # the engine of a call that names none: nisa.engine.unknown
 
 

@@ -3,7 +3,7 @@ import pytest
 
 from kernels.divergent import divergent, negative_path, positive_path
 from nkilib_ext import KEEP, branch, nisa, nl, permute, profile, where
-from nkilib_ext.catalog.calls import stored
+from nkilib_ext.catalog.device import stored
 from tests.running import bfloat16
 
 pytestmark = pytest.mark.embedded

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import all_reduce, nisa, nl, profile
-from nkilib_ext.catalog.calls import stored
+from nkilib_ext.catalog.device import stored
 from nkilib_ext.profiler.pictures import svg
 
 pytestmark = pytest.mark.embedded

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import nisa, nl, simulate
-from nkilib_ext.catalog.calls import loaded
+from nkilib_ext.catalog.device import loaded
 from nkilib_ext.sim.isa.operators import ACTIVATIONS
 from tests.harness import moved_to, off_chip
 from tests.running import bfloat16

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import SimulationError, SimulationWarning, nisa, nl, profile, simulate
-from nkilib_ext.catalog.calls import stored
+from nkilib_ext.catalog.device import stored
 from tests.running import bfloat16
 from tests.sim.on_tiles import new, rand, results, t
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import SimulationError, SimulationWarning, nisa, nl, peek, simulate
-from nkilib_ext.catalog.calls import stored
+from nkilib_ext.catalog.device import stored
 from tests.running import assert_same_bits, bfloat16
 
 pytestmark = pytest.mark.embedded

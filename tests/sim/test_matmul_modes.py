@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import SimulationError, nisa, nl, profile
-from nkilib_ext.catalog.calls import stored
+from nkilib_ext.catalog.device import stored
 from tests.sim.on_tiles import assert_close, new, rand, results, t
 
 pytestmark = pytest.mark.embedded

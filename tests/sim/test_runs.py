@@ -8,7 +8,7 @@ import pytest
 
 import nkilib_ext
 from nkilib_ext import nisa, nki, nl, simulate, simulate_kernel
-from nkilib_ext.catalog.calls import stored
+from nkilib_ext.catalog.device import stored
 from tests.running import assert_same_bits, bfloat16
 
 pytestmark = pytest.mark.embedded
