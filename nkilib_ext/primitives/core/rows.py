@@ -4,10 +4,12 @@
 on the height is one quadrant, because a transpose follows the last one sooner if both join the same two quadrants.
 """
 
-from typing import Any
+from typing import Any, Optional
 
-from .copies import transpose
-from .prices import is_trn1, transpose_wait_ns, transposes_ns
+import nki.isa as nisa
+
+from .copies import copy_aside, scalar_helps, transpose
+from .prices import copy_ns, is_trn1, transpose_wait_ns, transposes_ns
 from .scratch import Scratch
 from .types import LANES, QUADRANT, Tile, ceil_div
 
@@ -29,30 +31,80 @@ def as_rows(tile: Tile, length: int) -> Tile:
     return tile.reshape_dim(1, (tile.shape[1] // length, length))
 
 
-def to_rows(rows: Tile, src: Tile) -> None:
-    for pair in _squares(src, rows):
-        transpose(pair[1], pair[0])
+def _pays_to_stack(lanes: int) -> bool:
+    return lanes > 2 * QUADRANT and not is_trn1()
 
 
-def from_rows(dst: Tile, rows: Tile) -> None:
-    for pair in _squares(dst, rows):
-        transpose(pair[0], pair[1])
+def take_stack(lanes: int, count: int, dtype: str, scratch: Scratch) -> Any:
+    """Room for ``to_rows`` and ``from_rows`` to go faster, or ``None`` where they would not.
+
+    The tile's later quadrants are copied side by side into the first, so that no transpose changes quadrants.
+    """
+    if not _pays_to_stack(lanes):
+        return None
+    return scratch.take((ceil_div(lanes, QUADRANT) - 1) * count, dtype, QUADRANT)
 
 
-def _squares(tile: Tile, rows: Tile) -> list[list[Tile]]:
-    """Each square of up to 32 x 32 of the tile, with its place in the rows."""
-    lanes, count = tile.shape
+def to_rows(rows: Tile, src: Tile, stack: Optional[Tile] = None, engine: nisa.engine = nisa.engine.vector) -> None:
+    quadrants = _quadrants(src)
+    for index in range(1, len(quadrants)):
+        if stack is not None:
+            stacked = _in_stack(stack, quadrants[index], index)
+            copy_aside(stacked, quadrants[index], engine)
+            quadrants[index] = stacked
+    for index in range(len(quadrants)):
+        for pair in _squares(quadrants[index], rows, index):
+            transpose(pair[1], pair[0])
+
+
+def from_rows(dst: Tile, rows: Tile, stack: Optional[Tile] = None, engine: nisa.engine = nisa.engine.vector) -> None:
+    quadrants = _quadrants(dst)
+    # The first quadrant comes last, because it needs no copy.
+    for index in range(len(quadrants) - 1, -1, -1):
+        target = quadrants[index] if stack is None or index == 0 else _in_stack(stack, quadrants[index], index)
+        for pair in _squares(target, rows, index):
+            transpose(pair[0], pair[1])
+    for index in range(len(quadrants) - 1, 0, -1):
+        if stack is not None:
+            stacked = _in_stack(stack, quadrants[index], index)
+            copy_aside(quadrants[index], stacked, engine if index > 1 else nisa.engine.vector)
+
+
+def _quadrants(tile: Tile) -> list[Tile]:
+    views = []
+    for first in range(0, tile.shape[0], QUADRANT):
+        views.append(tile[first : min(first + QUADRANT, tile.shape[0])])
+    return views
+
+
+def _in_stack(stack: Tile, quadrant: Tile, index: int) -> Tile:
+    lanes, count = quadrant.shape
+    return stack[0:lanes, (index - 1) * count : index * count]
+
+
+def _squares(quadrant: Tile, rows: Tile, index: int) -> list[list[Tile]]:
+    """Each square of up to 32 x 32 of a tile's quadrant, with its place in the rows."""
+    lanes, count = quadrant.shape
     pairs = []
-    for lane in range(0, lanes, QUADRANT):
-        last_lane = min(lane + QUADRANT, lanes)
-        for first in range(0, count, QUADRANT):
-            size = min(QUADRANT, count - first)
-            block, row = divmod(first, _height())
-            pairs.append([tile[lane:last_lane, first : first + size], rows[row : row + size, block, lane:last_lane]])
+    for first in range(0, count, QUADRANT):
+        size = min(QUADRANT, count - first)
+        block, row = divmod(first, _height())
+        place = rows[row : row + size, block, index * QUADRANT : index * QUADRANT + lanes]
+        pairs.append([quadrant[:, first : first + size], place])
     return pairs
 
 
 def rows_ns(lanes: int, count: int) -> float:
-    """The price of ``to_rows`` or ``from_rows``, until the result can be read."""
+    """The price of ``to_rows`` or ``from_rows`` without a stack, until the result can be read."""
     squares = ceil_div(count, QUADRANT)
     return ceil_div(lanes, QUADRANT) * transposes_ns(squares) + transpose_wait_ns(squares)
+
+
+def stacked_rows_ns(lanes: int, count: int, dtype: str, engine: nisa.engine) -> float:
+    """The same with what ``take_stack`` gives."""
+    if not _pays_to_stack(lanes):
+        return rows_ns(lanes, count)
+    quadrants = ceil_div(lanes, QUADRANT)
+    squares = quadrants * ceil_div(count, QUADRANT)
+    copies = 0 if scalar_helps(engine) else quadrants - 1
+    return transposes_ns(squares) + transpose_wait_ns(squares) + copies * copy_ns(count, dtype)

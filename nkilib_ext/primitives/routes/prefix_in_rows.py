@@ -8,7 +8,7 @@ import nki.language as nl
 from ..core.dtypes import WORD_INTEGERS
 from ..core.operators import is_extreme
 from ..core.prices import WAIT
-from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, take_rows, to_rows
+from ..core.rows import as_rows, blocks_in, from_rows, stacked_rows_ns, take_rows, take_stack, to_rows
 from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, Operand, reads, writes
@@ -41,7 +41,9 @@ class PrefixInRows(nl.NKIObject):
         job = self.job
         elements = blocks_in(count) * self._length()
         block = job.groups.block(BLOCK_LANES)
-        total = 2 * rows_ns(job.groups.lanes, count) + (finish_ns(job, count) if job.has_initial else 0.0)
+        total = 2 * stacked_rows_ns(job.groups.lanes, count, job.operator.dtype, job.engine) + (
+            finish_ns(job, count) if job.has_initial else 0.0
+        )
         gap = 1
         while gap < self._length():
             if gap < block:
@@ -58,6 +60,7 @@ class PrefixInRows(nl.NKIObject):
         job = self.job
         return {
             "rows": take_rows(count, self._length() + 1, job.operator.dtype, scratch),
+            "stack": take_stack(job.groups.lanes, count, job.operator.dtype, scratch),
             "out": _take_out(job, count, scratch),
         }
 
@@ -70,7 +73,7 @@ class PrefixInRows(nl.NKIObject):
         before_first = length if job.reverse else 0
         job.operator.fill_identity(rows if lanes < length else rows[:, :, before_first : before_first + 1])
         first = length - round_up(lanes, block) if job.reverse else 1
-        to_rows(rows[:, :, first : first + lanes], piece.tile("src"))
+        to_rows(rows[:, :, first : first + lanes], piece.tile("src"), taken["stack"], job.engine)
 
         gap = 1
         while gap < block:
@@ -83,7 +86,7 @@ class PrefixInRows(nl.NKIObject):
 
         if not job.inclusive:
             first += 1 if job.reverse else -1
-        _deliver(rows[:, :, first : first + lanes], piece, taken["out"], job)
+        _deliver(rows[:, :, first : first + lanes], piece, taken, job)
 
     def _every(self, rows: Tile, position: int, step: int) -> Tile:
         """One position of each run of ``step``."""
@@ -117,7 +120,11 @@ class ScanInRows(nl.NKIObject):
 
     def cost(self, count: int) -> float:
         job = self.job
-        total = 2 * rows_ns(job.groups.lanes, count) + blocks_in(count) * scan_rows_ns(job.groups) + WAIT
+        total = (
+            2 * stacked_rows_ns(job.groups.lanes, count, job.operator.dtype, job.engine)
+            + blocks_in(count) * scan_rows_ns(job.groups)
+            + WAIT
+        )
         return total + (finish_ns(job, count) if job.has_initial else 0.0)
 
     def operands(self) -> list[Operand]:
@@ -129,6 +136,7 @@ class ScanInRows(nl.NKIObject):
             "identities": scratch.take(job.groups.width, job.operator.dtype),
             "rows": take_rows(count, job.groups.lanes, job.operator.dtype, scratch),
             "results": take_rows(count, job.groups.lanes, job.operator.dtype, scratch),
+            "stack": take_stack(job.groups.lanes, count, job.operator.dtype, scratch),
             "out": _take_out(job, count, scratch),
         }
 
@@ -136,11 +144,11 @@ class ScanInRows(nl.NKIObject):
         job = self.job
         rows = as_rows(taken["rows"], job.groups.lanes)
         results = as_rows(taken["results"], job.groups.lanes)
-        to_rows(rows, piece.tile("src"))
+        to_rows(rows, piece.tile("src"), taken["stack"], job.engine)
         job.operator.fill_identity(taken["identities"])
         for block in range(rows.shape[1]):
             scan_rows(results[:, block, :], rows[:, block, :], job.operator.identity, job, taken["identities"])
-        _deliver(results, piece, taken["out"], job)
+        _deliver(results, piece, taken, job)
 
 
 def _operands(job: Scan) -> list[Operand]:
@@ -153,7 +161,8 @@ def _take_out(job: Scan, count: int, scratch: Scratch) -> Any:
     return scratch.take(count, job.operator.dtype, job.groups.lanes) if job.has_initial else None
 
 
-def _deliver(rows: Tile, piece: Piece, out: Tile, job: Scan) -> None:
-    from_rows(out if job.has_initial else piece.tile("dst"), rows)
+def _deliver(rows: Tile, piece: Piece, taken: dict[str, Any], job: Scan) -> None:
+    out = taken["out"]
+    from_rows(out if job.has_initial else piece.tile("dst"), rows, taken["stack"], job.engine)
     if job.has_initial:
         finish(piece.tile("dst"), out, piece.tile("initial"), job.operator)

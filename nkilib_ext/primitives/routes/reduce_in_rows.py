@@ -9,7 +9,7 @@ import nki.language as nl
 from ..core.copies import copy, repeat, repeat_ns, transpose
 from ..core.operators import Operator
 from ..core.prices import WAIT, copy_ns, transpose_wait_ns, transposes_ns, vector_ns
-from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, take_rows, to_rows
+from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, stacked_rows_ns, take_rows, take_stack, to_rows
 from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, Operand, reads, writes
@@ -63,7 +63,7 @@ class ReduceInRows(nl.NKIObject):
         job = self.job
         blocks = blocks_in(count)
         last_steps = self._copies() if self._repeats_last_step(count) else 1
-        total = rows_ns(self._length(), count)
+        total = stacked_rows_ns(self._length(), count, job.input_dtype(), job.engine)
         if job.operator.has_reduce_instruction():
             total += vector_ns(blocks * last_steps * self._length()) + WAIT
         else:
@@ -87,6 +87,7 @@ class ReduceInRows(nl.NKIObject):
         return {
             "operator": job.operator.with_scratch(blocks_in(count) * self._length() // 2, scratch),
             "rows": take_rows(count, self._length(), job.input_dtype(), scratch),
+            "stack": take_stack(self._length(), count, job.input_dtype(), scratch),
             "levels": take_rows(count, self._length(), job.operator.dtype, scratch),
             "results": take_rows(count, 1, job.result_dtype(), scratch),
             "repeated": take_rows(count, self._copies(), job.result_dtype(), scratch),
@@ -96,7 +97,7 @@ class ReduceInRows(nl.NKIObject):
         operator = taken["operator"]
         dst = piece.tile("dst")
         rows = as_rows(taken["rows"], self._length())
-        to_rows(rows, piece.tile("src"))
+        to_rows(rows, piece.tile("src"), taken["stack"], self.job.engine)
         copies = self._copies() if self._repeats_last_step(piece.count) else 1
         results = taken["results"] if copies == 1 else taken["repeated"]
         if not operator.has_reduce_instruction():
