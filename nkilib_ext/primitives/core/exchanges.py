@@ -21,6 +21,11 @@ def swap_partners(dst: Tile, src: Tile, bit: int) -> None:
     shuffle(dst, src, across_bit(0, 0, bit))
 
 
+def can_halve(count: int, times: int) -> bool:
+    """Whether so many halvings leave enough columns to be worth pricing."""
+    return times == 0 or count >= 16 << times
+
+
 def halved(count: int, times: int, dtype: str) -> list[int]:
     """The columns at first, and after each halving. Both halves start on a word, even of 16-bit floats."""
     counts = [count]

@@ -28,6 +28,11 @@ def vector_ns(count: float) -> float:
     return _clock() * (1.04 * max(64, count) if is_trn1() else 72 + 1.04 * count)
 
 
+def strided_ns(count: int, stride_bytes: int) -> float:
+    """The same for elements that lie apart. Trn1 streams them at half its rate if the stride is above 16 bytes."""
+    return vector_ns(2 * count if is_trn1() and stride_bytes > 16 else count)
+
+
 def copy_ns(count: int, dtype: str) -> float:
     """A Vector copy within SBUF. It moves two words a cycle, or one on Trn1."""
     words = count * size_of(dtype) / 4
@@ -41,7 +46,8 @@ def scalar_copy_ns(count: int, dtype: str) -> float:
 
 def shuffle_ns(count: int, dtype: str) -> float:
     """A shuffle. From Trn2 on it holds the engine until its result is ready, so its reader pays no ``WAIT``."""
-    words = count * size_of(dtype) / 4 if count > FEWEST_TO_REPACK else count
+    is_repacked = count > FEWEST_TO_REPACK and count * size_of(dtype) % 4 == 0
+    words = count * size_of(dtype) / 4 if is_repacked else count
     return vector_ns(words) + (0.0 if is_trn1() else 98 * _clock())
 
 

@@ -12,7 +12,7 @@ import nki.language as nl
 
 from ..core.copies import copy, repeat, repeat_ns
 from ..core.dtypes import FLOATS
-from ..core.exchanges import halved, swap_partners, trade_halves, trade_halves_in_place, trade_ns
+from ..core.exchanges import can_halve, halved, swap_partners, trade_halves, trade_halves_in_place, trade_ns
 from ..core.groups import Groups
 from ..core.moving import issue, move, plan_move, steps_ns
 from ..core.operators import Operator
@@ -91,7 +91,7 @@ class Butterfly(nl.NKIObject):
     delivery: list[Step]  # for its price: a move of the results to where dst wants them
 
     def applies(self, count: int) -> bool:
-        return self.halvings == 0 or count >= 4 << self.halvings
+        return can_halve(count, self.halvings)
 
     def _counts(self, count: int) -> list[int]:
         return halved(count, self.halvings, self.job.operator.dtype)
@@ -119,8 +119,8 @@ class Butterfly(nl.NKIObject):
         dtype = job.result_dtype()
         parts = 1 << self.halvings
         if not job.everywhere:
-            is_in_place = parts == 1 and job.groups.count == 1
-            return 0.0 if is_in_place else parts * steps_ns(self.delivery, count, dtype)
+            first_part = 0.0 if parts == 1 and job.groups.count == 1 else steps_ns(self.delivery, count, dtype)
+            return first_part + (parts - 1) * len(self.delivery) * shuffle_ns(count, dtype)
         lanes = job.groups.lanes
         total = steps_ns(self.delivery, count, dtype)
         if job.groups.count == 1:

@@ -26,8 +26,7 @@ class Reduction(nl.NKIObject):
         return self.groups.lanes if self.everywhere else self.groups.count
 
     def input_dtype(self) -> str:
-        """A 16-bit float need not be converted first, since the first instruction that combines it does that."""
-        return self.src_dtype if self.src_dtype in HALF_FLOATS else self.operator.dtype
+        return _input_dtype(self.src_dtype, self.operator)
 
     def result_dtype(self) -> str:
         return self.operator.result_dtype(self.dst_dtype)
@@ -45,3 +44,11 @@ class Scan(nl.NKIObject):
     reverse: bool
     has_initial: bool
     engine: nisa.engine
+
+    def input_dtype(self) -> str:
+        return _input_dtype(self.src_dtype, self.operator)
+
+
+def _input_dtype(src_dtype: str, operator: Operator) -> str:
+    """A 16-bit float need not be converted first, since the first instruction that combines it does that."""
+    return src_dtype if src_dtype in HALF_FLOATS else operator.dtype

@@ -12,7 +12,7 @@ import nki.language as nl
 
 from ..core.copies import convert, fill, shuffle
 from ..core.dtypes import FLOATS
-from ..core.exchanges import across_bit, halved, swap_partners, trade_halves, trade_ns
+from ..core.exchanges import across_bit, can_halve, halved, swap_partners, trade_halves, trade_ns
 from ..core.moving import issue, plan_move, steps_ns
 from ..core.operators import Operator
 from ..core.planner import Step
@@ -70,20 +70,28 @@ def earlier_blocks(job: Scan, block: int, distance: int) -> list[int]:
 class Ladder(nl.NKIObject):
     """Sklansky's scan over blocks, in which each lane of a block has a problem of its own."""
 
+    job: Scan
     block: int
     lanes: int  # padded to whole blocks
     rungs: list[list[Step]]  # the moves that bring each lane its partner
     shift: list[Step]  # the move from inclusive prefixes to exclusive ones
+    is_planned: bool = False
+
+    def plan(self) -> None:
+        """Planning takes long enough to be left until a route with this ladder turns out to apply."""
+        if self.is_planned:
+            return
+        self.is_planned = True
+        if self.block > 1 or not self.job.inclusive:
+            self.shift = plan_move(earlier_blocks(self.job, self.block, distance=0), self.lanes)
+        distance = 1
+        while distance * self.block < self.job.groups.width:
+            self.rungs.append(plan_move(earlier_blocks(self.job, self.block, distance), self.lanes))
+            distance *= 2
 
 
 def _make_ladder(job: Scan, block: int) -> Ladder:
-    lanes = round_up(job.groups.lanes, block)
-    ladder = Ladder(block, lanes, [], plan_move(earlier_blocks(job, block, 0), lanes))
-    distance = 1
-    while distance * block < job.groups.width:
-        ladder.rungs.append(plan_move(earlier_blocks(job, block, distance), lanes))
-        distance *= 2
-    return ladder
+    return Ladder(job, block, round_up(job.groups.lanes, block), rungs=[], shift=[])
 
 
 def prefixes(job: Scan) -> list[Any]:
@@ -124,7 +132,7 @@ class Prefix(nl.NKIObject):
     halvings: int
 
     def applies(self, count: int) -> bool:
-        return self.halvings == 0 or count >= 4 << self.halvings
+        return can_halve(count, self.halvings)
 
     def _levels(self) -> int:
         levels = 0
@@ -142,12 +150,13 @@ class Prefix(nl.NKIObject):
             return False
         if self.halvings > 0:  # a shuffle cannot convert, and may spill over the last lane of a short quadrant
             return job.dst_dtype == job.operator.dtype and job.groups.lanes % QUADRANT == 0
-        return not self._needs_shift() and len(self.ladder.rungs) > 0 and job.dst_dtype in FLOATS
+        return not self._needs_shift() and job.groups.width > 1 and job.dst_dtype in FLOATS
 
     def _counts(self, count: int) -> list[int]:
         return halved(count, self.halvings, self.job.operator.dtype)
 
     def cost(self, count: int) -> float:
+        self.ladder.plan()
         job = self.job
         dtype = job.operator.dtype
         total = 0.0 if self._writes_dst_itself() else finish_ns(job, count)
@@ -235,6 +244,7 @@ class Prefix(nl.NKIObject):
         """From the totals of the blocks to their prefixes."""
         operator = taken["operator"]
         spare = taken["spare"]
+        self.ladder.plan()
         rungs = self.ladder.rungs
         for index in range(len(rungs)):
             is_result = index == len(rungs) - 1 and self.halvings == 0 and self._writes_dst_itself()

@@ -143,14 +143,14 @@ class PrefixByLane(nl.NKIObject):
     def operands(self) -> list[Operand]:
         job = self.job
         lanes = job.groups.taking_part(self.positions.lanes)
-        src = reads("src", ON_LANE_ZERO, job.operator.dtype, lanes, job.operator.identity)
+        src = reads("src", ON_LANE_ZERO, job.input_dtype(), lanes, job.operator.identity)
         return [writes("dst", FLAT), src, initial_operand(job)]
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         dtype = self.job.operator.dtype
         lanes = self.positions.lanes
-        terms = []
-        for _ in self.terms:
+        terms = [scratch.take(count, self.job.input_dtype(), lanes)]
+        for _ in range(1, len(self.terms)):
             terms.append(scratch.take(count, dtype, lanes))
         rungs = []
         for _ in self.rungs:
@@ -189,12 +189,11 @@ class PrefixByLane(nl.NKIObject):
         terms = taken["terms"]
         sums = taken["sums"]
         if self.job.inclusive:
-            swap_partners(sums, src, bit=1)
-            operator.combine(sums, src, sums)
+            swap_partners(terms[0], src, bit=1)
         else:
             fill(terms[0], neutral(operator))
             issue(terms[0], src, self.terms[0])
-            operator.combine(sums, src, terms[0])
+        operator.combine(sums, src, terms[0])
         for level in range(1, len(terms)):
             self._neutralise(terms[level], taken)
             issue(terms[level], sums, self.terms[level])
@@ -220,8 +219,8 @@ class PrefixByLane(nl.NKIObject):
 
     def _neutralise(self, tile: Tile, taken: dict[str, Any]) -> None:
         count = tile.shape[1]
-        if self._scalar_fills(count):
-            column = taken["neutral"]
+        column = taken["neutral"]
+        if self._scalar_fills(count) and tile.dtype == column.dtype:
             copy_aside(tile, column.broadcast(1, count), self.job.engine)
         else:
             fill(tile, neutral(self.job.operator))

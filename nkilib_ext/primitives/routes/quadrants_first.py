@@ -10,9 +10,10 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ..core.copies import copy_all, copy_all_ns, repeat, repeat_ns
+from ..core.dtypes import size_of
 from ..core.groups import groups_of
 from ..core.operators import Operator
-from ..core.prices import WAIT, vector_ns
+from ..core.prices import WAIT, strided_ns
 from ..core.rows import as_rows
 from ..core.running import Piece, nested_ns, run_nested, take_nested
 from ..core.scratch import Scratch
@@ -65,7 +66,7 @@ class QuadrantsFirst(nl.NKIObject):
         return count if self.parts == 1 else round_up(ceil_div(count, self.parts), 4)
 
     def _by_instruction_ns(self, size: int) -> float:
-        return vector_ns(self._quadrants() * size) + WAIT
+        return strided_ns(self._quadrants() * size, size * size_of(self.job.operator.dtype)) + WAIT
 
     def _by_halves_ns(self, size: int) -> float:
         operator = self.job.operator
