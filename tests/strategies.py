@@ -11,9 +11,7 @@ lane_counts = st.sampled_from(LANE_COUNTS) | st.integers(1, 128)
 widths = st.none() | st.sampled_from((1, 2, 3, 4, 8, 16, 24, 32, 48, 64, 96, 128)) | st.integers(1, 128)
 targets = st.sampled_from(TARGETS)
 seeds = st.integers(0, 2**16)
-FLOAT_ROUTES = [("default", op) for op in ("add", "multiply", "maximum", "minimum")] + [
-    ("tensor", op) for op in ("add", "maximum", "minimum")
-]
+FLOAT_ROUTES = [(engine, op) for engine in ("default", "tensor") for op in ("add", "multiply", "maximum", "minimum")]
 free_shapes = st.sampled_from([(1,), (2,), (7,), (33,), (66,), (130,), (259,), (520,), (3, 5), (2, 70), (2, 3, 24)])
 
 

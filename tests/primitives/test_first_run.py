@@ -74,6 +74,6 @@ def short_repeating_transposes(instructions):
 def test_no_list_is_sliced_past_its_end_and_no_short_column_is_repeated(checked_library, entry):
     for tile, target in ((Form((45, 3), "float32"), "trn2"), (Form((100, 40), "int32"), "trn1")):
         for case in cases_on(entry, tile):
-            if case.is_taken:
+            if case.is_taken and tile.dtype in entry.dtypes:
                 instructions = price_case(case, target, checked_library(entry.function)).instructions
                 assert short_repeating_transposes(instructions) == []

@@ -18,8 +18,8 @@ from tests.running import (
     assert_same_bits,
     bfloat16,
     check,
-    needs_trn2_or_later,
     random_values,
+    results_of,
     run_on_loaded_lanes,
 )
 
@@ -84,12 +84,32 @@ def test_infinities_are_ordinary_and_nan_stays_in_its_group(columns):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-def test_the_tensor_engines_extremes_take_infinities(dtype):
-    needs_trn2_or_later()
+@pytest.mark.parametrize("target", ["trn1", "trn2"])
+def test_the_tensor_engines_extremes_take_infinities(dtype, target):
     src = random_values((100, 130), dtype)
     src[:50, 0], src[70, 1] = -np.inf, np.inf
     for op in ("maximum", "minimum"):
-        check(Call("all_reduce", "tensor", op=op, width=48, mask=lane_mask(0x7FFFFFFE)), src)
+        check(Call("all_reduce", "tensor", op=op, width=48, mask=lane_mask(0x7FFFFFFE)), src, target=target)
+
+
+@pytest.mark.parametrize("op", ["maximum", "multiply"])
+def test_on_trn1_an_infinity_or_nan_spoils_no_other_column(op):
+    largest = np.finfo(np.float32).max
+    src = np.array([[np.inf, 1, 2, -largest, np.nan], [1, 3, 4, -np.inf, np.nan]], np.float32)
+    got = results_of(Call("reduce", "tensor", op=op), src, target="trn1")[0][0]
+    np.testing.assert_array_equal(
+        got[0], [np.inf, 3, 4, -largest, np.nan] if op == "maximum" else [np.inf, 3, 8, np.inf, np.nan]
+    )
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+@pytest.mark.parametrize("op", ["maximum", "minimum"])
+def test_trn1_finds_the_extremes_of_32_bit_integers_without_comparing_them(dtype, op):
+    """Every pair of these: some round to one float32, some to neighbours, and some differences wrap."""
+    near = np.array([0, 2**24, 2111571870, 2**31, 2**31 + 2**30])[:, None] + [-129, -128, -1, 0, 1, 6, 127, 128]
+    numbers = near.ravel().astype(dtype)
+    check(Call("reduce", op=op), np.array(np.meshgrid(numbers, numbers)).reshape(2, -1), target="trn1")
+    check(Call("inclusive_scan", op=op), np.random.default_rng(0).choice(numbers, (128, 70)), target="trn1")
 
 
 @pytest.mark.parametrize("op", ["add", "multiply", "maximum", "minimum"])

@@ -1,3 +1,4 @@
+import ml_dtypes
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +8,7 @@ from nkilib_ext import reference
 from nkilib_ext.catalog.calls import AsTile, Call
 from nkilib_ext.catalog.device import OPS
 from nkilib_ext.catalog.trials import invocation
+from nkilib_ext.primitives.core.dtypes import holds_float
 from tests import strategies as some
 from tests.harness import scan_with_tile
 from tests.running import (
@@ -94,6 +96,35 @@ def test_a_tile_as_initial_is_folded_into_every_group(name, engine, src_dtype, d
     assert_same_bits(got, getattr(reference, name)(src, np.add, 48, initial=dst[:1], dtype=dtype))
 
 
+@pytest.mark.parametrize("name", SCANS)
+@pytest.mark.parametrize("target", ["trn1", "trn2"])
+@pytest.mark.parametrize(("lanes", "width", "reverse"), [(128, None, True), (100, 24, False), (127, 3, True)])
+def test_the_tensor_engine_scans_by_maximum_exactly_whatever_the_data(name, target, lanes, width, reverse):
+    src = random_values((lanes, 1160 if width is None else 130), np.float32)
+    src[:50, 0], src[70, 1] = -np.inf, np.inf
+    for initial in (None, AsTile()):
+        check(Call(name, "tensor", op="maximum", width=width, reverse=reverse, initial=initial), src, target=target)
+
+
+def test_a_running_maximum_mends_a_float_sum_that_falls():
+    """The remedy that the docstring gives."""
+    src = np.random.default_rng(0).random((128, 64), np.float32) * (np.arange(128) % 3 == 0)[:, None]
+    sums = check(Call("inclusive_scan"), src)
+    assert (np.diff(sums, axis=0) < 0).any()
+    assert (np.diff(check(Call("inclusive_scan", op="maximum"), sums), axis=0) >= 0).all()
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16", "float8_e4m3", "float8_e4m3fn", "float8_e5m2"])
+def test_a_number_is_refused_just_where_it_would_not_stay_finite(dtype):
+    info = ml_dtypes.finfo(dtype)
+    spacing = 2.0 ** (np.floor(np.log2(float(info.max))) - info.nmant)
+    for value in (float(info.max) + share * spacing for share in (0, 0.49, 0.5, 0.51)):
+        with np.errstate(over="ignore"):
+            stays_finite = np.isfinite(np.float32(value).astype(dtype))
+        assert holds_float(dtype, value) == holds_float(dtype, -value) == stays_finite
+    assert holds_float(dtype, -np.inf) == (dtype != "float8_e4m3fn")
+
+
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(("shape", "place"), [((128, 2051), WHOLE), ((50, 3, 600), Place(64, 1, psum=True))])
 def test_tiles_of_several_pieces(engine, shape, place):
@@ -108,7 +139,7 @@ def test_any_scan_anywhere(data, lanes, free, width, dtype, reverse):
     if dtype in INTEGERS:
         call = call.but(op=data.draw(st.sampled_from(list(OPS))))
     else:
-        engine, op = data.draw(st.sampled_from(some.FLOAT_ROUTES[:5]))
+        engine, op = data.draw(st.sampled_from(some.FLOAT_ROUTES))
         dst_dtype = data.draw(st.sampled_from([None, "float32", "bfloat16"] if dtype in FLOATS else ["float32"]))
         call = call.but(engine=engine, op=op, dst_dtype=dst_dtype)
     some.check_anywhere(data, call, random_values((lanes, *free), dtype))

@@ -64,10 +64,12 @@ def copy_aside(dst: Tile, src: Tile, engine: nisa.engine) -> None:
 
 def _scalar_share(copies: int, count: int, dtype: str, engine: nisa.engine) -> int:
     """How many of these equal copies the Scalar Engine takes, so that both engines finish soonest."""
+    if not scalar_helps(engine):
+        return 0
+    by_scalar = scalar_copy_ns(count, dtype)
+    by_vector = copy_ns(count, dtype)
     share = 0
-    while scalar_helps(engine) and (share + 1) * scalar_copy_ns(count, dtype) < (copies - share) * copy_ns(
-        count, dtype
-    ):
+    while (share + 1) * by_scalar < (copies - share) * by_vector:
         share += 1
     return share
 
@@ -121,6 +123,8 @@ def _doubling_ns(lanes: int, filled: int, count: int, dtype: str, engine: nisa.e
 
 
 def repeat_ns(lanes: int, filled: int, count: int, dtype: str, engine: nisa.engine) -> float:
+    if filled >= lanes:
+        return 0.0
     at_once = WAIT + copy_all_ns((lanes - 1) // filled, count, dtype, engine)
     return min(at_once, _doubling_ns(lanes, filled, count, dtype, engine))
 
@@ -129,7 +133,9 @@ def repeat(tile: Tile, filled: int, engine: nisa.engine = nisa.engine.vector) ->
     """Fill a tile with copies of its first 32 or 64 lanes: all at once if it has few columns, else by doubling."""
     lanes = tile.shape[0]
     count = columns(tile)
-    if repeat_ns(lanes, filled, count, tile.dtype, engine) < _doubling_ns(lanes, filled, count, tile.dtype, engine):
+    if 2 * filled < lanes and repeat_ns(lanes, filled, count, tile.dtype, engine) < _doubling_ns(
+        lanes, filled, count, tile.dtype, engine
+    ):
         dsts = []
         srcs = []
         for first in range(filled, lanes, filled):

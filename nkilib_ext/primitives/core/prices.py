@@ -18,9 +18,10 @@ def is_trn1() -> bool:
 
 def _clock() -> float:
     """How much longer the Vector Engine's cycle is than on Trn2, where the prices were measured."""
-    if is_trn1():
-        return 0.857
-    return 1.0 if nisa.get_nc_version() == nisa.nc_version.gen3 else 0.8
+    version = nisa.get_nc_version()
+    if version == nisa.nc_version.gen3:
+        return 1.0
+    return 0.857 if version == nisa.nc_version.gen2 else 0.8
 
 
 def vector_ns(count: float) -> float:
