@@ -304,6 +304,19 @@ def test_no_instruction_passes_one_that_touches_its_bytes(seed):
         assert all(timeline.ends[earlier] <= timeline.starts[later] for earlier, later in pairs)
 
 
+def test_reading_part_of_a_splintered_tile_while_writing_it_all_is_no_wait_for_oneself():
+    def kernel():
+        tile = t(shape=(128, 100))
+        for column in range(100):
+            nisa.memset(tile[:, column : column + 1], 1.0)
+        nisa.tensor_copy(t()[:, :1], tile[:, 1:2])
+        nisa.activation(tile, nl.square, t(shape=tile.shape), bias=tile[:, :1])
+
+    times = schedule(kernel)
+    for timeline in (times.plain, times.in_order):
+        assert timeline.starts[101] == pytest.approx(max(timeline.results[:101]) + HANDOFF)
+
+
 def test_the_report_gives_the_launch_apart_and_prices_every_instruction():
     facts = profile(lambda: nisa.tensor_tensor(*[t(nl.int32)] * 3, nl.add), "trn2")()[1].to_dict()
     assert (facts["launch_ns"], facts["unpriced"]) == (9400, 0)

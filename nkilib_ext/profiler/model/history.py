@@ -47,9 +47,9 @@ class History:
         found = set()
         for start, end in runs:
             before = after = None
-            for span in self._between(start, end):
+            for span in self._between(start, end, node):
                 if len(span.writers) > _MOST_WRITERS_READ_TOGETHER and all(each & lanes for each in span.writers):
-                    span.writers = self._joined_writers([span.writers])
+                    span.writers = self._joined_writers([span.writers], node)
                 for theirs, writer in span.writers.items():
                     if theirs & lanes:
                         found.add(writer)
@@ -62,7 +62,7 @@ class History:
         """Note a write, and return the nodes that read or wrote what it replaces."""
         found: set[int] = set()
         for start, end in runs:
-            spans = self._between(start, end)
+            spans = self._between(start, end, node)
             for span in spans:
                 if span.readers is not None:
                     span.readers = self._take_readers(span.readers, lanes, node, found)
@@ -73,7 +73,7 @@ class History:
                     if theirs & ~lanes:
                         writers[theirs & ~lanes] = writer
                 if len(writers) > _MOST_WRITERS:
-                    writers = self._joined_writers([writers])
+                    writers = self._joined_writers([writers], node)
                 writers[lanes] = node
                 span.writers = writers
             if len(spans) > 1 and all(span == spans[0] for span in spans):
@@ -110,31 +110,35 @@ class History:
                     link.lanes |= earlier.lanes
                     link.earlier = None
 
-    def _between(self, start: int, end: int) -> list[_Span]:
+    def _between(self, start: int, end: int, node: int) -> list[_Span]:
+        """The spans that ``node`` touches. It is kept out of any new join, or it might come to wait for itself."""
         first = self._split(start)
         spans = self._spans[first : self._split(end)]
         if len(spans) <= _MOST_SPANS:
             return spans
-        merged = _Span(self._joined_writers([span.writers for span in spans]), None)
-        readers: dict[int, int] = {}
+        merged = _Span(self._joined_writers([span.writers for span in spans], node), None)
+        readers: set[int] = set()
         seen: set[_Reader] = set()
         for span in spans:
             reader = span.readers
             while reader is not None and reader not in seen:
                 seen.add(reader)
-                readers[reader.node] = reader.lanes
+                readers.add(reader.node)
                 reader = reader.earlier
-        if readers:
-            merged.readers = _Reader(self._graph.join(readers), ALL_LANES, None)
+        if others := readers - {node}:
+            merged.readers = _Reader(self._graph.join(others), ALL_LANES, None)
+        if node in readers:
+            merged.readers = _Reader(node, ALL_LANES, merged.readers)
         self._replace(start, end, merged)
         return [merged]
 
-    def _joined_writers(self, histories: list[dict[int, int]]) -> dict[int, int]:
+    def _joined_writers(self, histories: list[dict[int, int]], leaving_out: int) -> dict[int, int]:
         lanes, nodes = 0, set()
         for writers in histories:
             for theirs, writer in writers.items():
                 lanes |= theirs
                 nodes.add(writer)
+        nodes.discard(leaving_out)
         return {lanes: self._graph.join(nodes)} if nodes else {}
 
     def _split(self, byte: int) -> int:

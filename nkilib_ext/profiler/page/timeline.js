@@ -129,5 +129,6 @@ for (const root of document.querySelectorAll(".nkilib-report:not([data-drawn])")
   for (const button of root.querySelectorAll("button")) {
     button.addEventListener("click", () => zoom(Number(button.dataset.zoom) || Infinity, width / 2));
   }
+  draw();
   new ResizeObserver(draw).observe(canvas);
 }
