@@ -75,7 +75,10 @@ def run_steps(x, steps):
             nl.store(x[0], filled(step))
 
 
-@pytest.mark.parametrize("steps", ["1 1", "1r 1r", "r r", "0 r", "r 0", "1| |r", "r| |1", "1|2 |", "1|| |2|r", "12r "])
+@pytest.mark.parametrize(
+    "steps",
+    ["1 1", "1r 1r", "r r", "0 r", "r 0", "1| |r", "r| |1", "1|2 |", "1|| |2|r", "12r ", "12 12", "12 2", "2 12"],
+)
 def test_what_cannot_depend_on_the_order_of_the_cores_is_no_race(steps):
     steps = steps.split(" ")
     last = ([0] + [int(step) for step in max(steps, key=len) + "".join(steps) if step.isdigit()])[-1]
@@ -84,7 +87,25 @@ def test_what_cannot_depend_on_the_order_of_the_cores_is_no_race(steps):
     assert (x[0] == last).all()
 
 
-@pytest.mark.parametrize("steps", ["1 2", "0 1", "1 0", "1 r", "r 1", "12 2", "2 12", "1 r1", "|1 |r", "1|2 |r"])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        "1 2",
+        "0 1",
+        "1 0",
+        "1 r",
+        "r 1",
+        "12 21",
+        "12 1",
+        "12r 12",
+        "12 2r",
+        "2 1r2",
+        "1| 2|",
+        "1 r1",
+        "|1 |r",
+        "1|2 |r",
+    ],
+)
 def test_what_can_is_one(steps):
     with pytest.raises(SimulationError, match="race"):
         on_two_cores(run_steps, np.zeros_like(X), steps.split(" "))

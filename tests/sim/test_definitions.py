@@ -5,7 +5,8 @@ import pytest
 
 from nkilib_ext import SimulationError, nisa, nl, peek, profile
 from nkilib_ext.sim.isa.declarations import Overlap, Reads, Writes
-from nkilib_ext.sim.isa.definition import DEFINITIONS, Outcome, instruction
+from nkilib_ext.sim.isa.definition import DEFINITIONS, instruction
+from nkilib_ext.sim.isa.outcome import Outcome
 from nkilib_ext.sim.machine.dtypes import SIZE, STORAGE
 from nkilib_ext.sim.machine.errors import Rule
 from nkilib_ext.sim.machine.flows import CHECKED_INDEX, ELEMENTWISE, INTO_REGISTERS, Flow

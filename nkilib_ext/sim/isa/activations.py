@@ -15,8 +15,9 @@ from . import enums, rules
 from .accumulator import REDUCING, WITHOUT_LOAD, Accumulation, checked_command
 from .arithmetic import apply, floats_of
 from .declarations import Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
 from .operators import ACTIVATIONS, VALID_INPUTS, Function, operator_name
+from .outcome import Outcome
 
 _BIAS_DTYPES = frozenset(STORAGE) - {"tfloat32"}
 _ON_GPSIMD = ("exp", "log", "log1p", "rsqrt", "sigmoid", "silu", "softplus", "sqrt")

@@ -15,8 +15,9 @@ from ..machine.work import Kind
 from . import enums, rules
 from .accumulator import Accumulation, checked_command
 from .declarations import Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
 from .operators import ARITHMETIC, BITVEC, COMPARISONS, UNARY, VECTOR_ARITHMETIC, Function, arithmetic, operator_name
+from .outcome import Outcome
 from .symbols import add
 
 _WORDS = ("int32", "uint32")

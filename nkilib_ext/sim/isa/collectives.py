@@ -17,10 +17,11 @@ from ..machine.tensor import NkiTensor
 from ..machine.turns import CoreId
 from ..machine.work import Kind
 from .declarations import SBUF_OR_HBM, Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
 from .dma import check_priority
 from .exchanges import REDUCING_OPERATORS, Parcel, joined, reduced, rendezvous
 from .operators import Function, operator_name
+from .outcome import Outcome
 from .rules import SBUF
 
 Tensors = Sequence[NkiTensor]

@@ -15,7 +15,8 @@ from ..machine.targets import QUADRANT, Feature
 from ..machine.work import Cost, Kind
 from . import enums, rules
 from .declarations import Overlap, Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
+from .outcome import Outcome
 from .rules import SBUF
 
 

@@ -6,58 +6,29 @@ done here, for every instruction alike: the shared rules, the marks of uninitial
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..machine.calls import fingerprint
-from ..machine.dtypes import Array
-from ..machine.errors import Rule, find_caller, refuse, warn
+from ..machine.errors import Rule, find_caller, refuse
 from ..machine.events import Event
-from ..machine.flows import STEERING, WHOLE_LANE, Flow
+from ..machine.flows import STEERING
 from ..machine.indirect_operands import IndirectOperand, indirect_operand
 from ..machine.indirect_views import IndirectView
-from ..machine.memory import CLEAN
-from ..machine.operand import Marks, Operand, by_element, earliest
-from ..machine.races import Races
+from ..machine.operand import Marks, Operand
 from ..machine.regions import REGISTERS, MemoryRegion
 from ..machine.run import Core, current
 from ..machine.scalars import RunTimeInteger
 from ..machine.tensor import NkiTensor
 from ..machine.work import Cost, Kind
 from . import rules
-from .accumulator import Accumulation
 from .declarations import Declaration, Reads, Writes
 from .nan_trap import takes_nan, trap_nan
+from .outcome import Outcome
+from .storing import Read, store
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
-
-
-class Rendezvous(NamedTuple):
-    """A meeting with other cores that an instruction has come to."""
-
-    meeting: Hashable
-    wait: Callable[[], tuple[Array | None, Marks]]  # for the others; gives the main result's values and marks
-
-
-class Outcome(NamedTuple):
-    """What the body of an instruction gives back. Most need only the first two fields."""
-
-    values: Array | None  # of the main result, in its dtype: (lanes, count), or one value for all. None without one.
-    operators: tuple[str, ...] = ()
-    engine: str | None = None  # in place of the definition's
-    cost: Cost | None = None  # in place of the definition's plain kind
-    flows: Mapping[Operand, Flow] | None = None  # in place of the declared ones; an output named here is also read
-    written: Array | None = None  # the lanes that ``values`` covers, or a (lanes, count) mask of what to store
-    others: Mapping[Operand, Array] | None = None  # the values of further outputs; ``written`` holds for them too
-    unspecified: Array | None = None  # a (lanes, count) mask of what every output receives, but nobody may use
-    accumulation: Accumulation | None = None
-    stray_lanes: Array | None = None  # lanes past the result's end that may be overwritten; hostile mode spoils them
-    arithmetic: bool | None = None  # in place of the definition's
-    rendezvous: Rendezvous | None = None  # the result comes from other cores, in place of ``values``
-    returns: Any = None  # what the call returns to the kernel
 
 
 @dataclass(frozen=True)
@@ -159,13 +130,9 @@ def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> A
         values, received = outcome.rendezvous.wait()
         outcome = outcome._replace(values=values)
     if outputs:
-        arguments = [*args, *kwargs.values()]
-        traps = (
-            core.run.options.trap_nan
-            and not outcome.rendezvous
-            and not takes_nan([each.operand for each in reads], arguments)
-        )
-        _store(outputs, reads, outcome, engine, received)
+        traps = core.run.options.trap_nan and outcome.rendezvous is None  # what other cores send was checked there
+        traps = traps and not takes_nan([each.operand for each in reads], [*args, *kwargs.values()])
+        store(outputs, reads, outcome, engine, received)
         if traps:
             trap_nan(outputs, outcome.written, outcome.operators)
     return outcome.returns
@@ -239,13 +206,7 @@ def _check_together(definition: Definition, by_role: dict[str, Operand], operand
         rules.same_start([operand for operand, declared in operands.inputs if declared.rank is not None])
 
 
-class _Read(NamedTuple):
-    operand: Operand
-    flow: Flow
-    moves_bits: bool
-
-
-def _flows(definition: Definition, operands: _Operands, outcome: Outcome) -> list[_Read]:
+def _flows(definition: Definition, operands: _Operands, outcome: Outcome) -> list[Read]:
     given = outcome.flows or {}
     result_dtype = operands.outputs[0].dtype if operands.outputs else None
     reads = []
@@ -253,86 +214,19 @@ def _flows(definition: Definition, operands: _Operands, outcome: Outcome) -> lis
         flow = given.get(operand, declared.flow)
         if isinstance(flow, type):
             raise TypeError(f"{definition.name} must give the {flow.__name__} flow of {operand.role} in its Outcome")
-        reads.append(_Read(operand, flow, declared.moved and operand.dtype == result_dtype))
+        reads.append(Read(operand, flow, declared.moved and operand.dtype == result_dtype))
     if given:
-        reads += [_Read(operand, given[operand], moves_bits=False) for operand in operands.outputs if operand in given]
+        reads += [Read(operand, given[operand], moves_bits=False) for operand in operands.outputs if operand in given]
     return reads
 
 
-def _store(outputs: list[Operand], reads: list[_Read], outcome: Outcome, engine: str, received: Marks) -> None:
-    result, values = outputs[0], outcome.values
-    assert values is not None, "an instruction with an output must give its values"
-    marks = received
-    steering: Marks = None
-    for operand, flow, moves_bits in reads:
-        read = operand.marks(flow.lanes_read)
-        if read is not None:
-            inherited = flow.forward(read if moves_bits else by_element(read), operand.region, result.region)
-            if flow.steers:
-                steering = earliest(steering, inherited)
-            else:
-                marks = earliest(marks, inherited)
-    if result.repeats():
-        _check_repeated_result(result, values, outcome.written)
-    races = result.core.run.races
-    if races is not None and result.buffer is MemoryRegion.shared_hbm:
-        _write_shared(races, result, values, marks, outcome.written)
-    else:
-        result.write(values, marks, outcome.written)
-    if engine == "tensor":
-        result.stamps()[...] = result.stamp_of(result.core.run.issued - 1, by_matmul=True)
-    if steering is not None:
-        result.spoil(steering)
-    if outcome.stray_lanes is not None and result.core.run.hostile:
-        event = f"spoiled by a short {find_caller().nki_function} whose mask is not padded with 255"
-        result.spoil_lanes_beyond(outcome.stray_lanes, event)
-    if len(outputs) > 1 or outcome.accumulation:
-        _store_others(outputs, earliest(marks, steering), outcome)
-    if outcome.unspecified is not None and outcome.unspecified.any():
-        mark = result.core.run.origins.mark_for(f"left unspecified by {find_caller().nki_function}")
-        for output in outputs:
-            output.spoil(np.where(outcome.unspecified, mark, CLEAN).astype(np.uint8)[:, :, None])
-
-
-def _write_shared(races: Races, result: Operand, values: Array, marks: Marks, written: Array | None) -> None:
-    bits, defined = result.bits().copy(), result.defined()
-    result.write(values, marks, written)
-    changed = (bits != result.bits()) | (defined != result.defined())
-    races.wrote(result, result.core.program, result.mask_of(written), changed)
-
-
-def _store_others(outputs: list[Operand], marks: Marks, outcome: Outcome) -> None:
-    result, accumulation = outputs[0], outcome.accumulation
-    lane_marks = None if marks is None else WHOLE_LANE.forward(marks, result.region, result.region)
-    if accumulation is not None:
-        accumulation.apply(lane_marks)
-    for other in outputs[1:]:
-        if accumulation is None or other is not accumulation.total:
-            assert outcome.others is not None, f"the instruction must give the values of {other.role}"
-            if other.repeats():
-                _check_repeated_result(other, outcome.others[other], None)
-            other.write(outcome.others[other], lane_marks, outcome.written)
-
-
-def _check_repeated_result(result: Operand, values: Array, written: Array | None) -> None:
-    """AWS does not say which write wins. If they all agree, that cannot matter."""
-    problem, way_out = f"{result} repeats elements", "write to a view that visits each element once"
-    if values.size > 1:
-        region, bits = result.region, values.reshape(-1, result.count).view(f"u{values.itemsize}")
-        steps = [stride * np.arange(size) for size, stride in zip(region.shape, region.strides, strict=True)]
-        _, first, place = np.unique(np.ravel(sum(np.ix_(*steps))), return_index=True, return_inverse=True)
-        if (written is not None and written.ndim == 2) or not np.array_equal(bits, bits[:, first[place]]):
-            refuse(Rule.OVERLAP, f"{problem}, which would receive different values", way_out)
-    warn(Rule.OVERLAP, problem, way_out)
-
-
 def _event(
-    definition: Definition, core: Core, engine: str, outputs: list[Operand], reads: list[_Read], outcome: Outcome
+    definition: Definition, core: Core, engine: str, outputs: list[Operand], reads: list[Read], outcome: Outcome
 ) -> Event:
     caller = find_caller()
     for operand in (*outputs, *[read.operand for read in reads]):
         if isinstance(operand, IndirectOperand):  # its index was found to be written, so it carried no marks
-            reads = [*reads, _Read(operand.index, STEERING, moves_bits=False)]
+            reads = [*reads, Read(operand.index, STEERING, moves_bits=False)]
     return Event(
         name=definition.name,
         engine=engine,

@@ -8,8 +8,9 @@ from ..machine.work import Cost, Kind
 from . import enums, rules
 from .copies import copied
 from .declarations import SBUF_OR_HBM, Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
 from .dma_indices import check_indexed_copy, check_run_time_descriptors, in_range
+from .outcome import Outcome
 
 
 @instruction(

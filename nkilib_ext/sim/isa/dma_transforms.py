@@ -16,10 +16,11 @@ from ..machine.targets import LANES, Feature
 from ..machine.work import Cost, Kind
 from . import enums, rules
 from .declarations import SBUF_OR_HBM, Overlap, Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
 from .dma import check_pair, check_priority
 from .dma_indices import check_indexed_copy, check_run_time_descriptors, in_range
 from .operators import operator_name
+from .outcome import Outcome
 
 _AXES = {2: (1, 0), 3: (2, 1, 0), 4: (3, 1, 2, 0)}
 _ROWS_AT_ONCE = 16  # that the transposing hardware takes

@@ -10,8 +10,8 @@ from ..machine.memory import CLEAN, Memory
 from ..machine.operand import Marks, Operand, by_element
 from ..machine.run import current
 from ..machine.turns import CoreId
-from .definition import Rendezvous
 from .operators import arithmetic
+from .outcome import Rendezvous
 
 REDUCING_OPERATORS = ("add", "maximum", "minimum")
 

@@ -12,8 +12,9 @@ from . import enums, rules
 from .accumulator import REDUCING, Accumulation, check_initial, checked_command
 from .arithmetic import apply, floats_of, scalar_step
 from .declarations import Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
 from .operators import ARITHMETIC, UNARY, VECTOR_ARITHMETIC, Function, arithmetic, operator_name
+from .outcome import Outcome
 
 _FLOAT32 = ("float32",)
 _ANY = frozenset(STORAGE)

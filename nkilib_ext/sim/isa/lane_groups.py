@@ -15,7 +15,8 @@ from ..machine.work import Cost, Kind
 from . import rules
 from .copies import constant
 from .declarations import Overlap, Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
+from .outcome import Outcome
 from .rules import SBUF
 
 _RUN_LENGTHS = (1, 2, 4, 8, 16, 32)

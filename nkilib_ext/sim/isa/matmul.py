@@ -20,8 +20,9 @@ from ..machine.targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES, QUADRANT, Feat
 from ..machine.work import Cost, Kind
 from . import enums, rules
 from .declarations import Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
 from .matmul_modes import check_tile, checked_tile, is_double_row
+from .outcome import Outcome
 from .rules import PSUM, SBUF
 
 _FULL_PRECISION = ("float32", "tfloat32")

@@ -14,8 +14,9 @@ from ..machine.targets import Feature
 from ..machine.work import Kind
 from . import enums, rules
 from .declarations import Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
 from .operators import BITVEC, BITVEC_REDUCTIONS, REDUCTIONS, Function, fold, operator_name
+from .outcome import Outcome
 from .rules import SBUF
 
 Axis = int | Sequence[int]

@@ -18,8 +18,9 @@ from .accumulator import WITHOUT_LOAD, Accumulation, checked_command
 from .arithmetic import floats_of
 from .copies import constant
 from .declarations import Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
 from .operators import ARITHMETIC, COMPARISONS, Function, operator_name
+from .outcome import Outcome
 from .rules import SBUF
 from .symbols import equal, maximum
 

@@ -14,7 +14,8 @@ from ..machine.operand import Operand
 from ..machine.regions import REGISTERS
 from ..machine.work import Cost, Kind
 from .declarations import SBUF_OR_HBM, Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
+from .outcome import Outcome
 
 _IN_A_REGISTER: dict[str, Any] = {"rank": None, "buffers": [REGISTERS], "takes_int64": True}
 _IN_MEMORY: dict[str, Any] = {**_IN_A_REGISTER, "buffers": SBUF_OR_HBM}

@@ -8,7 +8,8 @@ from ..machine.flows import WHOLE_LANE
 from ..machine.operand import Operand
 from ..machine.work import Kind
 from .declarations import Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
+from .outcome import Outcome
 
 _MOST_ELEMENTS = 512
 

@@ -11,8 +11,9 @@ from ..machine.operand import Operand
 from ..machine.work import Kind
 from . import rules
 from .declarations import Reads, Writes
-from .definition import Outcome, instruction
+from .definition import instruction
 from .operators import ignores_nan
+from .outcome import Outcome
 
 _MISSING = -1  # all ones, once it is stored unsigned
 _INDEX_DTYPES = ("uint16", "uint32")

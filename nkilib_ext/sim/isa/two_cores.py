@@ -14,10 +14,11 @@ from ..machine.turns import CoreId
 from ..machine.work import Kind
 from . import enums, rules
 from .declarations import Reads, Writes
-from .definition import Outcome, Rendezvous, instruction
+from .definition import instruction
 from .dma import check_priority
 from .exchanges import REDUCING_OPERATORS, Parcel, reduced, rendezvous
 from .operators import Function, operator_name
+from .outcome import Outcome, Rendezvous
 from .rules import SBUF
 
 _GPSIMD_DMA_ELEMENTS = 256

@@ -127,7 +127,7 @@ class _Chip:
     """One chip's part in a launch: its arguments, and a program for each of its cores."""
 
     def __init__(self, kernel: Kernel, run: Run, trace: Trace, call: Call) -> None:
-        self.kernel, self.trace = kernel, trace
+        self.kernel, self.run, self.trace = kernel, run, trace
         self.arguments = Arguments(run, kernel.function, call.args, call.kwargs)
         self.cores = [Core(run, program) for program in range(run.programs)]
         trace.tiles = [core.tiles for core in self.cores]
@@ -143,7 +143,9 @@ class _Chip:
     def check_and_unload(self, returned: dict[CoreId, Any]) -> Any:
         """The kernel's result, which is what its last program returned."""
         ACTIVE.set(self.cores[-1])
+        if self.run.races is not None:
+            self.run.races.finish()
         result = self.arguments.unload(returned[self.cores[-1].id], self.trace)
         for core in self.cores:
-            check_memory(core.tiles, core.run.target)
+            check_memory(core.tiles, self.run.target)
         return result

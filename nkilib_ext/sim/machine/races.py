@@ -1,7 +1,7 @@
 """Finds races between the two cores of a launch, on the tensors in HBM that they share.
 
-The cores run one after the other between barriers, but on a device they run at once. So what one core does to a byte
-must not matter to the other until a barrier: it may store what the other stores, or what was there, and nothing else.
+The simulated cores take turns, but on a device they run at once. So between two barriers, the order of the cores must
+not matter: neither may read a byte that the other changes, and a byte that both write must end up the same.
 """
 
 from collections.abc import Hashable, Iterable
@@ -9,13 +9,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .dtypes import UNSIGNED_OF_SIZE, Array
-from .errors import Rule, Site, find_caller, refuse, warn
+from .dtypes import SIZE, UNSIGNED_OF_SIZE, Array
+from .errors import Rule, SimulationError, Site, describe, find_caller, warn
 from .memory import Memory
 from .regions import Region
 
 # What one core has done to a byte since the last barrier. Core 1's flags lie four bits above core 0's.
 _READ, _WROTE, _CHANGED, _CHANGED_ITS_OWN = 1, 2, 4, 8
+_WAY_OUT = "give each core its own part, or call nki.lnc.core_barrier(tensor, (0, 1)) on both cores in between"
 
 
 class View(Protocol):
@@ -33,8 +34,6 @@ class View(Protocol):
     def put(self, storage: Array, values: Array) -> None:
         """Store (lanes, count) values there."""
 
-    def bits(self) -> Array: ...
-
 
 class _Access(NamedTuple):
     view: View
@@ -43,6 +42,26 @@ class _Access(NamedTuple):
     site: Site
     meetings: int  # how often the cores had met before it
 
+    def take(self, storage: Array) -> Array:
+        """A copy of its bytes in an array that is laid out like the tensor, as (lanes, bytes)."""
+        return self.view.take(storage, UNSIGNED_OF_SIZE[SIZE[self.view.region.dtype]]).copy().view(np.uint8)
+
+    def put(self, storage: Array, values: Array) -> None:
+        self.view.put(storage, values.astype(np.uint8, copy=False).view(UNSIGNED_OF_SIZE[SIZE[self.view.region.dtype]]))
+
+    def mine(self, flags: int) -> np.uint8:
+        return np.uint8(flags << 4 * self.program)
+
+    def theirs(self, flags: int) -> np.uint8:
+        return np.uint8(flags << 4 * (1 - self.program))
+
+
+class _Disputes(NamedTuple):
+    """The bytes whose last values from the two cores differ. A later store may still bring them to agree."""
+
+    latest_writer: Array  # for each byte, 0 if it is not in dispute, or else 1 + the core whose value it holds
+    overwritten: Array  # the other core's value
+
 
 class _History:
     """The accesses to one tensor since the last barrier on it."""
@@ -50,6 +69,12 @@ class _History:
     def __init__(self) -> None:
         self.accesses: list[_Access] = []
         self.flags: Array | None = None  # for each byte; a tensor that is only read never needs them
+        self.disputes: _Disputes | None = None
+
+    def latest(self, program: int, suspect: Array) -> _Access:
+        """That core's last write to any of the suspect bytes of the tensor, or failing that its last read of one."""
+        accesses = [each for each in reversed(self.accesses) if each.program == program]
+        return next(each for each in sorted(accesses, key=lambda each: not each.writes) if each.take(suspect).any())
 
 
 class Races:
@@ -62,33 +87,38 @@ class Races:
     def read(self, view: View, program: int) -> None:
         history = self._histories.setdefault(view.memory, _History())
         access = _Access(view, program, False, find_caller().site, self._meetings)
-        if history.flags is not None:
-            flags = _Flags(history.flags, view, program)
-            racing = flags.theirs(_CHANGED_ITS_OWN) | (flags.theirs(_CHANGED) & ~flags.mine(_WROTE))
-            if racing.any():
-                self._report(history, access, racing)
-                return
-            flags.add(_READ)
         history.accesses.append(access)
+        if history.flags is None:
+            return
+        flags = access.take(history.flags)
+        access.put(history.flags, flags | access.mine(_READ))
+        if (flags & access.theirs(_WROTE)).any():
+            # What the other core stored is safe to read only if this core stored the same, and neither stored more.
+            stored_too = flags & access.mine(_WROTE) != 0
+            racing = flags & np.where(stored_too, access.theirs(_CHANGED_ITS_OWN), access.theirs(_CHANGED)) != 0
+            if history.disputes is not None:
+                racing |= access.take(history.disputes.latest_writer) != 0
+            self._report_any(history, access, racing)
 
-    def wrote(self, view: View, program: int, written: Array, changed: Array) -> None:
-        """Note a store. For each element, the masks say whether it was stored and whether it is now different."""
+    def wrote(self, view: View, program: int, old_bits: Array, written: Array, newly_defined: Array) -> None:
+        """Note a store that has been made. The masks say which elements it stored, and which were undefined before."""
         history = self._histories.setdefault(view.memory, _History())
-        access = _Access(view, program, True, find_caller().site, self._meetings)
         if history.flags is None:
             history.flags = np.zeros_like(view.memory.data)
             for earlier in history.accesses:
-                _Flags(history.flags, earlier.view, earlier.program).add(_READ)
-        flags = _Flags(history.flags, view, program)
-        racing = (changed & flags.theirs(_READ | _WROTE)) | (written & flags.theirs(_CHANGED_ITS_OWN))
-        if racing.any():
-            self._report(history, access, racing)
-            return
-        changed_its_own = changed & flags.mine(_WROTE)
-        flags.add(
-            written * np.uint8(_WROTE) | changed * np.uint8(_CHANGED) | changed_its_own * np.uint8(_CHANGED_ITS_OWN)
-        )
+                earlier.put(history.flags, earlier.take(history.flags) | earlier.mine(_READ))
+        access = _Access(view, program, True, find_caller().site, self._meetings)
         history.accesses.append(access)
+        old, new, flags = old_bits.view(np.uint8), access.take(view.memory.data), access.take(history.flags)
+        stored, defined = (np.repeat(mask, old_bits.itemsize, axis=1) for mask in (written, newly_defined))
+        changed = (old != new) | defined
+        again = flags & access.mine(_WROTE) != 0
+        added = stored * access.mine(_WROTE) | changed * access.mine(_CHANGED)
+        access.put(history.flags, flags | added | (changed & again) * access.mine(_CHANGED_ITS_OWN))
+        by_both = stored & (flags & access.theirs(_WROTE) != 0)
+        if by_both.any() and (history.disputes is not None or (old != new).any()):
+            _note_disputes(history, access, by_both, old, new)
+        self._report_any(history, access, changed & (flags & access.theirs(_READ) != 0))
 
     def pass_meeting(self, meeting: Hashable, ordered: Iterable[Memory]) -> None:
         """Each core calls this as it goes on from a meeting, with the tensors that the meeting is a barrier on."""
@@ -97,56 +127,47 @@ class Races:
             return
         self._half_passed.add(meeting)
         self._meetings += 1
-        for memory in ordered:
-            self._histories.pop(memory, None)
+        self._settle(ordered)
 
-    def _report(self, history: _History, access: _Access, racing: Array) -> None:
-        other = _culprit(history, access, racing)
-        tensor = access.view.region.allocation
+    def finish(self) -> None:
+        """The end of the kernel is a barrier on every tensor."""
+        self._settle(list(self._histories))
+
+    def _settle(self, memories: Iterable[Memory]) -> None:
+        for memory in memories:
+            history = self._histories.pop(memory, None)
+            if history is not None and history.disputes is not None and history.disputes.latest_writer.any():
+                first = np.zeros_like(memory.data)
+                first[np.flatnonzero(history.disputes.latest_writer)[0]] = 1
+                self._report(history.latest(1, first), history.latest(0, first))
+
+    def _report_any(self, history: _History, access: _Access, racing: Array) -> None:
+        if racing.any():
+            suspect = np.zeros_like(access.view.memory.data)
+            access.put(suspect, racing)
+            self._report(access, history.latest(1 - access.program, suspect))
+            del self._histories[access.view.memory]  # it was only a warning, and one is enough
+
+    def _report(self, access: _Access, other: _Access) -> None:
         verbs = ["writes" if each.writes else "reads" for each in (access, other)]
-        clash = "different values to the same bytes of" if access.writes and other.writes else "bytes of"
-        problem = f"race: core {access.program} {verbs[0]} {clash} {tensor} that core {other.program} {verbs[1]}"
-        problem += f" at {other.site}"
-        way_out = "give each core its own part, or call nki.lnc.core_barrier(tensor, (0, 1)) on both cores in between"
-        if other.meetings == self._meetings:
-            refuse(Rule.RACE, problem, way_out)
+        what = "different values to the same bytes" if access.writes and other.writes else "bytes"
+        problem = (
+            f"race: core {access.program} {verbs[0]} {what} of {access.view.region.allocation} "
+            f"that core {other.program} {verbs[1]} at {other.site}"
+        )
         # AWS promises an order only for the tensor that a barrier names.
-        problem += "; the cores met between, but not on it"
-        if self._hostile:
-            refuse(Rule.RACE, problem, way_out)
-        warn(Rule.RACE, problem, way_out)
-        del self._histories[access.view.memory]
+        met_between = access.meetings != other.meetings
+        problem += "; the cores met between, but not on it" * met_between
+        if self._hostile or not met_between:
+            raise SimulationError(describe(Rule.RACE, problem, _WAY_OUT, access.site))
+        warn(Rule.RACE, problem, _WAY_OUT, access.site)
 
 
-class _Flags:
-    """The flags of the elements of one view, as one core sees them."""
-
-    def __init__(self, storage: Array, view: View, program: int) -> None:
-        self._storage, self._view = storage, view
-        self._word = UNSIGNED_OF_SIZE[view.bits().itemsize]
-        self._every_byte = int.from_bytes(b"\1" * self._word.itemsize)
-        self._words = view.take(storage, self._word)
-        self._my_shift, self._their_shift = 4 * program, 4 * (1 - program)
-
-    def _any(self, flags: int) -> Array:
-        return np.asarray(self._words & self._word.type(flags * self._every_byte) != 0)
-
-    def mine(self, flags: int) -> Array:
-        return self._any(flags << self._my_shift)
-
-    def theirs(self, flags: int) -> Array:
-        return self._any(flags << self._their_shift)
-
-    def add(self, flags: Array | int) -> None:
-        spread = np.asarray(flags, self._word) * self._word.type(self._every_byte << self._my_shift)
-        self._view.put(self._storage, self._words | spread)
-
-
-def _culprit(history: _History, access: _Access, racing: Array) -> _Access:
-    """The other core's last write to the bytes in question, or failing that its last read of them."""
-    suspect = np.zeros_like(access.view.memory.data)
-    word = UNSIGNED_OF_SIZE[access.view.bits().itemsize]
-    access.view.put(suspect, racing * word.type(np.iinfo(word).max))
-    theirs = [each for each in reversed(history.accesses) if each.program != access.program]
-    theirs.sort(key=lambda each: not each.writes)
-    return next(each for each in theirs if each.view.take(suspect, each.view.bits().dtype).any())
+def _note_disputes(history: _History, access: _Access, by_both: Array, old: Array, new: Array) -> None:
+    if history.disputes is None:
+        history.disputes = _Disputes(*(np.zeros_like(access.view.memory.data) for _ in range(2)))
+    latest_writer, overwritten = map(access.take, history.disputes)
+    me = 1 + access.program
+    theirs = np.where(latest_writer == me, overwritten, old)
+    access.put(history.disputes.latest_writer, np.where(by_both, me * (new != theirs), latest_writer))
+    access.put(history.disputes.overwritten, np.where(by_both, theirs, overwritten))

@@ -1,0 +1,89 @@
+"""Stores the results of an instruction, with the marks of uninitialised data that its inputs pass on to them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..machine.dtypes import Array
+from ..machine.errors import Rule, find_caller, refuse, warn
+from ..machine.flows import WHOLE_LANE, Flow
+from ..machine.memory import CLEAN
+from ..machine.operand import Marks, Operand, by_element, earliest
+from ..machine.races import Races
+from ..machine.regions import MemoryRegion
+from .outcome import Outcome
+
+
+class Read(NamedTuple):
+    """One input of a call, and how it reaches the result."""
+
+    operand: Operand
+    flow: Flow
+    moves_bits: bool
+
+
+def store(outputs: list[Operand], reads: list[Read], outcome: Outcome, engine: str, received: Marks) -> None:
+    """``received`` holds the marks of a result that came from other cores."""
+    result, values = outputs[0], outcome.values
+    assert values is not None, "an instruction with an output must give its values"
+    marks = received
+    steering: Marks = None
+    for operand, flow, moves_bits in reads:
+        read = operand.marks(flow.lanes_read)
+        if read is not None:
+            inherited = flow.forward(read if moves_bits else by_element(read), operand.region, result.region)
+            if flow.steers:
+                steering = earliest(steering, inherited)
+            else:
+                marks = earliest(marks, inherited)
+    if result.repeats():
+        _check_repeated_result(result, values, outcome.written)
+    races = result.core.run.races
+    if races is not None and result.buffer is MemoryRegion.shared_hbm:
+        _write_shared(races, result, values, marks, outcome.written)
+    else:
+        result.write(values, marks, outcome.written)
+    if engine == "tensor":
+        result.stamps()[...] = result.stamp_of(result.core.run.issued - 1, by_matmul=True)
+    if steering is not None:
+        result.spoil(steering)
+    if outcome.stray_lanes is not None and result.core.run.hostile:
+        event = f"spoiled by a short {find_caller().nki_function} whose mask is not padded with 255"
+        result.spoil_lanes_beyond(outcome.stray_lanes, event)
+    if len(outputs) > 1 or outcome.accumulation:
+        _store_others(outputs, earliest(marks, steering), outcome)
+    if outcome.unspecified is not None and outcome.unspecified.any():
+        mark = result.core.run.origins.mark_for(f"left unspecified by {find_caller().nki_function}")
+        for output in outputs:
+            output.spoil(np.where(outcome.unspecified, mark, CLEAN).astype(np.uint8)[:, :, None])
+
+
+def _write_shared(races: Races, result: Operand, values: Array, marks: Marks, written: Array | None) -> None:
+    bits, defined = result.bits().copy(), result.defined()
+    result.write(values, marks, written)
+    races.wrote(result, result.core.program, bits, result.mask_of(written), result.defined() & ~defined)
+
+
+def _store_others(outputs: list[Operand], marks: Marks, outcome: Outcome) -> None:
+    result, accumulation = outputs[0], outcome.accumulation
+    lane_marks = None if marks is None else WHOLE_LANE.forward(marks, result.region, result.region)
+    if accumulation is not None:
+        accumulation.apply(lane_marks)
+    for other in outputs[1:]:
+        if accumulation is None or other is not accumulation.total:
+            assert outcome.others is not None, f"the instruction must give the values of {other.role}"
+            if other.repeats():
+                _check_repeated_result(other, outcome.others[other], None)
+            other.write(outcome.others[other], lane_marks, outcome.written)
+
+
+def _check_repeated_result(result: Operand, values: Array, written: Array | None) -> None:
+    """AWS does not say which write wins. If they all agree, that cannot matter."""
+    problem, way_out = f"{result} repeats elements", "write to a view that visits each element once"
+    if values.size > 1:
+        region, bits = result.region, values.reshape(-1, result.count).view(f"u{values.itemsize}")
+        steps = [stride * np.arange(size) for size, stride in zip(region.shape, region.strides, strict=True)]
+        _, first, place = np.unique(np.ravel(sum(np.ix_(*steps))), return_index=True, return_inverse=True)
+        if (written is not None and written.ndim == 2) or not np.array_equal(bits, bits[:, first[place]]):
+            refuse(Rule.OVERLAP, f"{problem}, which would receive different values", way_out)
+    warn(Rule.OVERLAP, problem, way_out)
