@@ -113,7 +113,7 @@ def check_initial(name: str, initial: Any, dst: Tile, src_role: str, src: Tile) 
     """What a scan starts from: a number, a tile of one lane, or ``None``."""
     if isinstance(initial, nl.NkiTensor):
         check_tile(name, "initial", initial)
-        check_lanes(name, "initial", initial, 1, "which all groups share")
+        check_lanes(name, "initial", initial, 1, "with a start for each column")
         check_columns(name, "initial", initial, src_role, src)
         assert initial.dtype in (FLOATS if dst.dtype in FLOATS else (dst.dtype, src.dtype)), (
             f"{name}: initial must hold floats if {src_role} does, else have dst's or {src_role}'s dtype, "

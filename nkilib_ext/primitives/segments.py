@@ -16,7 +16,7 @@ from .checks import (
     make_operator,
 )
 from .core.dtypes import FLOATS
-from .core.operators import operator_in
+from .core.operators import Operator, operator_in
 from .core.running import Limits, run_cheapest
 from .core.tiles import columns
 from .core.types import Alloc, Op, Tile
@@ -70,10 +70,10 @@ def segmented_scan(
     name = "segmented_scan"
     _check_switch(name, "exclusive", exclusive)
     _check_switch(name, "reverse", reverse)
-    job = _job(name, dst, src, heads, op, engine)
+    operator = _checked_operator(name, dst, src, heads, op, engine)
     check_initial(name, initial, dst, "src", src)
-    job.result = EXCLUSIVE if exclusive else INCLUSIVE
-    job.reverse = reverse
+    result = EXCLUSIVE if exclusive else INCLUSIVE
+    job = Segments(src.shape[0], operator, result, reverse, heads_are_wide=columns(heads) > 1, engine=engine)
     _run(job, dst, src, heads, initial, alloc)
 
 
@@ -109,7 +109,9 @@ def segmented_all_reduce(
 
     Cost: about 49 Vector cycles a float32 column on a wide tile.
     """
-    _run(_job("segmented_all_reduce", dst, src, heads, op, engine), dst, src, heads, initial=None, alloc=alloc)
+    operator = _checked_operator("segmented_all_reduce", dst, src, heads, op, engine)
+    job = Segments(src.shape[0], operator, TOTAL, reverse=False, heads_are_wide=columns(heads) > 1, engine=engine)
+    _run(job, dst, src, heads, initial=None, alloc=alloc)
 
 
 def _check_switch(name: str, role: str, value: bool) -> None:
@@ -117,13 +119,12 @@ def _check_switch(name: str, role: str, value: bool) -> None:
     assert is_switch, f"{name}: {role} must be True or False, got {value!r}"
 
 
-def _job(name: str, dst: Tile, src: Tile, heads: Tile, op: Op, engine: nisa.engine) -> Segments:
+def _checked_operator(name: str, dst: Tile, src: Tile, heads: Tile, op: Op, engine: nisa.engine) -> Operator:
     check_pair(name, dst, src)
     check_lanes(name, "dst", dst, src.shape[0], "as src has")
     check_per_lane(name, "heads", heads, "src", src)
     check_engine(name, engine, src.dtype)
-    operator = make_operator(name, op, dst.dtype, src.dtype)
-    return Segments(src.shape[0], operator, TOTAL, reverse=False, heads_are_wide=columns(heads) > 1, engine=engine)
+    return make_operator(name, op, dst.dtype, src.dtype)
 
 
 def _run(
@@ -131,6 +132,7 @@ def _run(
 ) -> None:
     tiles = {"dst": dst, "src": src, "heads": heads, "initial": initial}
     op = job.operator.op
+    # A gate cannot shut out an infinity, and a product of finite numbers soon overflows into one.
     if job.engine != nisa.engine.tensor or op == nl.multiply:
         run_cheapest([segment_ladder(job)], tiles, Limits(alloc, job.engine))
     elif op == nl.add and not job.heads_are_wide:

@@ -1,12 +1,12 @@
 """References for the primitives that compute across lanes. Floats are combined in float64 and rounded at the end."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from .lanes import Array, Mask, elements_taking_part, flags_like, groups_of
+from .operators import Op, identity_of, rounded, ufunc_of, widened
 
 __all__ = [
     "all_reduce",
@@ -18,48 +18,14 @@ __all__ = [
     "vote_any",
 ]
 
-Op = Callable[..., Any]
-_OPERATORS = ("add", "multiply", "maximum", "minimum", "bitwise_and", "bitwise_or", "bitwise_xor")
-
-
-def _ufunc(op: Op) -> np.ufunc:
-    name = getattr(op, "__name__", None)
-    if name not in _OPERATORS:
-        raise ValueError(f"op must be one of {', '.join(_OPERATORS)}, from NumPy or nki.language, got {op!r}")
-    ufunc: np.ufunc = getattr(np, name)
-    return ufunc
-
-
-def _is_integer(array: Array) -> bool:
-    return array.dtype.kind in "iu"
-
-
-def _widened(array: Array) -> Array:
-    """int64 wraps at 64 bits, which leaves the low 32 right."""
-    return array.astype(np.int64 if _is_integer(array) else np.float64)
-
-
-def _identity(ufunc: np.ufunc, src: Array) -> Any:
-    if ufunc not in (np.maximum, np.minimum):
-        return ufunc.identity
-    low, high = (np.iinfo(src.dtype).min, np.iinfo(src.dtype).max) if _is_integer(src) else (-np.inf, np.inf)
-    return low if ufunc is np.maximum else high
-
-
-def _rounded(result: Array, ufunc: np.ufunc, src: Array, dtype: DTypeLike | None) -> Array:
-    if dtype is None:
-        widens = _is_integer(src) and src.itemsize < 4 and ufunc in (np.add, np.multiply)
-        dtype = f"{src.dtype.kind}4" if widens else src.dtype
-    return result.astype(dtype)
-
 
 @np.errstate(all="ignore")
 def reduce(src: Array, op: Op, width: int | None = None, mask: Mask = None, dtype: DTypeLike | None = None) -> Array:
     """One lane for each group. ``dtype`` defaults to src's, or to 32 bits for sums and products of integers."""
-    ufunc = _ufunc(op)
-    pairs = zip(groups_of(_widened(src), width), groups_of(elements_taking_part(src, mask), width), strict=True)
-    results = [ufunc.reduce(group, axis=0, initial=_identity(ufunc, src), where=members) for group, members in pairs]
-    return _rounded(np.stack(results), ufunc, src, dtype)
+    ufunc = ufunc_of(op)
+    pairs = zip(groups_of(widened(src), width), groups_of(elements_taking_part(src, mask), width), strict=True)
+    results = [ufunc.reduce(group, axis=0, initial=identity_of(ufunc, src), where=members) for group, members in pairs]
+    return rounded(np.stack(results), ufunc, src, dtype)
 
 
 def all_reduce(
@@ -73,12 +39,12 @@ def all_reduce(
 def _scan(
     src: Array, op: Op, width: int | None, reverse: bool, initial: Any, dtype: DTypeLike | None, kept: slice
 ) -> Array:
-    ufunc, values = _ufunc(op), _widened(src)
+    ufunc, values = ufunc_of(op), widened(src)
     first = np.empty_like(values[:1])
-    first[...] = _identity(ufunc, src) if initial is None else initial
+    first[...] = identity_of(ufunc, src) if initial is None else initial
     order = slice(None, None, -1 if reverse else 1)
     scans = [ufunc.accumulate(np.concatenate([first, group[order]]))[kept][order] for group in groups_of(values, width)]
-    return _rounded(np.concatenate(scans), ufunc, src, dtype)
+    return rounded(np.concatenate(scans), ufunc, src, dtype)
 
 
 def inclusive_scan(

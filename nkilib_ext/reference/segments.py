@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .combining import Op, _identity, _rounded, _ufunc, _widened
 from .lanes import Array, flags_like, per_lane
+from .operators import Op, identity_of, rounded, ufunc_of, widened
 
 __all__ = ["linear_scan", "segmented_all_reduce", "segmented_scan"]
 
@@ -20,8 +20,8 @@ def segmented_scan(
     dtype: DTypeLike | None = None,
 ) -> Array:
     """A running result that starts from ``initial``, and goes back to ``op``'s identity between two segments."""
-    ufunc, values, is_head = _ufunc(op), _widened(src), flags_like(heads, src)
-    identity = np.full_like(values[0], _identity(ufunc, src))
+    ufunc, values, is_head = ufunc_of(op), widened(src), flags_like(heads, src)
+    identity = np.full_like(values[0], identity_of(ufunc, src))
     running = identity if initial is None else np.full_like(values[:1], initial)[0]
     result = np.empty_like(values)
     for lane in reversed(range(len(src))) if reverse else range(len(src)):
@@ -29,7 +29,7 @@ def segmented_scan(
         after = ufunc(before, values[lane])
         result[lane] = before if exclusive else after
         running = np.where(is_head[lane], identity, after) if reverse else after
-    return _rounded(result, ufunc, src, dtype)
+    return rounded(result, ufunc, src, dtype)
 
 
 def segmented_all_reduce(src: Array, heads: Array, op: Op, dtype: DTypeLike | None = None) -> Array:

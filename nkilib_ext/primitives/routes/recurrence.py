@@ -1,7 +1,7 @@
 """``dst[i] = (a[i] * dst[i - 1]) + b[i]`` down the lanes, by the scan instruction along transposed rows.
 
-The lanes are taken one after another, as a loop would take them. A tree of pairs would cost about as much, but it
-multiplies long runs of ``a`` together, and those products can overflow where no ``dst`` does.
+The lanes are taken one after another, as a loop would take them. A tree of pairs would cost about as much for a
+wide ``a``, but it multiplies long runs of ``a`` together, and those products can overflow where no ``dst`` does.
 """
 
 from dataclasses import dataclass

@@ -184,7 +184,8 @@ class SegmentLadder(nl.NKIObject):
         else:
             room.joined.set_where(piece.tile("heads"), nl.equal)
         if initial is not None:
-            self._climb(_rung(_only(job.first_lane(), self.padded), 1), values, initial, room.joined, room)
+            entry = _rung(_only(job.first_lane(), self.padded), src_lanes=1)
+            self._climb(entry, values, initial, room.joined, room)
         convert(room.runs.words, room.joined.words)
         self._scan(self.rungs, values, room, combines=True)
         if job.result == EXCLUSIVE:
