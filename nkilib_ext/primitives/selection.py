@@ -16,8 +16,7 @@ from .core.running import Limits, run_cheapest
 from .core.types import Alloc, Op, Tile
 from .masks import Mask, known_lanes, make_groups
 from .routes.choices import Choice
-from .routes.search_in_rows import row_searches
-from .routes.winners import find_winners
+from .routes.selecting import selection_routes
 
 
 def argmax(
@@ -46,7 +45,7 @@ def argmax(
         mask: The lanes that take part: a tuple with a lane of every group, or a tile of any dtype, ``(P, 1)`` or with
             ``src``'s shape, that is nonzero for them. Where a tile leaves a group no lane, the results are the
             identity of a maximum and the group's first lane.
-        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact on every target.
+        engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: about two reductions; less on a narrow tile without a mask.
@@ -82,7 +81,7 @@ def argmin(
         width: Lanes in a group; the last may be short. By default the whole tile.
         mask: As for ``argmax``. Where a tile leaves a group no lane, the results are the identity of a minimum and
             the group's first lane.
-        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact on every target.
+        engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: as ``argmax``.
@@ -110,7 +109,7 @@ def topk(
         dst: Tile of 1 to P lanes. Any float dtype for floats, else ``src``'s.
         dst_lane: int32 or uint32 tile of ``dst``'s shape.
         src: Tile of P lanes, 1 to 128.
-        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact on every target.
+        engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: a transpose each way, and one search for every 8 of k. With k = 1 it is ``argmax``. Beyond that, 32-bit
@@ -149,7 +148,7 @@ def sort(
         src: Tile of 1 to 128 lanes.
         descending: Whether the largest comes first.
         width: Lanes in a group; the last may be short. By default the whole tile.
-        engine: ``nisa.engine.tensor`` transposes on the Tensor Engine, for floats. It is exact on every target.
+        engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: a transpose each way, and one search of each group for every 8 of its lanes.
@@ -190,8 +189,5 @@ def _comparison(name: str, op: Op, dst: Tile, src: Tile, engine: nisa.engine) ->
 
 
 def _select(dst: Tile, dst_lane: Tile, src: Tile, job: Choice, alloc: Optional[Alloc], mask: Mask = None) -> None:
-    has_flags = isinstance(mask, nl.NkiTensor)
-    routes = [] if has_flags or job.groups.is_masked() else row_searches(job)
-    if job.k == 1:
-        routes.append(find_winners(job, has_flags))
+    routes = selection_routes(job, has_flags=isinstance(mask, nl.NkiTensor))
     run_cheapest(routes, {"dst": dst, "dst_lane": dst_lane, "src": src, "mask": mask}, Limits(alloc, job.engine))

@@ -22,7 +22,7 @@ def _ranked(
     """The first k of each group, best first. Lanes outside the mask come after all others, with the worst value."""
     taking = elements_taking_part(src, mask)
     is_whole = src.dtype.kind in "iu"
-    values = src if is_whole else src.astype(np.float64)
+    values: Array = src if is_whole else src.astype(np.float64)
     values = np.where(taking & ~np.isnan(values), values, _worst(src, descending))
     reversed_values = ~values if is_whole else -values  # negating the lowest integer would overflow
     keys = reversed_values if descending else values

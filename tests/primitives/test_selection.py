@@ -4,7 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from nkilib_ext import argmax, nisa, nki, nl
 from nkilib_ext.catalog.calls import AsTile, Call
+from nkilib_ext.catalog.device import loaded, stored
 from tests import strategies as some
 from tests.running import (
     DTYPES,
@@ -18,6 +20,7 @@ from tests.running import (
     bfloat16,
     check,
     random_values,
+    run,
 )
 
 ENGINES = ("default", "tensor")
@@ -147,6 +150,25 @@ def test_a_tile_as_mask_with_no_flag_set_and_with_all(name, dtype):
     assert lanes[:, 0].tolist() == [0, 48, 96]
     flagged = check(Call(name, width=48, mask=np.full((100, 3), 256, np.int32)), src)
     np.testing.assert_equal(flagged, check(Call(name, width=48), src))
+
+
+@nki.jit
+def best_of_first_five(x_hbm, flags_hbm, engine):
+    x = nl.ndarray((128, 3), dtype=nl.float32, buffer=nl.sbuf)
+    nisa.dma_copy(dst=x[0:5], src=x_hbm)
+    value = nl.ndarray((1, 3), dtype=nl.float32, buffer=nl.sbuf)
+    lanes = nl.ndarray((1, 6), dtype=nl.int32, buffer=nl.sbuf)
+    argmax(value, lanes[:, 0:3], x, mask=loaded(flags_hbm), engine=engine)
+    argmax(value, lanes[:, 3:6], x, mask=(0, 1, 2, 3, 4), engine=engine)
+    return stored(lanes)
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_a_masked_lane_need_never_have_been_written(engine):
+    chosen = nisa.engine.tensor if engine == "tensor" else nisa.engine.unknown
+    src = random_values((5, 3), np.float32)
+    flags = (np.arange(128) < 5).astype(np.uint8).reshape(128, 1)
+    assert run(best_of_first_five, src, flags, chosen)[0].tolist() == src.argmax(axis=0).tolist() * 2
 
 
 def test_masked_out_nan_does_not_win():

@@ -9,6 +9,7 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ..core.copies import copy, fill
+from ..core.dtypes import FLOATS
 from ..core.prices import WAIT, vector_ns
 from ..core.rows import as_rows
 from ..core.types import Tile
@@ -22,15 +23,14 @@ def for_segments(tile: Tile, like: Tile, size: int) -> Tile:
     return as_rows(tile[0 : like.shape[0], 0 : like.shape[1] * size], size)
 
 
-def passes_ns(steps: int, segments: int, size: int) -> float:
-    """Steps that each depend on the last, with one instruction for each segment. Only a lone one has to wait."""
-    return steps * (segments * vector_ns(max(size, EIGHT)) + (WAIT if segments == 1 else 0.0))
-
-
 def number_from_row_start(lanes: Tile, places: Tile, starts: Tile) -> None:
     """Turn places within segments into places within rows. ``starts`` has each group's first lane."""
     count, segments, k = places.shape
     groups = starts.shape[1]
+    if groups == 1 and lanes.dtype in FLOATS:
+        # These are bound for the Tensor Engine, whose routes keep both the Vector and the Scalar Engine busy.
+        nisa.tensor_copy(dst=as_rows(lanes, k), src=places, engine=nisa.engine.gpsimd)
+        return
     if groups == 1:
         copy(as_rows(lanes, k), places)
         return
@@ -43,6 +43,12 @@ def number_from_row_start(lanes: Tile, places: Tile, starts: Tile) -> None:
         op=nl.add,
         engine=nisa.engine.vector,
     )
+
+
+def numbering_ns(job: Choice, segments: int) -> float:
+    """The Vector Engine's time in ``number_from_row_start``."""
+    is_aside = job.groups.count == 1 and job.engine == nisa.engine.tensor
+    return 0.0 if is_aside else vector_ns(segments * job.k) + WAIT
 
 
 def write_starts(starts: Tile, job: Choice) -> None:

@@ -20,8 +20,8 @@ from .eights import (
     look_up,
     look_up_ns,
     number_from_row_start,
+    numbering_ns,
     padded_keys,
-    passes_ns,
     strike_out,
     write_starts,
 )
@@ -35,10 +35,13 @@ class BestOfEach(nl.NKIObject):
 
     job: Choice
 
+    def only_reads_rows(self) -> bool:
+        return True
+
     def cost(self, blocks: int) -> float:
         segments = blocks * self.job.groups.count
         reducing = vector_ns(blocks * self.job.row_length()) + WAIT
-        return reducing + segments * vector_ns(self.job.groups.width) + vector_ns(segments) + WAIT
+        return reducing + segments * vector_ns(self.job.groups.width) + numbering_ns(self.job, segments)
 
     def take(self, blocks: int, scratch: Scratch) -> dict[str, Any]:
         groups = self.job.groups.count
@@ -80,14 +83,19 @@ class RankFloats(nl.NKIObject):
         """Whether the keys found are the result. A sort looks its values up instead, to keep the sign of each zero."""
         return self._searches_rows() and self.job.k < self.job.groups.width
 
+    def only_reads_rows(self) -> bool:
+        return self._keeps_found()
+
     def cost(self, blocks: int) -> float:
         job = self.job
         segments = blocks * job.groups.count
-        total = passes_ns(3 * self._rounds() - 1, segments, job.groups.width) + 2 * vector_ns(segments * job.k)
+        total = (3 * self._rounds() - 1) * segments * vector_ns(max(job.groups.width, EIGHT))
+        total += (self._rounds() - 1) * (WAIT if segments == 1 else 0.0)
+        total += vector_ns(segments * job.k) + numbering_ns(job, segments)
         if not self._searches_rows():
             total += copy_ns(blocks * job.row_length(), nl.float32) + WAIT
         if self._counts_worst():
-            total += passes_ns(self._rounds() + 1, segments, job.k) + 4 * vector_ns(segments * job.k)
+            total += (self._rounds() + 3) * segments * vector_ns(job.k / 2) + 4 * vector_ns(segments * job.k)
         return total + (0.0 if self._keeps_found() else look_up_ns(1, job.results()))
 
     def take(self, blocks: int, scratch: Scratch) -> dict[str, Any]:
@@ -161,8 +169,8 @@ class RankFloats(nl.NKIObject):
     def _place_worst(self, places: Tile, found: Tile, segments: Tile, taken: dict[str, Any]) -> None:
         """Mend the places of the *late* results: the last m, which have the worst value.
 
-        They belong to the segment's first m such elements, and those lie among its first k. A tally of them that
-        starts from -m reaches 1 - m at the first and 0 at the last, so result j lies where it reaches 1 - k + j.
+        They belong to the segment's first m such elements, so result j lies at place j or before. A tally of them
+        that starts from -m reaches 1 - m at the first and 0 at the last, and result j is where it reaches 1 - k + j.
         """
         k = self.job.k
         count, total, slots = places.shape
@@ -185,7 +193,8 @@ class RankFloats(nl.NKIObject):
             )
         ordinals = taken["ordinals"][0:count].expand_dim(1).broadcast(1, total)
         for first in range(EIGHT, slots, EIGHT):  # nothing had been struck out in the first round
-            locate(late_places[:, :, first : first + EIGHT], tallies, ordinals[:, :, first : first + EIGHT])
+            end = first + EIGHT
+            locate(late_places[:, :, first:end], tallies[:, :, 0 : min(end, k)], ordinals[:, :, first:end])
         nisa.tensor_copy_predicated(
             dst=places[:, :, EIGHT:k], src=late_places[:, :, EIGHT:k], predicate=is_late[:, :, EIGHT:k]
         )

@@ -19,7 +19,6 @@ from .eights import (
     look_up,
     look_up_ns,
     padded_keys,
-    passes_ns,
     strike_out,
 )
 
@@ -35,10 +34,15 @@ class RankIntegers(nl.NKIObject):
 
     job: Choice
 
+    def only_reads_rows(self) -> bool:
+        return False
+
     def _pass_ns(self, blocks: int, k: int) -> float:
         groups = self.job.groups
-        rounds = passes_ns(2 * ceil_div(k, EIGHT) - 1, blocks * groups.count, groups.width)
-        coding = vector_ns(blocks * self.job.row_length()) + 2 * vector_ns(blocks * groups.count * k) + 3 * WAIT
+        segments = blocks * groups.count
+        step_ns = segments * vector_ns(max(groups.width, EIGHT)) + (WAIT if segments == 1 else 0.0)
+        rounds = (2 * ceil_div(k, EIGHT) - 1) * step_ns
+        coding = vector_ns(blocks * self.job.row_length()) + 2 * vector_ns(segments * k) + 3 * WAIT
         return rounds + coding + look_up_ns(blocks, groups.count * k)
 
     def cost(self, blocks: int) -> float:

@@ -1,8 +1,9 @@
 """Selection by turning a piece's columns into rows, searching along those, and turning the results back.
 
-A *block* is as many columns as the rows fill lanes. A search, from ``ranking`` or ``ranking_integers``, has
+A *block* is as many columns as the rows fill lanes. A *search*, such as those of ``ranking``, has
 
     cost(blocks), take(blocks, scratch)    as a route has, for a batch of so many blocks
+    only_reads_rows()                      whether the Vector Engine alone reads the rows, and nothing writes them
     prepare(taken)                         to write its constants
     run(values, lanes, rows, taken)        to fill in each segment's best values, and their places in the row
 """
@@ -10,40 +11,20 @@ A *block* is as many columns as the rows fill lanes. A search, from ``ranking`` 
 from dataclasses import dataclass
 from typing import Any
 
-import nki.isa as nisa
 import nki.language as nl
 
 from ..core.copies import fill, transpose
-from ..core.dtypes import FLOATS, WORD_INTEGERS
+from ..core.dtypes import FLOATS
 from ..core.prices import transposes_ns
-from ..core.psum import evict
 from ..core.rows import as_rows
-from ..core.running import Piece, Route
+from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, Operand, reads, writes
 from ..core.types import LANES, QUADRANT, Tile, ceil_div
 from .choices import Choice, replace_nan, replace_nan_ns
-from .eights import EIGHT
-from .ranking import BestOfEach, RankFloats
-from .ranking_integers import RankIntegers
-from .transposed import Block, take_transposer, transposed_input, transposed_ns, transposed_output
 
 _BATCH_ELEMENTS = 512  # of rows in a lane: enough to hide the waits between a search's instructions
 _MOST_ELEMENTS_IN_FEW_LANES = 1024  # beyond this, rows that leave lanes idle never pay
-
-
-def row_searches(job: Choice) -> list[Route]:
-    """The routes for a job in which every lane takes part."""
-    dtype = job.operator.dtype
-    search: Any = RankFloats(job) if dtype in FLOATS else RankIntegers(job)
-    if job.k == 1 and job.groups.width >= EIGHT and dtype not in WORD_INTEGERS:
-        search = BestOfEach(job)
-    if job.engine == nisa.engine.tensor:
-        return [SearchByTensor(Rows(job, search, LANES))]
-    routes = []
-    for height in (LANES, 2 * QUADRANT, QUADRANT):
-        routes.append(SearchByVector(Rows(job, search, height)))
-    return routes
 
 
 @dataclass
@@ -66,6 +47,10 @@ class Rows(nl.NKIObject):
             sizes.append(min(most, whole - first))
         return sizes + [count - whole] if whole < count else sizes
 
+    def batch_blocks(self, count: int) -> int:
+        """In the largest batch."""
+        return self.blocks(self._batches(count)[0])
+
     def cost(self, count: int) -> float:
         dtype = self.job.operator.dtype
         total = 0.0
@@ -78,7 +63,7 @@ class Rows(nl.NKIObject):
     def take(self, count: int, lane_dtype: str, scratch: Scratch) -> dict[str, Any]:
         job = self.job
         blocks = self.blocks(count)
-        batch = self.blocks(self._batches(count)[0])
+        batch = self.batch_blocks(count)
         return {
             "job": job,
             "search": self.search.take(batch, scratch),
@@ -175,52 +160,3 @@ class SearchByVector(nl.NKIObject):
                 squares = _squares(dst, values, height, column, lane) + _squares(dst_lane, lanes, height, column, lane)
                 for square in squares:
                     transpose(square.in_tile, square.in_rows)
-
-
-@dataclass
-class SearchByTensor(nl.NKIObject):
-    """Lanes travel back in the dtype of the values, in which numbers below 256 are exact."""
-
-    rows: Rows
-
-    def applies(self, count: int) -> bool:
-        return True
-
-    def cost(self, count: int) -> float:
-        return transposed_ns(count, tiles=3, work_ns=self.rows.cost(count) / self.rows.blocks(count))
-
-    def operands(self) -> list[Operand]:
-        dtype = self.rows.job.operator.dtype
-        return [transposed_output("dst", dtype), transposed_output("dst_lane", dtype), transposed_input("src", dtype)]
-
-    def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
-        dtype = self.rows.job.operator.dtype
-        taken = self.rows.take(count, dtype, scratch)
-        taken["there"] = take_transposer([dtype], [], count, scratch)
-        taken["back"] = take_transposer([], [dtype, dtype], count, scratch)
-        return taken
-
-    def run(self, piece: Piece, taken: dict[str, Any]) -> None:
-        there = taken["there"]
-        back = taken["back"]
-        self.rows.prepare(taken)
-        there.run([piece.tile("src")], [], _keep_rows, taken)
-        self.rows.run(piece.count, taken)
-        back.run([], [piece.tile("dst"), piece.tile("dst_lane")], _results_of, taken)
-
-
-def _keep_rows(taken: dict[str, Any], block: Block) -> list[Tile]:
-    given = block.rows[0]
-    count, lanes = given.shape
-    job = taken["job"]
-    evict(as_rows(taken["rows"], job.row_length())[0:count, block.first // LANES, 0:lanes], given)
-    return []
-
-
-def _results_of(taken: dict[str, Any], block: Block) -> list[Tile]:
-    job = taken["job"]
-    count = block.results[0].shape[0]
-    results = []
-    for name in ("values", "lanes"):
-        results.append(as_rows(taken[name], job.results())[0:count, block.first // LANES, 0 : job.dst_lanes()])
-    return results

@@ -77,29 +77,27 @@ class Winners(nl.NKIObject):
         operator = self.job.operator
         form = FLAT if self._changes_values() else ON_LANE_ZERO
         src = reads("src", form, operator.dtype, groups.taking_part(groups.lanes), operator.identity)
-        operands = [writes("dst"), writes("dst_lane"), src]
+        operands = [writes("dst", dtype=operator.dtype), writes("dst_lane"), src]
         return operands + [reads("mask")] if self.has_flags else operands
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         lanes = self.job.groups.lanes
         dtype = self.job.operator.dtype
-        taken = {
-            "numbers": scratch.take(1, nl.float32, lanes),
-            "best": scratch.take(count, dtype, lanes),
-            "keys": scratch.take(count, self.key_dtype, lanes),
-            "spare": scratch.take_words(count),
-        }
+        taken = {"numbers": scratch.take(1, nl.float32, lanes), "best": scratch.take(count, dtype, lanes)}
         if self._changes_values():
             taken["values"] = scratch.take(count, dtype, lanes)
         if self.has_flags:
             taken["left_out"] = scratch.take(count, nl.uint16, lanes)
-        # The two reductions share their scratch.
+        # The first reduction's scratch is dead before the keys are made, so they and the second's lie on it.
         start = scratch.used
         taken["find_best"] = take_nested(self.for_values, {"dst": taken["best"], "src": taken["best"]}, scratch)
-        end = scratch.used
+        first_end = scratch.used
         scratch.used = start
-        taken["find_lowest"] = take_nested(self.for_keys, {"dst": taken["keys"], "src": taken["keys"]}, scratch)
-        scratch.used = max(scratch.used, end)
+        taken["keys"] = scratch.take(count, self.key_dtype, lanes)
+        taken["differences"] = scratch.take(count, dtype, lanes) if dtype in WORD_INTEGERS else None
+        taken["winners"] = scratch.take(count, self.key_dtype, self.job.groups.count)
+        taken["find_lowest"] = take_nested(self.for_keys, {"dst": taken["winners"], "src": taken["keys"]}, scratch)
+        scratch.used = max(scratch.used, first_end)
         return taken
 
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:
@@ -109,13 +107,12 @@ class Winners(nl.NKIObject):
             nisa.iota(dst=taken["numbers"], pattern=[[0, 1]], channel_multiplier=1)
         values = self._contenders(piece, taken)
         run_nested(taken["find_best"], {"dst": taken["best"], "src": values}, job.engine)
-        lost = _flag_losers(values, taken["best"], taken["spare"])
+        _flag_losers(keys, values, taken["best"], taken["differences"])
         if self.has_flags:
-            nisa.tensor_tensor(dst=keys, data1=lost, data2=taken["left_out"], op=nl.maximum)
-            lost = keys
-        nisa.tensor_scalar(dst=keys, data=lost, op0=nl.multiply, operand0=_LOST, op1=nl.add, operand1=taken["numbers"])
-        self._deliver_values(piece.tile("dst"), taken["best"], taken["spare"])
-        winners = typed(taken["spare"], piece.count, self.key_dtype)[0 : job.groups.count]
+            nisa.tensor_tensor(dst=keys, data1=keys, data2=taken["left_out"], op=nl.maximum)
+        nisa.tensor_scalar(dst=keys, data=keys, op0=nl.multiply, operand0=_LOST, op1=nl.add, operand1=taken["numbers"])
+        self._deliver_values(piece.tile("dst"), taken["best"])
+        winners = taken["winners"]
         run_nested(taken["find_lowest"], {"dst": winners, "src": keys}, job.engine)
         if self.has_flags:
             # Only a group with no lane in the mask has no winner. Its lowest key is its first lane, plus 128.
@@ -145,21 +142,14 @@ class Winners(nl.NKIObject):
             nisa.tensor_copy_predicated(dst=words, src=worst, predicate=taken["left_out"])
             src = values
         if values.dtype in FLOATS:
-            replace_nan(values, src, worst, typed(taken["spare"], piece.count, nl.uint16)[0 : values.shape[0]])
+            replace_nan(values, src, worst, typed(taken["keys"], piece.count, nl.uint16))
         return values
 
-    def _deliver_values(self, dst: Tile, best: Tile, spare: Tile) -> None:
-        groups = self.job.groups
-        if groups.count == 1 and dst.dtype == best.dtype:
+    def _deliver_values(self, dst: Tile, best: Tile) -> None:
+        if self.job.groups.count == 1:
             copy_aside(dst, best[0:1], self.job.engine)
-        elif groups.count == 1:
-            convert(dst, best[0:1])
-        elif dst.dtype == best.dtype:
-            move(dst, best, _first_lanes(groups))
         else:
-            firsts = typed(spare, best.shape[1], best.dtype)[0 : groups.count]
-            move(firsts, best, _first_lanes(groups))
-            convert(dst, firsts)
+            move(dst, best, _first_lanes(self.job.groups))
 
 
 def _first_lanes(groups: Groups) -> list[int]:
@@ -169,14 +159,10 @@ def _first_lanes(groups: Groups) -> list[int]:
     return lanes
 
 
-def _flag_losers(values: Tile, best: Tile, words: Tile) -> Tile:
+def _flag_losers(lost: Tile, values: Tile, best: Tile, differences: Any) -> None:
     """1 where a lane differs from the best. 32-bit integers are compared by their bits, which is exact everywhere."""
-    lanes, count = best.shape
-    if best.dtype not in WORD_INTEGERS:
-        lost = typed(words, count, nl.bfloat16)[0:lanes]
+    if best.dtype in WORD_INTEGERS:
+        nisa.tensor_tensor(dst=differences, data1=values, data2=best, op=nl.bitwise_xor)
+        nisa.tensor_scalar(dst=lost, data=differences, op0=nl.not_equal, operand0=0.0)
+    else:
         nisa.tensor_tensor(dst=lost, data1=values, data2=best, op=nl.not_equal)
-        return lost
-    lost = typed(words, count, best.dtype)[0:lanes]
-    nisa.tensor_tensor(dst=lost, data1=values, data2=best, op=nl.bitwise_xor)
-    nisa.tensor_scalar(dst=lost, data=lost, op0=nl.not_equal, operand0=0.0)
-    return lost
