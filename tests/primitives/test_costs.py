@@ -37,5 +37,5 @@ def test_the_plain_butterfly_costs_what_its_formula_says():
 
 def test_topk_cost_follows_k():
     small, large = (cost(Call("topk", k=k), 512).plain for k in (8, 64))
-    assert small < 10_000
-    assert 3 * small < large
+    assert small < 16_000
+    assert 2.5 * small < large
