@@ -14,7 +14,7 @@ from .totals import Total
 
 @nki.jit
 def column_reduce(x: Tile, op: Any, engine: nisa.engine = nisa.engine.unknown) -> Tile:
-    """Returns ``(1, F)`` in x's dtype. On the Tensor Engine, sums need finite data, and on Trn1 so does the rest."""
+    """Returns ``(1, F)`` in x's dtype. On the Tensor Engine, sums need finite data."""
     check_matrix("column_reduce", "x", x)
     assert op == nl.add or op == nl.maximum or op == nl.minimum, (
         f"column_reduce: op must be nl.add, maximum or minimum, got {op!r}"

@@ -59,7 +59,7 @@ def a_share_of(values, phase=0):
 
 def needs_trn2_or_later():
     if _backend == "device" and os.environ.get("NEURON_PLATFORM_TARGET_OVERRIDE") in ("trn1", "inf2", "gen2"):
-        pytest.skip("this device's Tensor Engine does not take infinities")
+        pytest.skip("this device is a Trn1 or an Inf2")
 
 
 def random_bits(shape, dtype, seed=0):

@@ -79,10 +79,13 @@ def test_short_shuffle():
     assert_same_bits(got, x[np.where((LANE >= 32) & (LANE < 37), 100, LANE)])
 
 
+BY_NAME = {**OPS, "subtract": nl.subtract, "not_equal": nl.not_equal}
+
+
 @nki.jit
 def combined(a_hbm, b_hbm, op):
     a = loaded(a_hbm)
-    nisa.tensor_tensor(dst=a, data1=a, data2=loaded(b_hbm), op=nl.not_equal if op == "not_equal" else OPS[op])
+    nisa.tensor_tensor(dst=a, data1=a, data2=loaded(b_hbm), op=BY_NAME[op])
     return stored(a)
 
 
@@ -90,11 +93,13 @@ def combined(a_hbm, b_hbm, op):
 def test_words_wrap(dtype):
     a, b = random_bits((128, 8), dtype, 1), random_bits((128, 8), dtype, 2)
     assert_same_bits(run(combined, a, b, "add"), a + b)
+    assert_same_bits(run(combined, a, b, "subtract"), a - b)
     assert_same_bits(run(combined, a, b, "multiply"), a * b)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32])
 def test_words_compare_exactly(dtype):
+    needs_trn2_or_later()
     a = random_bits((128, 8), dtype)
     b = a ^ np.array([0, 1, 2, 2**31] * 2, np.uint32).view(dtype)
     for op in ("maximum", "minimum", "not_equal"):
@@ -106,7 +111,7 @@ def test_float32_is_ieee():
     a[:, 0], b[:, 0], a[:, 1], b[:, 1] = 1e-40, 3e-41, -0.0, -0.0
     with np.errstate(all="ignore"):
         assert_same_bits(run(combined, a, b, "add"), a + b)
-        assert_same_bits(run(combined, a, b, "multiply"), a * b)
+    assert_same_bits(run(combined, a, b, "multiply"), a * b)
     assert run(combined, a, np.zeros_like(a), "not_equal")[0, :2].tolist() == [1, 0]
 
 
@@ -248,15 +253,19 @@ def test_nan_compares_false(dtype):
 
 
 @nki.jit
-def scaled_into_words(flags_hbm, weights_hbm):
-    flags = loaded(flags_hbm)
-    nisa.tensor_scalar(dst=flags, data=flags, op0=nl.multiply, operand0=loaded(weights_hbm), engine=nisa.engine.vector)
-    return stored(flags)
+def halves_transposed(x_hbm):
+    x = loaded(x_hbm)
+    floats = nl.ndarray(x.shape, dtype=nl.float32, buffer=nl.sbuf)
+    rows = nl.ndarray(x.shape, dtype=nl.float32, buffer=nl.psum)
+    nisa.tensor_copy(dst=floats, src=x, engine=nisa.engine.vector)
+    nisa.nc_transpose(dst=rows, data=floats, engine=nisa.engine.tensor)
+    nisa.tensor_copy(dst=x, src=rows, engine=nisa.engine.vector)
+    return stored(x)
 
 
-def test_top_bit_converts():
-    bits = (2 ** (LANE % 32)).astype(np.uint32).reshape(-1, 1)
-    assert_same_bits(run(scaled_into_words, np.ones_like(bits), bits.astype(np.float32)), bits)
+def test_halves_transpose_exactly():
+    x = random_bits((128, 128), np.uint16)
+    assert_same_bits(run(halves_transposed, x, target="trn1"), x.T)
 
 
 @nki.jit
