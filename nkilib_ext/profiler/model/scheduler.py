@@ -78,7 +78,7 @@ class _Run:
                 time, reason = timeline.starts[other], Reason.engine
             else:
                 time = timeline.results[other] + self.handoff
-            if time >= latest:
+            if time > latest or (time == latest and reason is not Reason.partner):
                 latest, cause, why = time, other, reason
         if cause >= self.size:  # a join stands for the last of its members
             why = Reason.partner if timeline.reasons[cause] is Reason.partner else why
