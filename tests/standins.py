@@ -1,6 +1,8 @@
 """Stand-ins for AWS's packages, for subprocesses. They test our side of each path, and nothing of AWS's."""
 
+import multiprocessing
 import os
+import runpy
 import shutil
 import subprocess
 import sys
@@ -68,10 +70,45 @@ def install(folder, kind, version=None):
         write(f"nki-{version}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: nki\nVersion: {version}\n")
 
 
-def python(folder, *args, **variables):
-    """Run Python with whatever is installed in the folder, and with none of our own settings."""
+def _environment(folder, variables):
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("NKI", "NEURON", "PYTEST"))}
-    environment = {**inherited, "PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)]), "COLUMNS": "120", **variables}
-    return subprocess.run(
-        [sys.executable, *map(str, args)], env=environment, cwd=folder, capture_output=True, text=True, errors="replace"
-    )
+    return {**inherited, "PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)]), "COLUMNS": "120", **variables}
+
+
+def fresh_python(folder, *args, **variables):
+    """Run Python with whatever is installed in the folder, and with none of our own settings."""
+    command, environment = [sys.executable, *map(str, args)], _environment(folder, variables)
+    return subprocess.run(command, env=environment, cwd=folder, capture_output=True, text=True, errors="replace")
+
+
+def python(folder, *args, **variables):
+    """As ``fresh_python`` with `-c` or `-m`, but forked from a process that has made the slow imports.
+
+    Use ``fresh_python`` to test what happens as the interpreter starts or exits.
+    """
+    if args[0] not in ("-c", "-m"):
+        return fresh_python(folder, *args, **variables)
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["numpy", "ml_dtypes", "rich.console", "pytest"])
+    outputs = [folder / "stdout.txt", folder / "stderr.txt"]
+    command = list(map(str, args))
+    process = context.Process(target=_run_forked, args=(folder, command, _environment(folder, variables), outputs))
+    process.start()
+    process.join()
+    return subprocess.CompletedProcess(command, process.exitcode, *(path.read_text() for path in outputs))
+
+
+def _run_forked(folder, command, environment, outputs):
+    assert "nkilib_ext" not in sys.modules, "the backend must still be open to choice"
+    for descriptor, path in enumerate(outputs, start=1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), descriptor)
+    os.environ.clear()
+    os.environ.update(environment)
+    os.chdir(folder)
+    sys.path[:0] = [str(folder), str(ROOT)]
+    option, program, *args = command
+    sys.argv = [program, *args]
+    if option == "-c":
+        exec(program, {"__name__": "__main__"})
+    else:
+        runpy.run_module(program, run_name="__main__", alter_sys=True)

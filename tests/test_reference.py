@@ -59,7 +59,7 @@ def test_a_reference_takes_its_primitives_arguments_in_order(name):
     left_out = ("engine", "alloc", *(output.name for output in ENTRIES[name].outputs))
     shared = [(each.name, each.default) for each in ours if each.name not in left_out]
     theirs = [(each.name, each.default) for each in inspect.signature(getattr(ref, name)).parameters.values()]
-    assert [each for each in theirs if each[0] not in ("partitions", "k", "dtype", "dst")] == shared
+    assert [each for each in theirs if each[0] not in ("partitions", "k", "dtype", *left_out)] == shared
 
 
 @pytest.mark.parametrize(

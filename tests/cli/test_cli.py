@@ -9,9 +9,12 @@ from xml.etree import ElementTree
 import pytest
 
 from nkilib_ext import __version__
+from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES
+from nkilib_ext.catalog.entry import Case, Form
+from nkilib_ext.catalog.pricing import baselines_for
 from nkilib_ext.cli import explain, main
-from tests.standins import install, python
+from tests.standins import fresh_python, install, python
 
 pytestmark = pytest.mark.embedded
 SCRIPT = """
@@ -56,7 +59,9 @@ def test_every_primitive_can_be_explained(command, name, tmp_path):
     status, out, _ = command(f"explain {name} --svg {tmp_path}/picture.svg")
     steps = json.loads(command(f"explain {name} --json")[1])["steps"]
     has_baseline = "baseline: " in out and "No baseline" not in out
-    assert (status, has_baseline, len(steps) > 0) == (0, bool(ENTRIES[name].baselines), True)
+    entry = ENTRIES[name]
+    one_applies = bool(baselines_for(Case(entry, Call(name), entry.nearest_tile(Form((128, 512), entry.dtypes[0])))))
+    assert (status, has_baseline, len(steps) > 0) == (0, one_applies, True)
     assert f"{len(steps)}. {steps[-1]['name']}" in list(
         ElementTree.parse(tmp_path / "picture.svg").getroot().itertext()
     )
@@ -171,6 +176,9 @@ def test_selftest_reports_a_wrong_result_and_a_crash(command, monkeypatch):
     assert "FAILED ballot() on (7, 3) uint8: ZeroDivisionError" in out
 
 
+READY = {"NEURON_LOGICAL_NC_CONFIG": "1", "NKI_ENABLE_TRACE_CACHE": "0"}  # so that selftest need not start anew
+
+
 def selftest_on_a_stand_in(folder, version, *options, **variables):
     install(folder, "sdk", version)
     result = python(folder, "-m", "nkilib_ext.cli", "selftest", "argmax", "flip", "--json", *options, **variables)
@@ -186,20 +194,20 @@ def test_selftest_on_a_stand_in_device_makes_the_cores_agree(tmp_path, entry_poi
 
 
 def test_selftest_on_a_stand_in_simulator_also_asks_the_verifier(tmp_path):
-    status, report = selftest_on_a_stand_in(tmp_path, "0.8.0", STANDIN_REJECTS="flip")
+    status, report = selftest_on_a_stand_in(tmp_path, "0.8.0", STANDIN_REJECTS="flip", **READY)
     assert (status, report["ran_on"], report["primitives"]["argmax"]["failed"]) == (1, "AWS's simulator", 0)
     assert report["failures"][0].endswith("TRACER rejects flip on trn2")
 
 
 def test_selftest_says_so_if_the_verifier_cannot_be_used(tmp_path):
-    status, report = selftest_on_a_stand_in(tmp_path, "0.6.0", STANDIN_REJECTS="")
+    status, report = selftest_on_a_stand_in(tmp_path, "0.6.0", STANDIN_REJECTS="", **READY)
     assert (status, report["verifier"]) == (0, "not run: AssertionError: PARSER rejects on trn2")
 
 
 @pytest.mark.parametrize("program", [["-m", "nkilib_ext.cli"], ["nkilib-ext"]])
 def test_a_bad_backend_is_one_line(tmp_path, program):
-    (tmp_path / "nkilib-ext").write_text("from nkilib_ext.cli import explain, main")
-    result = python(tmp_path, *program, "explain", "flip", NKILIB_EXT_BACKEND="cpu")
+    (tmp_path / "nkilib-ext").write_text("from nkilib_ext.cli import main")
+    result = fresh_python(tmp_path, *program, "explain", "flip", NKILIB_EXT_BACKEND="cpu")
     assert (result.returncode, result.stderr) == (
         1,
         "nkilib-ext: NKILIB_EXT_BACKEND must be sdk or embedded, got 'cpu'\n",
@@ -229,14 +237,14 @@ def test_nothing_that_a_script_prints_corrupts_the_json(tmp_path):
     atexit.register(print, "at exit")
 """
     (tmp_path / "script.py").write_text(SCRIPT + noise)
-    result = python(tmp_path, "-m", "nkilib_ext.cli", "run", "--json", "script.py")
+    result = fresh_python(tmp_path, "-m", "nkilib_ext.cli", "run", "--json", "script.py")
     assert len(json.loads(result.stdout)) == 2
     assert all(word in result.stderr for word in ("child", "descriptor", "original", "at exit"))
 
 
 def test_the_report_survives_a_narrow_encoding_and_a_closed_stdout(tmp_path):
     (tmp_path / "\u6838.py").write_text(SCRIPT + "    sys.stdout.close()\n")
-    result = python(tmp_path, "-m", "nkilib_ext.cli", "run", "--profile", "\u6838.py", PYTHONIOENCODING="latin-1")
+    result = fresh_python(tmp_path, "-m", "nkilib_ext.cli", "run", "--profile", "\u6838.py", PYTHONIOENCODING="latin-1")
     assert (result.returncode, "\\u6838.py:" in result.stdout) == (0, True), result.stderr
 
 

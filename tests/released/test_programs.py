@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from nkilib_ext.cli import main
+from nkilib_ext.catalog.entry import Form
+from nkilib_ext.cli import main, selftest
 from tests.released.surface import key_paths, namespaces, parameters, small_report
 
 pytestmark = pytest.mark.embedded
@@ -67,6 +68,7 @@ def test_report_keys(tmp_path):
 def test_command_lines(line, keys, tmp_path, monkeypatch, capfd):
     (tmp_path / "script.py").write_text((HERE / "script.txt").read_text())
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(selftest, "_TILES", [Form((8, 2), "float32")])  # tests/cli runs them all
     for owner, name in ((sys, "argv"), (sys, "path"), (os, "environ")):  # `run` changes these for its script
         monkeypatch.setattr(owner, name, getattr(owner, name).copy())
     try:
