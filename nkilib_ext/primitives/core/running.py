@@ -81,10 +81,10 @@ def run_cheapest(routes: list[Route], tiles: Tiles, limits: Limits) -> None:
         measured = measuring()
         choices = []
         for batch in batches:
-            choice = cheapest(routes, batch[0], False)
+            choice = cheapest(routes, batch[0], in_scratch=False)
             choices.append(choice)
             measured.used = 0
-            _plan(routes[choice], batch[0], min(limits.turns, len(batch)), False, measured)
+            _plan(routes[choice], batch[0], min(limits.turns, len(batch)), in_scratch=False, scratch=measured)
         if 4 * measured.peak <= limits.scratch_bytes or widest == 1:
             break
         widest = (widest + 1) // 2
@@ -98,7 +98,7 @@ def run_cheapest(routes: list[Route], tiles: Tiles, limits: Limits) -> None:
         batch = batches[i]
         scratch.used = 0
         scratch.preparations = []
-        plan = _plan(routes[choices[i]], batch[0], min(limits.turns, len(batch)), False, scratch)
+        plan = _plan(routes[choices[i]], batch[0], min(limits.turns, len(batch)), in_scratch=False, scratch=scratch)
         is_new_route = i == 0 or choices[i] != choices[i - 1]
         if is_new_route:
             for preparation in scratch.preparations:
@@ -106,19 +106,20 @@ def run_cheapest(routes: list[Route], tiles: Tiles, limits: Limits) -> None:
                 prepare(taken)
         for turn in range(len(batch)):
             is_first = turn == 0 and is_new_route
-            piece = Piece({}, [], plan.count, index, total - index - 1, is_first)
+            piece = Piece({}, [], plan.count, index, remaining=total - index - 1, is_first=is_first)
             _run_piece(plan, piece, batch[turn], turn, limits.engine)
             index += 1
 
 
 def take_nested(routes: list[Route], tiles: Tiles, scratch: Scratch) -> Plan:
     """For a route's ``take``: plan another job on ``tiles``, which it has just taken, by its cheapest route."""
-    return _plan(routes[cheapest(routes, tiles, True)], tiles, 1, True, scratch)
+    return _plan(routes[cheapest(routes, tiles, in_scratch=True)], tiles, turns=1, in_scratch=True, scratch=scratch)
 
 
 def run_nested(plan: Plan, tiles: Tiles, engine: nisa.engine) -> None:
     """For a route's ``run``: do that job, on flat tiles on lane 0 with the planned shapes and dtypes."""
-    _run_piece(plan, Piece({}, [], plan.count, 0, 0, True), tiles, 0, engine)
+    piece = Piece({}, [], plan.count, index=0, remaining=0, is_first=True)
+    _run_piece(plan, piece, tiles, turn=0, engine=engine)
 
 
 def nested_ns(routes: list[Route], count: int) -> float:
@@ -190,7 +191,7 @@ def _plan(route: Route, tiles: Tiles, turns: int, in_scratch: bool, scratch: Scr
     plan = Plan(route, operands, count, route.take(count, scratch), [], [])
     for _ in range(turns):
         plan.stages.append([None] * len(operands))
-    _take_stages(plan, tiles, True, in_scratch, scratch)
+    _take_stages(plan, tiles, is_read=True, in_scratch=in_scratch, scratch=scratch)
 
     # The spare tiles are dead once the inputs are staged, so the outputs lie on them.
     inputs_end = scratch.used
@@ -203,7 +204,7 @@ def _plan(route: Route, tiles: Tiles, turns: int, in_scratch: bool, scratch: Scr
         plan.converted.append(spare)
         spares_end = scratch.used
     scratch.used = inputs_end
-    _take_stages(plan, tiles, False, in_scratch, scratch)
+    _take_stages(plan, tiles, is_read=False, in_scratch=in_scratch, scratch=scratch)
     scratch.used = max(scratch.used, spares_end)
     return plan
 

@@ -10,16 +10,18 @@ import nki.isa as nisa
 import nki.language as nl
 
 from .copies import convert, fill
+from .dtypes import size_of
 from .moving import move
-from .prices import WAIT, copy_ns, fill_ns
+from .prices import FEWEST_TO_REPACK, WAIT, copy_ns, fill_ns
 from .scratch import Blank, Scratch
-from .tiles import flattened, starts_on_lane_zero
+from .tiles import can_view, flattened, starts_on_lane_zero
 from .types import KEEP, Tile, lane_range
 
 ANY_VIEW = "any view"  # enough for copies, shuffles and other instructions with one input
 FLAT = "flat"  # one free axis, so that columns can be sliced
 PACKED = "packed"  # flat, in SBUF and without gaps, so that it can be seen as another dtype
 ON_LANE_ZERO = "on lane zero"  # flat, in SBUF and sure to start on lane 0, so that it can meet scratch
+IN_WORDS = "in words"  # on lane zero, and laid out so that shuffles can move a smaller dtype as whole words
 PRIVATE = "private"  # always in scratch, so that the route may overwrite it
 
 
@@ -64,9 +66,16 @@ def has_form(tile: Tile, form: str) -> bool:
     tile = flattened(tile)
     if form == ON_LANE_ZERO:
         return starts_on_lane_zero(tile)
+    if form == IN_WORDS:
+        return starts_on_lane_zero(tile) and (can_view(tile, nl.int32) or not _would_gain_from_words(tile))
     if form == PACKED:
         return len(tile.shape) == 2 and nl.is_sbuf(tile.buffer) and not tile.is_indirect() and tile.strides[1] == 1
     return form == FLAT and len(tile.shape) == 2
+
+
+def _would_gain_from_words(tile: Tile) -> bool:
+    size = size_of(tile.dtype)
+    return size < 4 and tile.shape[1] > FEWEST_TO_REPACK and tile.shape[1] * size % 4 == 0
 
 
 def is_constant(given: Any) -> bool:

@@ -19,7 +19,7 @@ from ..core.planner import Step
 from ..core.prices import WAIT, copy_ns, hidden_fill_ns, shuffle_ns, shuffle_wait_ns
 from ..core.running import Piece
 from ..core.scratch import Scratch
-from ..core.staging import ANY_VIEW, FLAT, ON_LANE_ZERO, PRIVATE, Operand, reads, writes
+from ..core.staging import ANY_VIEW, FLAT, IN_WORDS, ON_LANE_ZERO, PRIVATE, Operand, reads, writes
 from ..core.types import KEEP, QUADRANT, Tile, round_up
 from .jobs import Scan
 
@@ -113,14 +113,14 @@ class Level(nl.NKIObject):
     bit: int  # in which the lanes of a pair differ
     sums: Tile  # of the pairs, and later their inclusive prefixes
     low: Tile  # what the lane's partner holds or, after a halving, the pair's low lane
-    high: Optional[Tile]  # after a halving, what the pair's high lane holds
-    exclusive: Optional[Tile]  # after a halving, room for the exclusive prefixes of the lanes
+    high: Optional[Tile] = None  # after a halving, what the pair's high lane holds
+    exclusive: Optional[Tile] = None  # after a halving, room for the exclusive prefixes of the lanes
 
 
 @dataclass
 class Prefixes(nl.NKIObject):
-    inclusive: Any
-    exclusive: Any
+    inclusive: Tile
+    exclusive: Tile
 
 
 @dataclass
@@ -164,7 +164,9 @@ class Prefix(nl.NKIObject):
         for level in range(self._levels()):
             count = counts[min(level + 1, self.halvings)]
             moves = 2 if level == 0 else 3  # one on the way up, and one down for each kind of prefix
-            move_ns = trade_ns(count, dtype, False, job.engine) if level < self.halvings else shuffle_ns(count, dtype)
+            move_ns = shuffle_ns(count, dtype)
+            if level < self.halvings:
+                move_ns = trade_ns(count, dtype, in_place=False, engine=job.engine)
             total += moves * move_ns + 2 * (job.operator.cost(count) + shuffle_wait_ns())
         for steps in self.ladder.rungs:
             total += hidden_fill_ns(count) + steps_ns(steps, count, dtype) + job.operator.cost(count)
@@ -174,7 +176,9 @@ class Prefix(nl.NKIObject):
 
     def operands(self) -> list[Operand]:
         job = self.job
-        form = ON_LANE_ZERO if job.groups.width > 1 else PRIVATE  # groups of one lane get ``initial`` in place
+        form = IN_WORDS if self.ladder.block == 1 else ON_LANE_ZERO  # a rung may take several shuffles
+        if job.groups.width == 1:
+            form = PRIVATE  # there is nothing to scan, and ``initial`` is folded in where src lies
         src = reads("src", form, job.operator.dtype, job.groups.taking_part(self.ladder.lanes), job.operator.identity)
         return [writes("dst", FLAT if self._writes_dst_itself() else ANY_VIEW), src, initial_operand(job)]
 
@@ -185,7 +189,7 @@ class Prefix(nl.NKIObject):
         levels = []
         for index in range(self._levels()):
             size = counts[min(index + 1, self.halvings)]
-            level = Level(1 << index, scratch.take(size, dtype, lanes), scratch.take(size, dtype, lanes), None, None)
+            level = Level(bit=1 << index, sums=scratch.take(size, dtype, lanes), low=scratch.take(size, dtype, lanes))
             if index < self.halvings:
                 level.high = scratch.take(size, dtype, lanes)
             if 0 < index < self.halvings:
@@ -213,23 +217,21 @@ class Prefix(nl.NKIObject):
             values.append(level.sums)
         both = self._scan_blocks(values[len(levels)], piece.tile("dst"), taken)
 
-        for index in range(len(levels) - 1, -1, -1):
+        for index in range(len(levels) - 1, 0, -1):
             level = levels[index]
-            outputs = Prefixes(values[index], level.exclusive)
-            if index == 0:
-                out = piece.tile("dst") if self._writes_dst_itself() else taken["out"]
-                outputs = Prefixes(out, out)
             middle = self._middle(level, values[index], both, operator)
-            inclusive = None
-            if index > 0 or job.inclusive:
-                inclusive = self._split(level, outputs.inclusive, middle, both.inclusive, new_is_earlier=True)
-            if index > 0 or not job.inclusive:
-                both.exclusive = self._split(level, outputs.exclusive, middle, both.exclusive, new_is_earlier=False)
-            both.inclusive = inclusive
-        if not self._writes_dst_itself():
-            finish(
-                piece.tile("dst"), both.inclusive if job.inclusive else both.exclusive, piece.tile("initial"), operator
+            both = Prefixes(
+                inclusive=self._split(level, values[index], middle, both.inclusive, new_is_earlier=True),
+                exclusive=self._split(level, level.exclusive, middle, both.exclusive, new_is_earlier=False),
             )
+        # The last level needs only the kind of prefix that was asked for.
+        wanted = both.inclusive if job.inclusive else both.exclusive
+        if len(levels) > 0:
+            middle = self._middle(levels[0], values[0], both, operator)
+            out = piece.tile("dst") if self._writes_dst_itself() else taken["out"]
+            wanted = self._split(levels[0], out, middle, wanted, new_is_earlier=job.inclusive)
+        if not self._writes_dst_itself():
+            finish(piece.tile("dst"), wanted, piece.tile("initial"), operator)
 
     def _up(self, level: Level, values: Tile, operator: Operator) -> None:
         if level.high is None:
