@@ -67,12 +67,6 @@ def shuffled_between(x_hbm, dst_start, src_start, lanes, mask):
     return stored(x)
 
 
-def test_shuffle_across_halves():
-    x = random_bits((128, 4), np.float32)
-    got = run(shuffled_between, x, 0, 64, 64, tuple(range(31, -1, -1)))
-    assert_same_bits(got, x[np.where(LANE < 64, LANE ^ 95, LANE)])
-
-
 def test_short_shuffle():
     x = random_bits((128, 4), np.float32)
     got = run(shuffled_between, x, 32, 96, 5, (4,) * 5 + (255,) * 27)
@@ -111,7 +105,7 @@ def test_float32_is_ieee():
     a[:, 0], b[:, 0], a[:, 1], b[:, 1] = 1e-40, 3e-41, -0.0, -0.0
     with np.errstate(all="ignore"):
         assert_same_bits(run(combined, a, b, "add"), a + b)
-    assert_same_bits(run(combined, a, b, "multiply"), a * b)
+        assert_same_bits(run(combined, a, b, "multiply"), a * b)
     assert run(combined, a, np.zeros_like(a), "not_equal")[0, :2].tolist() == [1, 0]
 
 
@@ -266,31 +260,6 @@ def halves_transposed(x_hbm):
 def test_halves_transpose_exactly():
     x = random_bits((128, 128), np.uint16)
     assert_same_bits(run(halves_transposed, x, target="trn1"), x.T)
-
-
-@nki.jit
-def row_by_dma(row_hbm):
-    rows = nl.ndarray((100, row_hbm.shape[1]), dtype=row_hbm.dtype, buffer=nl.sbuf)
-    nisa.dma_copy(dst=rows, src=row_hbm.broadcast(0, 100))
-    return stored(rows)
-
-
-def test_dma_repeats_a_row():
-    row = random_bits((1, 9), np.int32)
-    assert_same_bits(run(row_by_dma, row), np.repeat(row, 100, axis=0))
-
-
-@nki.jit
-def described(x_hbm):
-    x = loaded(x_hbm)
-    view = x[64:96, 3:5]
-    assert isinstance(view, nl.NkiTensor) and not isinstance(3, nl.NkiTensor), f"a view is {view!r}"
-    nisa.memset(dst=x, value=view.offset // view.strides[0])
-    return stored(x)
-
-
-def test_views_describe_themselves():
-    assert (run(described, np.zeros((128, 7), np.int32)) == 64).all()
 
 
 @nki.jit

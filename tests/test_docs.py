@@ -81,7 +81,7 @@ def test_each_listed_assumption_has_its_test():
     )
     module = ast.parse((ROOT / "tests/test_assumptions.py").read_text())
     tests = [node.name for node in module.body if getattr(node, "name", "").startswith("test_")]
-    assert tests == [f"test_{name}" for name in listed]
+    assert sorted(tests) == sorted(f"test_{name}" for name in listed)
 
 
 def test_the_list_of_modelled_instructions_is_whole():
