@@ -30,6 +30,7 @@ class Row(NamedTuple):
     goal: str
     reached: str
     met: bool
+    is_known_miss: bool = False
 
 
 _SIXTY_LANES = Call("copy_lanes", dst_start=37, src_start=3, count=60)
@@ -78,6 +79,9 @@ _NEVER_BEHIND = {
     "`inclusive_scan` add": Call("inclusive_scan"),
     "`exclusive_scan` add": Call("exclusive_scan"),
 }
+# A float scan keeps its released bits, and so a tree of ten dependent additions against the ladder's seven. Below this
+# width it misses its goal, and is held to the ratio that it does reach.
+_NARROW_SCAN_COLUMNS, _NARROW_SCAN_RATIO = 400, 1.34
 
 
 def _has_route(call: Call) -> bool:
@@ -134,10 +138,11 @@ def _on_one_engine(call: Call) -> Call:
     return call.but(engine="vector") if "vector" in ENTRIES[call.name].engine_names else call
 
 
-def _worst(what: str, limit: float, ratios: dict[tuple[int, str, str], float]) -> Row:
+def _worst(what: str, limit: float, ratios: dict[tuple[int, str, str], float], known_ratio: float = 0) -> Row:
     (columns, dtype, target), ratio = max(ratios.items(), key=lambda item: item[1])
     met = ratio <= limit + 1e-9
-    return Row(what, f"{limit:g}", f"{ratio:.3f}" + f" at F = {columns}, {dtype}, {target}" * (not met), met)
+    reached = f"{ratio:.3f}" if met else f"{ratio:.3f} at F = {columns}, {dtype}, {target}"
+    return Row(what, f"{limit:g}", reached, met, is_known_miss=not met and ratio <= known_ratio)
 
 
 def sweep_goals(
@@ -146,10 +151,16 @@ def sweep_goals(
     """The worst ratios of time at these widths, for each dtype and target of ``settings``."""
     tiles = [(columns, dtype, target) for columns in sizes for dtype, target in settings]
     for label, call in _NEVER_BEHIND.items():
-        if matches(only, what := f"{label} over its baseline"):
-            yield _worst(
-                what, 1.02, {each: cost(call, *each).in_order / baseline(call, *each).in_order for each in tiles}
-            )
+        if not matches(only, what := f"{label} over its baseline"):
+            continue
+        ratios = {each: cost(call, *each).in_order / baseline(call, *each).in_order for each in tiles}
+        if call.name.endswith("_scan"):
+            narrow = {each: ratios.pop(each) for each in tiles if each[0] < _NARROW_SCAN_COLUMNS}
+            if narrow:
+                yield _worst(f"{what}, F below {_NARROW_SCAN_COLUMNS}", 1.02, narrow, _NARROW_SCAN_RATIO)
+            what = f"{what}, F from {_NARROW_SCAN_COLUMNS}"
+        if ratios:
+            yield _worst(what, 1.02, ratios)
     for what, call, rival in (
         ("`reduce` add over `all_reduce`", Call("reduce"), Call("all_reduce")),
         ("`reduce` maximum over `all_reduce`", Call("reduce", op="maximum"), Call("all_reduce", op="maximum")),
@@ -163,7 +174,9 @@ def sweep_goals(
 
 
 def _table(key: str, heading: str, rows: Iterable[Row]) -> Table:
-    return Table(key, [heading, "Goal", "Reached", ""], [[*row[:3], verdict(row.met)] for row in rows])
+    return Table(
+        key, [heading, "Goal", "Reached", ""], [[*row[:3], verdict(row.met, row.is_known_miss)] for row in rows]
+    )
 
 
 def goals_table(only: str = "") -> Table:

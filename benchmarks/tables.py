@@ -31,8 +31,11 @@ ROOT = Path(__file__).parent.parent
 PAGES = (ROOT / "docs" / "performance.md", ROOT / "README.md")
 
 
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
+def verdict(met: bool, is_known_miss: bool = False) -> str:
+    """``MISSED`` fails the benchmark. A known miss is one that the manual explains, and that has not got worse."""
+    if met:
+        return "met"
+    return "known miss" if is_known_miss else "MISSED"
 
 
 def microseconds(ns: float) -> str:

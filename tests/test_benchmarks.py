@@ -18,6 +18,13 @@ def test_a_missed_modelled_goal_fails(monkeypatch, capsys, limit, status):
     assert ("MISSED" in capsys.readouterr().out) == bool(status)
 
 
+@pytest.mark.parametrize(("known_ratio", "status"), [(2, 0), (1.03, 1)])
+def test_a_known_miss_fails_only_if_it_gets_worse(monkeypatch, capsys, known_ratio, status):
+    monkeypatch.setattr(goals, "_NARROW_SCAN_RATIO", known_ratio)
+    assert command.main(["sweep", "--only", "inclusive_scan", "--columns", "1"]) == status
+    assert ("MISSED" if status else "known miss") in capsys.readouterr().out
+
+
 def test_a_missed_wall_clock_goal_is_only_reported(monkeypatch, capsys):
     slow = Table("simulator", ["What", ""], [["a slow machine", "MISSED"]])
     monkeypatch.setitem(command._SECTIONS, "simulator", lambda args: [slow])

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.embedded
 def missed(rows):
     rows = list(rows)
     assert rows
-    return [row for row in rows if not row[3]]
+    return [row for row in rows if not row.met and not row.is_known_miss]
 
 
 def test_speed():
@@ -26,14 +26,7 @@ def test_instruction_counts():
 
 @pytest.mark.parametrize("columns", [1, 32, 33, 64, 65, 97, 127, 128, 129, 255, 256, 257, 513, 2049])
 def test_never_behind_the_baseline_where_the_route_changes(columns):
-    """A float scan keeps its released bits, and so a tree of ten dependent additions against the ladder's seven.
-
-    On narrow tiles it therefore misses the goal, as the benchmark reports. Here it is held to what it does reach.
-    """
-    for row in missed(sweep_goals([columns], settings=a_share_of(SWEEP_SETTINGS, phase=columns))):
-        assert "_scan` add" in row.what, row
-        assert columns < 400, row
-        assert float(row.reached.split()[0]) <= 1.34, row
+    assert missed(sweep_goals([columns], settings=a_share_of(SWEEP_SETTINGS, phase=columns))) == []
 
 
 def test_the_plain_butterfly_costs_what_its_formula_says():
