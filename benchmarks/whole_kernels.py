@@ -1,10 +1,9 @@
-"""Each kernel's modelled time at a real model's size, beside its floor."""
+"""Each kernel's modelled time at a real model's size, beside its floor, its goal and AWS's kernel for the same job."""
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from kernels.column_argmax import column_argmax
@@ -17,59 +16,148 @@ from kernels.rope import rope
 from kernels.router_topk import router_topk
 from kernels.scale_bias import scale_bias
 from nkilib_ext import nisa, nl, profile
-from nkilib_ext.profiler.model.transfers import DMA_ENGINES
-from nkilib_ext.sim.machine.targets import TRN2
 
-from .tables import Table
+from . import library_kernels as aws
+from .floors import floor_ns
+from .library_kernels import LibraryKernel, ones
+from .tables import Table, verdict
 
 Arguments = Callable[[int, int], tuple[Any, ...]]
 
-
-def _ones(*shape: int) -> Any:
-    return np.ones(shape, ml_dtypes.bfloat16)
-
-
-# label: kernel, its arguments for a shape, and a real model's shape
+# The kernels whose first argument is a matrix of any size. label: kernel, its arguments for a shape, and a usual shape
 KERNELS: dict[str, tuple[Any, Arguments, tuple[int, int]]] = {
-    "`scale_bias`": (scale_bias, lambda r, c: (_ones(r, c), _ones(1, c), _ones(1, c)), (4096, 2048)),
-    "`column_reduce` add": (column_reduce, lambda r, c: (_ones(r, c), nl.add), (4096, 2048)),
-    "`column_reduce` maximum": (column_reduce, lambda r, c: (_ones(r, c), nl.maximum), (4096, 2048)),
-    "`column_softmax`": (column_softmax, lambda r, c: (_ones(r, c),), (4096, 2048)),
-    "`column_rmsnorm`": (column_rmsnorm, lambda r, c: (_ones(r, c), _ones(r, 1), 1e-6), (4096, 2048)),
-    "`column_cumsum`": (column_cumsum, lambda r, c: (_ones(r, c),), (4096, 2048)),
-    "`column_argmax`": (column_argmax, lambda r, c: (_ones(r, c),), (150000, 32)),
-    "`router_topk`, k = 8": (router_topk, lambda r, c: (_ones(r, c), 8), (128, 4096)),
-    "`rope`": (rope, lambda r, c: (_ones(r, c), _ones(r // 2, c), _ones(r // 2, c), False), (128, 8192)),
-    "`divergent`": (divergent, lambda r, c: (_ones(r, c),), (4096, 2048)),
+    "`scale_bias`": (scale_bias, lambda r, c: (ones(r, c), ones(1, c), ones(1, c)), (4096, 2048)),
+    "`column_reduce` add": (column_reduce, lambda r, c: (ones(r, c), nl.add), (4096, 2048)),
+    "`column_reduce` maximum": (column_reduce, lambda r, c: (ones(r, c), nl.maximum), (4096, 2048)),
+    "`column_softmax`": (column_softmax, lambda r, c: (ones(r, c),), (4096, 2048)),
+    "`column_rmsnorm`": (column_rmsnorm, lambda r, c: (ones(r, c), ones(r, 1), 1e-6), (4096, 2048)),
+    "`column_cumsum`": (column_cumsum, lambda r, c: (ones(r, c),), (4096, 2048)),
+    "`column_argmax`": (column_argmax, lambda r, c: (ones(r, c),), (65536, 32)),
+    "`router_topk`, k = 8": (router_topk, lambda r, c: (ones(r, c), 8), (128, 4096)),
+    "`rope`": (rope, lambda r, c: (ones(r, c), ones(r // 2, c), ones(r // 2, c), False), (128, 8192)),
+    "`rope`, interleaved": (rope, lambda r, c: (ones(r, c), ones(r // 2, c), ones(r // 2, c), True), (128, 8192)),
+    "`divergent`": (divergent, lambda r, c: (ones(r, c),), (4096, 2048)),
 }
+
+
+class Goal(NamedTuple):
+    text: str
+    limit_ns: Callable[[float], float]  # given the floor
+    rival: LibraryKernel | None = None
+
+
+def over_floor(factor: float) -> Goal:
+    return Goal(f"{factor}x the floor", lambda floor: factor * floor)
+
+
+def within_us(microseconds: float) -> Goal:
+    return Goal(f"{microseconds} us", lambda floor: 1000 * microseconds)
+
+
+def over_aws(factor: float, rival: LibraryKernel) -> Goal:
+    return Goal(f"{factor:.3g}x AWS's", lambda floor: factor * rival.times().modelled, rival)
+
+
+class Case(NamedTuple):
+    """A row of the table. Its goal is for one core of Trn2, on the better engine if the kernel takes ``engine``."""
+
+    label: str
+    shape: str
+    kernel: Any
+    arguments: Callable[[], tuple[Any, ...]]
+    goal: Goal | None
+
+
+def _matrix_case(label: str, goal: Goal | None, shape: tuple[int, int] | None = None) -> Case:
+    kernel, arguments, usual = KERNELS[label]
+    rows, columns = shape or usual
+    return Case(label, f"{rows} x {columns}", kernel, lambda: arguments(rows, columns), goal)
+
+
+CASES = [
+    _matrix_case("`scale_bias`", over_floor(1.6)),
+    _matrix_case("`column_reduce` add", over_floor(1.25)),
+    _matrix_case("`column_reduce` maximum", over_floor(1.25)),
+    _matrix_case("`column_softmax`", over_floor(2.1)),
+    _matrix_case("`column_rmsnorm`", over_floor(1.7)),
+    _matrix_case("`column_cumsum`", over_floor(1.7)),
+    _matrix_case("`column_argmax`", over_aws(1, aws.MAX_OF_ONE), (65536, 1)),
+    _matrix_case("`column_argmax`", over_aws(1, aws.MAX_OF_32)),
+    _matrix_case("`router_topk`, k = 8", within_us(30)),
+    _matrix_case("`rope`", over_aws(1 / 1.2, aws.ROPE)),
+    _matrix_case("`rope`, interleaved", over_aws(1 / 1.2, aws.ROPE_INTERLEAVED)),
+    _matrix_case("`divergent`", None),
+]
+
+
+class Figures(NamedTuple):
+    floor_ns: float
+    reports: dict[nisa.engine, dict[str, Any]]  # on one core, for the default engine and any other
+
+    @property
+    def better_engine(self) -> nisa.engine:
+        return min(self.reports, key=lambda engine: self.reports[engine]["modelled_ns"])
+
+    @property
+    def best(self) -> dict[str, Any]:
+        return self.reports[self.better_engine]
+
+    def meets(self, goal: Goal) -> bool:
+        return bool(self.best["modelled_ns"] <= goal.limit_ns(self.floor_ns))
+
+
+def _profiled(case: Case, engine: nisa.engine, cores: int) -> tuple[Any, dict[str, Any]]:
+    options = {} if engine == nisa.engine.unknown else {"engine": engine}
+    result, report = profile(case.kernel[cores], "trn2")(*case.arguments(), **options)
+    return result, report.to_dict()
+
+
+def _sizes(values: Any) -> tuple[int, ...]:
+    values = values if isinstance(values, tuple) else (values,)
+    return tuple(each.nbytes for each in values if isinstance(each, np.ndarray))
+
+
+def figures_of(case: Case) -> Figures:
+    result, report = _profiled(case, nisa.engine.unknown, cores=1)
+    reports = {nisa.engine.unknown: report}
+    if "engine" in inspect.signature(case.kernel).parameters:
+        reports[nisa.engine.tensor] = _profiled(case, nisa.engine.tensor, cores=1)[1]
+    return Figures(floor_ns(_sizes(case.arguments()), _sizes(result)), reports)
+
+
+def _us(*nanoseconds: float) -> str:
+    return " / ".join(f"{each / 1000:.1f}" for each in nanoseconds)
+
+
+def _our_row(case: Case) -> list[str]:
+    figures = figures_of(case)
+    times = {engine: _us(each["modelled_ns"], each["cautious_ns"]) for engine, each in figures.reports.items()}
+    best_ns = figures.best["modelled_ns"]
+    busiest, use = next(iter(figures.best["engines"].items()))
+    return [
+        case.label,
+        case.shape,
+        _us(figures.floor_ns),
+        times[nisa.engine.unknown],
+        times.get(nisa.engine.tensor, ""),
+        _us(_profiled(case, figures.better_engine, cores=2)[1]["modelled_ns"]),
+        f"{best_ns / figures.floor_ns:.2f}x",
+        f"{busiest} {use['busy_ns'] / best_ns:.0%}",
+        case.goal.text if case.goal else "",
+        verdict(figures.meets(case.goal)) if case.goal else "",
+    ]
+
+
+def _their_row(rival: LibraryKernel) -> list[str]:
+    modelled, cautious, two_cores = rival.times()
+    return [f"AWS's {rival.label}", rival.shape, "", _us(modelled, cautious), "", _us(two_cores), "", "", "", ""]
 
 
 def kernel_table() -> Table:
     rows = []
-    for label, (kernel, arguments, shape) in KERNELS.items():
-        has_choice = "engine" in inspect.signature(kernel).parameters
-        for options in [{}, {"engine": nisa.engine.tensor}][: 1 + has_choice]:
-            args = arguments(*shape)
-            result, report = profile(kernel, "trn2")(*args, **options)
-            arrays = [
-                each
-                for each in (*args, *(result if isinstance(result, tuple) else [result]))
-                if hasattr(each, "nbytes")
-            ]
-            floor = sum(each.nbytes for each in arrays) / (DMA_ENGINES * TRN2.dma_bytes_per_ns)
-            one, two = report.to_dict(), profile(kernel[2], "trn2")(*args, **options)[1].to_dict()
-            engine, busiest = next(iter(one["engines"].items()))
-            rows.append(
-                [
-                    label + ", Tensor Engine" * bool(options),
-                    f"{shape[0]} x {shape[1]}",
-                    f"{floor / 1000:.1f}",
-                    f"{one['modelled_ns'] / 1000:.1f} / {one['cautious_ns'] / 1000:.1f}",
-                    f"{one['modelled_ns'] / floor:.2f}x / {one['cautious_ns'] / floor:.2f}x",
-                    f"{engine} {busiest['busy_ns'] / one['modelled_ns']:.0%}",
-                    f"{two['modelled_ns'] / 1000:.1f} / {two['cautious_ns'] / 1000:.1f}",
-                    f"{one['memory']['sbuf']['peak_bytes'] / 1024:.0f}",
-                ]
-            )
-    headings = ["Kernel", "Shape", "Floor", "Time", "Over the floor", "Busiest engine", "Two cores", "SBUF KiB"]
-    return Table("kernels", headings, rows)
+    for case in CASES:
+        rows.append(_our_row(case))
+        if case.goal and case.goal.rival:
+            rows.append(_their_row(case.goal.rival))
+    headings = ["Kernel", "Shape", "Floor", "Default", "Tensor Engine", "Two cores", "Over the floor", "Busiest engine"]
+    return Table("kernels", [*headings, "Goal", ""], rows)
