@@ -18,6 +18,18 @@ def test_device_code_keeps_to_the_compilers_python(path):
     assert tuples_of_operators(source) == []
 
 
+def test_every_copy_in_the_library_names_its_engine():
+    """Left to itself, the compiler may copy on the Scalar Engine, which on Trn1 does not keep every bit."""
+    nodes = [(path.name, node) for path in LIBRARY for node in ast.walk(ast.parse(path.read_text()))]
+    copies = [(name, node) for name, node in nodes if is_copy(node)]
+    assert copies
+    assert [f"{name}:{node.lineno}" for name, node in copies if "engine=nisa.engine." not in ast.unparse(node)] == []
+
+
+def is_copy(node):
+    return isinstance(node, ast.Call) and ast.unparse(node.func) in ("nisa.tensor_copy", "nl.copy")
+
+
 def test_no_two_modules_of_device_code_have_a_constant_of_one_name():
     names = Counter(name for path in LIBRARY + KERNELS for name in constants(path.read_text()))
     assert "LANES" in names
