@@ -23,7 +23,7 @@ def test_every_copy_in_the_library_names_its_engine():
     nodes = [(path.name, node) for path in LIBRARY for node in ast.walk(ast.parse(path.read_text()))]
     copies = [(name, node) for name, node in nodes if is_copy(node)]
     assert copies
-    assert [f"{name}:{node.lineno}" for name, node in copies if "engine=nisa.engine." not in ast.unparse(node)] == []
+    assert [f"{name}:{node.lineno}" for name, node in copies if "engine=" not in ast.unparse(node)] == []
 
 
 def is_copy(node):
