@@ -42,6 +42,13 @@ def row_matmul(dst: Tile, src: Tile) -> None:
     _multiply(dst, _ones(128, 128, src.dtype)[0:1], src[0:1])
 
 
+def one_hot_matmul(dst: Tile, src: Tile, matrix_hbm: Tile) -> None:
+    """Any fixed move: load a matrix whose column j has a one in the lane that goes to lane j."""
+    matrix = _sbuf(128, 128, src.dtype)
+    nisa.dma_copy(dst=matrix, src=matrix_hbm)
+    _multiply(dst, matrix, src)
+
+
 def triangle_matmul(dst: Tile, src: Tile) -> None:
     """A running sum: column j of the matrix has ones in lanes 0 to j."""
     triangle = _ones(128, 128, src.dtype)

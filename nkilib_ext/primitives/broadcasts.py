@@ -34,7 +34,8 @@ def stream_shuffle_broadcast(src: Tile, dst: Tile) -> None:
         src: 2-D tile in SBUF or PSUM. Only lane 0 is read, so it may be ``dst`` with only that lane written.
         dst: 2-D tile with ``src``'s columns and dtype, and 1 to 128 lanes.
 
-    Cost: one shuffle and two copies for 128 lanes, or a shuffle a quadrant where the tile is narrow. No scratch.
+    Cost: for 128 lanes, one shuffle and two or three copies, which the Vector and Scalar Engines share. Trn1 takes
+    up to four shuffles instead, where they are faster. No scratch.
     """
     name = "stream_shuffle_broadcast"
     check_move(name, dst, src)
@@ -70,7 +71,8 @@ def broadcast(
             bit-exact, and with ``width`` reads every lane.
         alloc: Source of scratch: at most 16 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
-    Cost: as ``stream_shuffle_broadcast``, from any lane.
+    Cost: as ``stream_shuffle_broadcast``, from any lane. With ``width``, one shuffle if it divides 32 and the tile
+    is whole quadrants, and otherwise several. From HBM, one DMA, and then that move if there are groups.
     """
     check_tile("broadcast", "dst", dst)
     in_hbm = isinstance(src, nl.NkiTensor) and nl.is_hbm(src.buffer)
@@ -133,7 +135,8 @@ def broadcast_column(
         engine: ``nisa.engine.tensor`` does it in one transpose. It takes floats only.
         alloc: Source of scratch: none by default; on the Tensor Engine 3 KiB of SBUF and two banks of PSUM.
 
-    Cost: a transpose for every 32 of ``N`` and two copies; or on the Tensor Engine one transpose and one copy.
+    Cost: a transpose for every 32 of ``N``, a shuffle if the last is short, and up to three copies. The Tensor
+    Engine takes one transpose and one copy, or two of each on Trn1.
     """
     name = "broadcast_column"
     check_tile(name, "dst", dst)

@@ -149,6 +149,13 @@ def check_engine(name: str, engine: Any, dtype: str) -> None:
     )
 
 
+def check_engine_or_dma(name: str, engine: Any) -> None:
+    """For the moves of neighbouring lanes, whose other route is a DMA."""
+    assert engine == nisa.engine.unknown or engine == nisa.engine.vector or engine == nisa.engine.dma, (
+        f"{name}: engine must be nisa.engine.unknown, vector or dma, got {engine!r}"
+    )
+
+
 def make_operator(name: str, op: Any, dst_dtype: str, src_dtype: str) -> Operator:
     """Check that ``op`` suits both dtypes, and choose the dtype of its partial results."""
     assert accumulates(op) or is_extreme(op) or is_bitwise(op), (

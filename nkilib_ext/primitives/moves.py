@@ -7,6 +7,8 @@ import nki.language as nl
 
 from .checks import (
     check_constant,
+    check_engine,
+    check_engine_or_dma,
     check_move,
     check_range,
     check_same_tile,
@@ -25,7 +27,9 @@ from .router import move_limits, route
 from .routes.masked import exchange_masked
 
 
-def permute(dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None) -> None:
+def permute(
+    dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None, engine: nisa.engine = nisa.engine.unknown
+) -> None:
     """``dst[i] = src[lanes[i]]``, bit for bit, in every column.
 
         lane  0 1 2 3      lanes=(2, 2, KEEP, 0)
@@ -34,16 +38,24 @@ def permute(dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None) -
 
     Example:
         permute(dst, src, lanes=(2, 2, KEEP, 0))
+        permute(wide, wide, lanes=order, engine=nisa.engine.tensor)
 
     Args:
         dst: Tile with ``src``'s free shape and dtype, and any number of lanes.
         src: Tile of 1 to 128 lanes.
         lanes: For each lane of ``dst``, a lane of ``src``, or ``KEEP`` to leave it alone. Repeats are allowed.
-        alloc: Source of scratch: at most 16 KiB a lane, and none unless working in place could lose a lane.
+        alloc: Source of scratch: at most 16 KiB a lane, and none unless working in place could lose a lane. On
+            the Tensor Engine, at most 16 KiB and two banks of PSUM.
+        engine: ``nisa.engine.tensor`` multiplies by a matrix of ones and zeros, which pays for irregular patterns.
+            It takes floats only and is not bit-exact. All of ``src`` must be written and finite: an infinity or NaN
+            in any lane can turn its column of ``dst`` into NaN. ``KEEP`` lanes keep their bits even then.
 
-    Cost: one shuffle where all quadrants share a pattern, at most 17 instructions for any.
+    Cost: one shuffle if all quadrants share a pattern that stays within them. Any pattern takes at most 17
+    instructions for every 16 KiB of a lane. The Tensor Engine takes a small fill for every four lanes, and then a
+    matmul and a copy for every 512 columns, or two copies if any lane is ``KEEP``.
     """
     check_move("permute", dst, src)
+    check_engine("permute", engine, src.dtype)
     assert is_sequence(lanes), f"permute: lanes must be a tuple or list known at trace time, got {lanes!r}"
     assert len(lanes) == dst.shape[0], (
         f"permute: lanes must have an entry for each of dst's {dst.shape[0]} lanes, got {len(lanes)}"
@@ -55,7 +67,7 @@ def permute(dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None) -
             f"permute: each entry of lanes must be KEEP or one of src's {src.shape[0]} lanes, got {lane}"
         )
         sources.append(lane)
-    route(dst, src, sources, alloc)
+    route(dst, src, sources, alloc, engine)
 
 
 def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Mask = None, alloc: Optional[Alloc] = None) -> None:
@@ -76,7 +88,7 @@ def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Mask = None, alloc: Opt
             ``(P, 1)`` or with ``src``'s shape, that is nonzero for them.
         alloc: Source of scratch, as for ``permute``.
 
-    Cost: one shuffle for an offset below 32 on whole quadrants.
+    Cost: on 128 lanes without a mask, one shuffle for an offset below 32, and at most five instructions for any.
     """
     check_same_tile("shuffle_xor", dst, src)
     offset = check_range("shuffle_xor", "offset", offset, 0, LANES - 1)
@@ -88,7 +100,7 @@ def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Mask = None, alloc: Opt
     if isinstance(mask, nl.NkiTensor):
         exchange_masked(dst, src, lanes, mask, move_limits(alloc, src.dtype))
     else:
-        route(dst, src, lanes, alloc)
+        route(dst, src, lanes, alloc, nisa.engine.unknown)
 
 
 def shuffle_up(
@@ -98,6 +110,7 @@ def shuffle_up(
     width: Optional[int] = None,
     fill: Optional[float] = None,
     alloc: Optional[Alloc] = None,
+    engine: nisa.engine = nisa.engine.unknown,
 ) -> None:
     """``dst[i] = src[i - delta]`` within each group. A lane with no source keeps ``src[i]``, or gets ``fill``.
 
@@ -115,11 +128,14 @@ def shuffle_up(
         width: Lanes in a group; the last may be short. By default the whole tile.
         fill: A number for the lanes that have no source.
         alloc: Source of scratch, as for ``permute``, and one word more with ``fill``.
+        engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
+            tile with few groups.
 
-    Cost: without ``fill``, one shuffle when ``width`` divides 32; on a whole tile at most 6 instructions for one
-    lane, and 9 for any.
+    Cost: on 128 lanes, one shuffle when ``width`` divides 32. One group takes at most 6 instructions to move by one
+    lane, and 9 for any ``delta``. By DMA, a copy and up to two DMAs for each group. ``fill`` adds a small fill and
+    a move into the lanes that get it.
     """
-    _shift("shuffle_up", dst, src, delta, direction=-1, width=width, fill=fill, alloc=alloc)
+    _shift("shuffle_up", dst, src, delta, direction=-1, width=width, fill=fill, alloc=alloc, engine=engine)
 
 
 def shuffle_down(
@@ -129,6 +145,7 @@ def shuffle_down(
     width: Optional[int] = None,
     fill: Optional[float] = None,
     alloc: Optional[Alloc] = None,
+    engine: nisa.engine = nisa.engine.unknown,
 ) -> None:
     """``dst[i] = src[i + delta]`` within each group. A lane with no source keeps ``src[i]``, or gets ``fill``.
 
@@ -146,11 +163,14 @@ def shuffle_down(
         width: Lanes in a group; the last may be short. By default the whole tile.
         fill: A number for the lanes that have no source.
         alloc: Source of scratch, as for ``permute``, and one word more with ``fill``.
+        engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
+            tile with few groups.
 
-    Cost: without ``fill``, one shuffle when ``width`` divides 32; on a whole tile at most 6 instructions for one
-    lane, and 9 for any.
+    Cost: on 128 lanes, one shuffle when ``width`` divides 32. One group takes at most 6 instructions to move by one
+    lane, and 9 for any ``delta``. By DMA, a copy and up to two DMAs for each group. ``fill`` adds a small fill and
+    a move into the lanes that get it.
     """
-    _shift("shuffle_down", dst, src, delta, direction=1, width=width, fill=fill, alloc=alloc)
+    _shift("shuffle_down", dst, src, delta, direction=1, width=width, fill=fill, alloc=alloc, engine=engine)
 
 
 def _shift(
@@ -162,8 +182,10 @@ def _shift(
     width: Optional[int],
     fill: Optional[float],
     alloc: Optional[Alloc],
+    engine: nisa.engine,
 ) -> None:
     check_same_tile(name, dst, src)
+    check_engine_or_dma(name, engine)
     delta = check_whole(name, "delta", delta)
     assert delta >= 0, f"{name}: delta must be 0 or more, got {delta}. shuffle_up and shuffle_down mirror each other"
     groups = make_groups(name, src.shape[0], width)
@@ -178,14 +200,21 @@ def _shift(
             source = lane if fill is None else KEEP
         lanes.append(source)
     if fill is None or True not in vacant:
-        route(dst, src, lanes, alloc)
+        route(dst, src, lanes, alloc, engine)
     else:
         column = allocate(alloc, tiles=1, count=1, dtype=dst.dtype)[0]
-        route(dst, src, lanes, alloc)
+        route(dst, src, lanes, alloc, engine)
         fill_lanes(dst, vacant, fill, column)
 
 
-def rotate(dst: Tile, src: Tile, shift: int, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:
+def rotate(
+    dst: Tile,
+    src: Tile,
+    shift: int,
+    width: Optional[int] = None,
+    alloc: Optional[Alloc] = None,
+    engine: nisa.engine = nisa.engine.unknown,
+) -> None:
     """``np.roll`` across the lanes of each group.
 
         lane  0 1 2 3 | 4 5 6 7      shift=1, width=4
@@ -194,6 +223,7 @@ def rotate(dst: Tile, src: Tile, shift: int, width: Optional[int] = None, alloc:
 
     Example:
         rotate(tile, tile, shift=32, width=64)  # swap the halves of each head of 64
+        rotate(wide, wide, shift=45, engine=nisa.engine.dma)
 
     Args:
         dst: Tile with ``src``'s shape and dtype.
@@ -201,10 +231,14 @@ def rotate(dst: Tile, src: Tile, shift: int, width: Optional[int] = None, alloc:
         shift: Lanes to move towards the end; a negative shift moves towards lane 0.
         width: Lanes in a group; the last may be short. By default the whole tile.
         alloc: Source of scratch, as for ``permute``.
+        engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
+            tile with few groups.
 
-    Cost: one shuffle when ``width`` divides 32; on a whole tile at most 6 instructions for one lane, and 9 for any.
+    Cost: on 128 lanes, one shuffle when ``width`` divides 32. One group takes at most 6 instructions to move by one
+    lane, and 9 for any ``shift``. By DMA, a copy and two DMAs for each group.
     """
     check_same_tile("rotate", dst, src)
+    check_engine_or_dma("rotate", engine)
     shift = check_whole("rotate", "shift", shift)
     groups = make_groups("rotate", src.shape[0], width)
     lanes = []
@@ -212,7 +246,7 @@ def rotate(dst: Tile, src: Tile, shift: int, width: Optional[int] = None, alloc:
         size = groups.size(lane)
         back = size - shift % size if shift >= 0 else -shift % size
         lanes.append(groups.start(lane) + (lane - groups.start(lane) + back) % size)
-    route(dst, src, lanes, alloc)
+    route(dst, src, lanes, alloc, engine)
 
 
 def flip(dst: Tile, src: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:
@@ -231,17 +265,25 @@ def flip(dst: Tile, src: Tile, width: Optional[int] = None, alloc: Optional[Allo
         width: Lanes in a group; the last may be short. By default the whole tile.
         alloc: Source of scratch, as for ``permute``.
 
-    Cost: one shuffle when ``width`` divides 32; a shuffle and four copies for 128 lanes.
+    Cost: on 128 lanes, one shuffle when ``width`` divides 32, and a shuffle and four copies for one group.
     """
     check_same_tile("flip", dst, src)
     groups = make_groups("flip", src.shape[0], width)
     lanes = []
     for lane in range(groups.lanes):
         lanes.append(2 * groups.start(lane) + groups.size(lane) - 1 - lane)
-    route(dst, src, lanes, alloc)
+    route(dst, src, lanes, alloc, nisa.engine.unknown)
 
 
-def copy_lanes(dst: Tile, src: Tile, dst_start: int, src_start: int, count: int, alloc: Optional[Alloc] = None) -> None:
+def copy_lanes(
+    dst: Tile,
+    src: Tile,
+    dst_start: int,
+    src_start: int,
+    count: int,
+    alloc: Optional[Alloc] = None,
+    engine: nisa.engine = nisa.engine.unknown,
+) -> None:
     """Copy any range of lanes to any place, whatever the start-lane rule says. Other lanes stay as they are.
 
         lane  0 1 2 3 4 5      dst_start=3, src_start=1, count=2
@@ -250,6 +292,7 @@ def copy_lanes(dst: Tile, src: Tile, dst_start: int, src_start: int, count: int,
 
     Example:
         copy_lanes(dst, src, dst_start=37, src_start=3, count=60)
+        copy_lanes(wide, wide, dst_start=37, src_start=3, count=60, engine=nisa.engine.dma)
 
     Args:
         dst: Tile with ``src``'s free shape and dtype, and any number of lanes. Pass the tile, not the range.
@@ -258,17 +301,21 @@ def copy_lanes(dst: Tile, src: Tile, dst_start: int, src_start: int, count: int,
         src_start: First lane read.
         count: Lanes to copy; 0 copies nothing.
         alloc: Source of scratch, as for ``permute``.
+        engine: ``nisa.engine.dma`` moves the range by DMA, bit for bit. That pays for an unaligned range of about
+            2 KiB a lane or more.
 
-    Cost: at most 9 instructions.
+    Cost: at most 9 instructions, or one DMA. If the two ranges would share a lane when ``dst`` lay on ``src``, the
+    DMA's route is a copy and a DMA for every 4 KiB of a lane.
     """
     check_move("copy_lanes", dst, src)
+    check_engine_or_dma("copy_lanes", engine)
     count = check_range("copy_lanes", "count", count, 0, min(dst.shape[0], src.shape[0]))
     dst_start = check_range("copy_lanes", f"dst_start, for {count} lane(s),", dst_start, 0, dst.shape[0] - count)
     src_start = check_range("copy_lanes", f"src_start, for {count} lane(s),", src_start, 0, src.shape[0] - count)
     lanes = [KEEP] * dst.shape[0]
     for i in range(count):
         lanes[dst_start + i] = src_start + i
-    route(dst, src, lanes, alloc)
+    route(dst, src, lanes, alloc, engine)
 
 
 def lane_id(dst: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:

@@ -6,15 +6,27 @@ from typing import Any, Optional
 import nki.isa as nisa
 import nki.language as nl
 
-from .core.copies import repeat, repeat_ns
+from .core.copies import repeat
 from .core.dtypes import size_of
-from .core.moving import issue, periods, steps_ns, straight_across
+from .core.moving import (
+    DirectMove,
+    copying_engine,
+    issue,
+    issue_from_scratch,
+    periods,
+    priced_dtype,
+    steps_ns,
+    straight_across,
+)
 from .core.planner import Step, in_place_order, plan
 from .core.running import Limits, Piece, run_cheapest
 from .core.scratch import Scratch
 from .core.staging import Operand, reads, writes
 from .core.tiles import columns, flattened
 from .core.types import KEEP, LANES, QUADRANT, Alloc, Tile, round_up
+from .routes.lane_runs import move_by_dma
+from .routes.matmul import matmul_limits
+from .routes.permuting import PermutingMatmul
 
 MOVE_SCRATCH_BYTES = 16384
 # Whether to go through scratch is decided for this many float32, so that it does not depend on the tile's width.
@@ -36,12 +48,25 @@ def move_limits(alloc: Optional[Alloc], dtype: str) -> Limits:
 def route(
     dst: Tile, src: Tile, lanes: list[int], alloc: Optional[Alloc], engine: nisa.engine = nisa.engine.vector
 ) -> None:
-    """``dst[i] = src[lanes[i]]``, even if dst lies on src."""
-    chosen = _cheapest(src, lanes, engine)
-    if len(chosen.stage) == 0:
-        issue(dst, src, chosen.steps)
+    """``dst[i] = src[lanes[i]]``, even if dst lies on src. The Tensor Engine takes only floats."""
+    if lanes == [KEEP] * len(lanes):
+        return
+    if engine == nisa.engine.dma:
+        move_by_dma(dst, src, lanes, alloc, MOVE_SCRATCH_BYTES)
+    elif engine == nisa.engine.tensor:
+        run_cheapest([PermutingMatmul(lanes, src.shape[0], src.dtype)], {"dst": dst, "src": src}, matmul_limits(alloc))
     else:
-        run_cheapest([ThroughScratch(chosen, src.dtype)], {"dst": dst, "src": src}, move_limits(alloc, src.dtype))
+        _shuffle_and_copy(dst, src, lanes, alloc, engine)
+
+
+def _shuffle_and_copy(dst: Tile, src: Tile, lanes: list[int], alloc: Optional[Alloc], engine: nisa.engine) -> None:
+    dtype = priced_dtype(dst, src)
+    engine = copying_engine(dst, src, engine)
+    chosen = _cheapest(src, lanes, dtype, engine)
+    if len(chosen.stage) == 0:
+        DirectMove(chosen.steps, chosen.filled, len(lanes), dtype, engine).run(dst, src)
+        return
+    run_cheapest([ThroughScratch(chosen, src.dtype, engine)], {"dst": dst, "src": src}, move_limits(alloc, src.dtype))
     repeat(flattened(dst), chosen.filled, engine)
 
 
@@ -49,6 +74,7 @@ def route(
 class ThroughScratch(nl.NKIObject):
     itinerary: Itinerary
     dtype: str
+    engine: nisa.engine
 
     def applies(self, count: int) -> bool:
         return True
@@ -64,10 +90,10 @@ class ThroughScratch(nl.NKIObject):
 
     def run(self, piece: Piece, between: Tile) -> None:
         issue(between, piece.tile("src"), self.itinerary.stage)
-        issue(piece.tile("dst"), between, self.itinerary.steps)
+        issue_from_scratch(piece.tile("dst"), between, self.itinerary.steps, self.engine)
 
 
-def _cheapest(src: Tile, lanes: list[int], engine: nisa.engine) -> Itinerary:
+def _cheapest(src: Tile, lanes: list[int], dtype: str, engine: nisa.engine) -> Itinerary:
     candidates = []
     for period in periods(lanes):
         candidates.append(_plan(lanes[0:period], len(lanes), src.shape[0]))
@@ -75,8 +101,8 @@ def _cheapest(src: Tile, lanes: list[int], engine: nisa.engine) -> Itinerary:
     best = candidates[0]
     least = -1.0
     for candidate in candidates:
-        cost = _price(candidate, columns(src), src.dtype)
-        cost += repeat_ns(len(lanes), candidate.filled, columns(src), src.dtype, engine)
+        rest = DirectMove(candidate.steps, candidate.filled, len(lanes), dtype, engine)
+        cost = steps_ns(candidate.stage, columns(src), dtype) + rest.cost(columns(src))
         is_alike = (len(candidate.stage) == 0) == (len(best.stage) == 0)
         if is_alike and (least < 0 or cost < least):
             best = candidate

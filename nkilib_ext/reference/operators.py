@@ -41,3 +41,16 @@ def rounded(result: Array, ufunc: np.ufunc, src: Array, dtype: DTypeLike | None)
         widens = _is_integer(src) and src.itemsize < 4 and ufunc in (np.add, np.multiply)
         dtype = f"{src.dtype.kind}4" if widens else src.dtype
     return result.astype(dtype)
+
+
+def held_by(dtype: DTypeLike, role: str, number: float) -> Array:
+    """The number in this dtype. A float may be rounded, but not into an infinity or a NaN; an integer must fit."""
+    with np.errstate(all="ignore"):
+        held = np.asarray(number).astype(dtype)
+    if held.dtype.kind in "iub" or np.isinf(float(number)):
+        survives = held.item() == number
+    else:
+        survives = np.isfinite(float(held)) or np.isnan(float(number))
+    if not survives:
+        raise ValueError(f"{role} must be a number that {held.dtype} holds, got {number!r}")
+    return held

@@ -10,6 +10,7 @@ from ... import (
     flip,
     lane_id,
     lane_mask,
+    nl,
     permute,
     reference,
     rotate,
@@ -17,13 +18,14 @@ from ... import (
     shuffle_up,
     shuffle_xor,
 )
-from ...sim.machine.dtypes import Array
+from ...primitives.core.types import Tile
+from ...sim.machine.dtypes import STORAGE, Array
 from ...sim.machine.targets import LANES
 from .. import baselines, experts
 from ..calls import AsTile, Call
 from ..entry import INTEGER_DTYPES, KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
 from ..expectations import expected
-from ..parts import DST, SRC, flags, is_whole_tile, values, with_partitions
+from ..parts import BY_DMA, DST, SRC, by_matmul, flags, is_whole_float_tile, is_whole_tile, values, with_partitions
 from ..trials import prepare
 
 SHUFFLED = tuple(np.random.default_rng(0).permutation(LANES).tolist())
@@ -54,6 +56,20 @@ DMA_PER_RUN = replace(
 )
 
 
+def _by_a_matrix_from_the_host(dst: Tile, src: Tile, lanes: tuple[int, ...]) -> None:
+    matrix = np.equal.outer(np.arange(LANES), lanes).astype(STORAGE[src.dtype])
+    experts.one_hot_matmul(dst, src, nl.shared_constant(matrix))
+
+
+_ONE_HOT_MATMUL = replace(
+    SHUFFLE_PER_PAIR,
+    name="one-hot matmul",
+    function=_by_a_matrix_from_the_host,
+    applies=lambda case: is_whole_float_tile(case) and len(case["lanes"]) == LANES and KEEP not in case["lanes"],
+    is_expert=True,
+)
+
+
 def _whole_range(tile: Form, given: Arguments) -> Arguments:
     """Copy as many lanes as both tiles have room for."""
     room_in_dst = int(given.get("partitions", tile.lanes)) - int(given.get("dst_start", 0))
@@ -76,7 +92,8 @@ PERMUTE = Entry(
         {"lanes": tuple(KEEP if lane % 5 == 1 else lane * lane % tile.lanes for lane in range(70))},
     ],
     scratch_bytes=_STAGING,
-    baselines=(SHUFFLE_PER_PAIR,),
+    engines=(by_matmul(),),
+    baselines=(SHUFFLE_PER_PAIR, _ONE_HOT_MATMUL),
     jobs=(Job("at random", {"lanes": SHUFFLED}, charted=True),),
     misuses=(({"lanes": (0, 128)}, "KEEP or one of src's 128 lanes, got 128"),),
 )
@@ -102,6 +119,7 @@ SHUFFLE_UP = Entry(
     defaults={"delta": 1},
     cases=lambda tile: [{"delta": 3, "fill": 9}, {"delta": 2, "width": 24}],
     scratch_bytes=_STAGING + 4,
+    engines=(BY_DMA,),
     baselines=(SHUFFLE_PER_PAIR, DMA_PER_RUN),
     jobs=(Job("1"),),
     misuses=(({"delta": -1}, "0 or more, got -1"),),
@@ -113,6 +131,7 @@ SHUFFLE_DOWN = Entry(
     defaults={"delta": 1},
     cases=lambda tile: [{"width": 8}, {"delta": 45, "fill": 0}],
     scratch_bytes=_STAGING + 4,
+    engines=(BY_DMA,),
     baselines=(SHUFFLE_PER_PAIR, DMA_PER_RUN),
     jobs=(Job("45", {"delta": 45}),),
     misuses=(({"delta": -1}, "0 or more, got -1"),),
@@ -124,6 +143,7 @@ ROTATE = Entry(
     defaults={"shift": 1},
     cases=lambda tile: [{"shift": -33}, {"shift": 3, "width": 48}],
     scratch_bytes=_STAGING,
+    engines=(BY_DMA,),
     baselines=(SHUFFLE_PER_PAIR, DMA_PER_RUN),
     jobs=(Job("1"), Job("45", {"shift": 45}, charted=True), Job("3, width 8", {"shift": 3, "width": 8})),
     picture=Picture("rotate", "rotate by one lane", columns=512),
@@ -143,6 +163,7 @@ COPY_LANES = Entry(
     defaults=_whole_range,
     cases=lambda tile: [{"dst_start": tile.lanes // 3, "src_start": min(1, tile.lanes - 1), "count": tile.lanes // 2}],
     scratch_bytes=_STAGING,
+    engines=(BY_DMA,),
     baselines=(SHUFFLE_PER_PAIR, DMA_PER_RUN),
     jobs=(Job("60 from 3 to 37", {"dst_start": 37, "src_start": 3, "count": 60}, charted=True),),
     misuses=(({"dst_start": 100, "count": 29}, "from 0 to 99, got 100"),),

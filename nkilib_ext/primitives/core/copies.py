@@ -53,6 +53,12 @@ def scalar_helps(engine: nisa.engine) -> bool:
     return engine != nisa.engine.vector and not is_trn1()
 
 
+def travels_singly(dst: Tile, src: Tile) -> bool:
+    """Whether a wide move of a small dtype must go element by element, because a tile is not laid out in words."""
+    is_repacked = _carrier(dst, src, nl.int32) is not None
+    return size_of(src.dtype) < 4 and columns(src) > FEWEST_TO_REPACK and not is_repacked
+
+
 def copy_aside(dst: Tile, src: Tile, engine: nisa.engine) -> None:
     """A copy that leaves the Vector Engine free, if the Scalar Engine may help."""
     if scalar_helps(engine) and dst.dtype == src.dtype:

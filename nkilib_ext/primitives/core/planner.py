@@ -111,13 +111,19 @@ def _shuffle_step(
     return Step(dst, src, sources[0 : min(span, max(0, dst_lanes - dst))], mask)
 
 
-def in_place_order(steps: list[Step], dst_lanes: int, src_lanes: int) -> Optional[list[Step]]:
-    """An order, if there is one, in which no step reads what an earlier one changed, wherever dst lies on src."""
+def lane_offsets(dst_lanes: int, src_lanes: int) -> list[int]:
+    """Every number of lanes by which dst may start after src."""
     offsets = []
     for dst_start in legal_starts(dst_lanes):
         for src_start in legal_starts(src_lanes):
             if dst_start - src_start not in offsets:
                 offsets.append(dst_start - src_start)
+    return offsets
+
+
+def in_place_order(steps: list[Step], dst_lanes: int, src_lanes: int) -> Optional[list[Step]]:
+    """An order, if there is one, in which no step reads what an earlier one changed, wherever dst lies on src."""
+    offsets = lane_offsets(dst_lanes, src_lanes)
     ordered = []
     waiting = steps
     while len(waiting) > 0:
