@@ -330,3 +330,31 @@ def test_gather_skips_negative_indices():
     wanted = np.full((128, 4), -1)
     wanted[2:66] = table[64:]
     assert np.array_equal(run(gathered_from_the_second_half, table, rows), wanted)
+
+
+@nki.jit
+def lanes_by_dma(x_hbm, old_hbm):
+    x = loaded(x_hbm)
+    y = loaded(old_hbm)
+    nisa.dma_copy(dst=y[37:97], src=x[3:63])
+    nisa.dma_copy(dst=x[5:6], src=x[126:127])
+    return stored(x), stored(y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16, np.uint8])
+def test_dma_moves_any_lanes(dtype):
+    x, old = random_bits((128, 301), dtype), random_bits((128, 301), dtype, 1)
+    within, between = run(lanes_by_dma, x, old)
+    assert_same_bits(between, np.concatenate([old[:37], x[3:63], old[97:]]))
+    assert_same_bits(within, x[np.where(LANE == 5, 126, LANE)])
+
+
+@nki.jit
+def bytes_of_a_word(word):
+    words = nl.ndarray((128, 1), dtype=nl.int32, buffer=nl.sbuf)
+    nisa.memset(dst=words, value=word)
+    return stored(words.view(nl.uint8))
+
+
+def test_low_byte_comes_first():
+    assert run(bytes_of_a_word, 0x7F030201).tolist() == [[1, 2, 3, 127]] * 128

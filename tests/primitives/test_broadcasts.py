@@ -167,3 +167,11 @@ def add_bias_to_a_tail(x_hbm, bias_hbm):
 def test_a_tail_tile_may_compute_on_lanes_that_it_never_loaded():
     x, bias = random_values((45, 8), np.float32), random_values((1, 8), np.float32, 1)
     assert_same_bits(run(add_bias_to_a_tail, x, bias), x + bias)
+
+
+@pytest.mark.parametrize("lanes", [40, 96, 100, 128])
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16])
+def test_a_tile_so_wide_that_the_scalar_engine_takes_over_some_columns(lanes, dtype):
+    row = random_bits((1, 4100), dtype)
+    check_in_place(Call("stream_shuffle_broadcast", partitions=lanes), row)
+    check(Call("broadcast", lane=lanes - 3), random_bits((lanes, 4100), dtype), WHOLE, WHOLE, in_place=True)

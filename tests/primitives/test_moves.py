@@ -5,11 +5,13 @@ from hypothesis import strategies as st
 
 from nkilib_ext import KEEP, lane_mask
 from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.pricing import price
 from tests import strategies as some
 from tests.running import (
     DTYPES,
     INTEGERS,
     LANE_COUNTS,
+    TARGETS,
     WHOLE,
     Place,
     a_share_of,
@@ -18,6 +20,9 @@ from tests.running import (
     check,
     check_in_place,
     random_bits,
+    random_values,
+    results_of,
+    run_on_loaded_lanes,
 )
 
 
@@ -178,3 +183,74 @@ def test_the_router_on_any_lane_list(data, lanes, free, dtype):
 def test_shifts_anywhere(data, lanes, free, width, dtype, delta):
     name, fill = data.draw(st.sampled_from(["shuffle_up", "shuffle_down"])), data.draw(st.sampled_from([None, 0, 7]))
     some.check_anywhere(data, Call(name, delta=delta, width=width, fill=fill), random_bits((lanes, *free), dtype))
+
+
+@some.examples(150)
+@given(st.data(), some.lane_counts, some.free_shapes, some.widths, st.sampled_from(DTYPES), st.integers(0, 130))
+def test_shifts_by_dma_anywhere(data, lanes, free, width, dtype, amount):
+    fill = data.draw(st.sampled_from([None, 7]))
+    shifts = [Call(name, "dma", delta=amount, fill=fill) for name in ("shuffle_up", "shuffle_down")]
+    call = data.draw(st.sampled_from([*shifts, Call("rotate", "dma", shift=amount)]))
+    some.check_anywhere(data, call.but(width=width), random_bits((lanes, *free), dtype))
+
+
+@some.examples(150)
+@given(st.data(), some.lane_counts, some.lane_counts, some.free_shapes, st.sampled_from(DTYPES))
+def test_copy_lanes_by_dma_anywhere(data, lanes, partitions, free, dtype):
+    count = data.draw(st.integers(0, min(lanes, partitions)))
+    dst_start, src_start = (data.draw(st.integers(0, size - count)) for size in (partitions, lanes))
+    call = Call("copy_lanes", "dma", partitions=partitions, dst_start=dst_start, src_start=src_start, count=count)
+    some.check_anywhere(data, call, random_bits((lanes, *free), dtype))
+
+
+def test_ranges_that_overlap_only_at_some_offsets_of_the_tiles():
+    call = Call("copy_lanes", "dma", partitions=20, dst_start=5, src_start=36, count=12)
+    check_in_place(call, random_bits((50, 4), np.int8))
+
+
+@pytest.mark.parametrize("call", [Call("rotate", shift=45), Call("copy_lanes", dst_start=37, src_start=3, count=60)])
+def test_a_move_by_dma_in_place_and_in_several_pieces(call):
+    check(call.but(engine="dma"), random_bits((128, 5001), np.float32), WHOLE, WHOLE, in_place=True)
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize(("dst_start", "names"), [(63, ["dma_copy"]), (62, ["tensor_copy", "dma_copy"])])
+def test_a_dma_goes_through_scratch_only_if_its_ranges_can_meet(dst_start, names):
+    call = Call("copy_lanes", "dma", dst_start=dst_start, src_start=3, count=60)
+    assert [each.name for each in price(call, (128, 512), "float32").instructions] == names
+
+
+@pytest.mark.parametrize("engine", ["default", "dma"])
+def test_a_move_reads_nothing_into_its_result_from_lanes_that_were_never_written(engine):
+    src = random_bits((128, 9), np.float32)
+    call = Call("shuffle_down", engine, delta=127, fill=0)
+    got = run_on_loaded_lanes(call, src, (127,))
+    assert_same_bits(got, np.concatenate([src[127:], np.zeros_like(src[1:])]))
+
+
+@some.examples(150)
+@given(st.data(), some.lane_counts, some.free_shapes, st.sampled_from(DTYPES[:5]))
+def test_permute_by_matmul_on_any_lane_list(data, lanes, free, dtype):
+    call = Call("permute", "tensor", lanes=data.draw(lane_lists(lanes)))
+    some.check_anywhere(data, call, random_values((lanes, *free), dtype))
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_an_infinity_in_the_matmul_spares_other_columns_and_kept_lanes(target):
+    lanes = np.array([KEEP if lane % 3 == 0 else 127 - lane for lane in range(128)])
+    src = random_values((128, 1100), np.float32)
+    src[9, 600] = np.inf
+    call = Call("permute", "tensor", lanes=tuple(lanes.tolist()))
+    (got,), _ = results_of(call, src, WHOLE, WHOLE, in_place=True, target=target)
+    wanted = src[np.where(lanes == KEEP, np.arange(128), lanes)]
+    assert_same_bits(np.delete(got, 600, axis=1), np.delete(wanted, 600, axis=1))
+    assert_same_bits(got[::3], src[::3])
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("call", [Call("broadcast"), Call("rotate", shift=64), Call("permute")], ids=str)
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int8"])
+def test_the_scalar_engines_help_never_slows_a_move(call, dtype):
+    for columns in (1, 200, 513, 2048, 2049):
+        shared, alone = (price(each, (128, columns), dtype).in_order for each in (call, call.but(engine="vector")))
+        assert shared <= alone, columns
