@@ -12,8 +12,10 @@ from kernels.column_reduce import column_reduce
 from kernels.column_rmsnorm import column_rmsnorm
 from kernels.column_softmax import column_softmax
 from kernels.divergent import divergent
+from kernels.moe_dispatch import moe_dispatch
 from kernels.rope import rope
 from kernels.router_topk import router_topk
+from kernels.sample import sample
 from kernels.scale_bias import scale_bias
 from nkilib_ext import nisa, nl, profile
 
@@ -87,6 +89,20 @@ CASES = [
     _matrix_case("`rope`", over_aws(1 / 1.2, aws.ROPE)),
     _matrix_case("`rope`, interleaved", over_aws(1 / 1.2, aws.ROPE_INTERLEAVED)),
     _matrix_case("`divergent`", None),
+    Case(
+        "`sample`, k = 50",
+        "4 x 128256",
+        sample,
+        lambda: (ones(4, 128256), np.full((4, 1), 0.5, np.float32), 0.8, 50, 0.9),
+        over_aws(1.25, aws.TOPK),
+    ),
+    Case(
+        "`moe_dispatch`, 8 of 128 experts",
+        "512 x 2048",
+        moe_dispatch,
+        lambda: (ones(512, 2048), np.arange(4096, dtype=np.int32).reshape(512, 8) % 128, 128),
+        over_floor(1.7),
+    ),
 ]
 
 
