@@ -130,7 +130,8 @@ def check_constant(name: str, role: str, value: Any, dtype: str) -> None:
         return
     assert is_number(value), f"{name}: {role} must be a number known at trace time, got {value!r}"
     if dtype in FLOATS:
-        assert holds_float(dtype, value), f"{name}: {role} must be a number that {dtype} holds, got {value!r}"
+        number = int(value) if is_whole(value) else float(value)  # a narrow NumPy float cannot hold the limits
+        assert holds_float(dtype, number), f"{name}: {role} must be a number that {dtype} holds, got {value!r}"
         return
     fits = is_whole(value)
     if fits and dtype in SIGNED:

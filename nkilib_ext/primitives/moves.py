@@ -126,7 +126,7 @@ def shuffle_up(
         src: Tile of 1 to 128 lanes.
         delta: Lanes to move towards the end; 0 or more.
         width: Lanes in a group; the last may be short. By default the whole tile.
-        fill: A number for the lanes that have no source.
+        fill: A number for the lanes that have no source. One that the dtype cannot hold is refused.
         alloc: Source of scratch, as for ``permute``, and one word more with ``fill``.
         engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
             tile with few groups.
@@ -161,7 +161,7 @@ def shuffle_down(
         src: Tile of 1 to 128 lanes.
         delta: Lanes to move towards lane 0; 0 or more.
         width: Lanes in a group; the last may be short. By default the whole tile.
-        fill: A number for the lanes that have no source.
+        fill: A number for the lanes that have no source. One that the dtype cannot hold is refused.
         alloc: Source of scratch, as for ``permute``, and one word more with ``fill``.
         engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
             tile with few groups.

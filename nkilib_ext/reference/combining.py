@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .lanes import Array, Mask, elements_taking_part, flags_like, groups_of
-from .operators import Op, identity_of, rounded, ufunc_of, widened
+from .numbers import check_number
+from .operators import Op, identity_of, result_dtype, rounded, ufunc_of, widened
 
 __all__ = [
     "all_reduce",
@@ -40,6 +41,7 @@ def _scan(
     src: Array, op: Op, width: int | None, reverse: bool, initial: Any, dtype: DTypeLike | None, kept: slice
 ) -> Array:
     ufunc, values = ufunc_of(op), widened(src)
+    check_number("initial", initial, result_dtype(ufunc, src, dtype))
     first = np.empty_like(values[:1])
     first[...] = identity_of(ufunc, src) if initial is None else initial
     order = slice(None, None, -1 if reverse else 1)

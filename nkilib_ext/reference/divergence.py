@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .lanes import Array, per_lane, taking_part
+from .numbers import check_number
 
 __all__ = ["branch", "where"]
 
@@ -18,6 +19,8 @@ def where(predicate: Array, on_true: Array | float, on_false: Array | float) -> 
     if not arrays:
         return np.where(predicate != 0, on_true, on_false)
     like = arrays[0]
+    check_number("on_true", on_true, like.dtype)
+    check_number("on_false", on_false, like.dtype)
     return np.where(per_lane(predicate != 0, like), np.asarray(on_true, like.dtype), np.asarray(on_false, like.dtype))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from .lanes import Array, Mask, elements_taking_part, groups_of
-from .operators import held_by
+from .numbers import check_number
 
 __all__ = [
     "KEEP",
@@ -60,7 +60,8 @@ def shuffle_xor(src: Array, offset: int, mask: Mask = None) -> Array:
 
 def shuffle_up(src: Array, delta: int, width: int | None = None, fill: float | None = None) -> Array:
     """Shift each group towards its end."""
-    result = src.copy() if fill is None else np.full_like(src, held_by(src.dtype, "fill", fill))
+    check_number("fill", fill, src.dtype)
+    result = src.copy() if fill is None else np.full_like(src, fill)
     for shifted, group in zip(groups_of(result, width), groups_of(src, width), strict=True):
         shifted[delta:] = group[: max(len(group) - delta, 0)]
     return result

@@ -36,21 +36,12 @@ def identity_of(ufunc: np.ufunc, src: Array) -> Any:
     return low if ufunc is np.maximum else high
 
 
+def result_dtype(ufunc: np.ufunc, src: Array, dtype: DTypeLike | None) -> DTypeLike:
+    if dtype is not None:
+        return dtype
+    widens = _is_integer(src) and src.itemsize < 4 and ufunc in (np.add, np.multiply)
+    return f"{src.dtype.kind}4" if widens else src.dtype
+
+
 def rounded(result: Array, ufunc: np.ufunc, src: Array, dtype: DTypeLike | None) -> Array:
-    if dtype is None:
-        widens = _is_integer(src) and src.itemsize < 4 and ufunc in (np.add, np.multiply)
-        dtype = f"{src.dtype.kind}4" if widens else src.dtype
-    return result.astype(dtype)
-
-
-def held_by(dtype: DTypeLike, role: str, number: float) -> Array:
-    """The number in this dtype. A float may be rounded, but not into an infinity or a NaN; an integer must fit."""
-    with np.errstate(all="ignore"):
-        held = np.asarray(number).astype(dtype)
-    if held.dtype.kind in "iub" or np.isinf(float(number)):
-        survives = held.item() == number
-    else:
-        survives = np.isfinite(float(held)) or np.isnan(float(number))
-    if not survives:
-        raise ValueError(f"{role} must be a number that {held.dtype} holds, got {number!r}")
-    return held
+    return result.astype(result_dtype(ufunc, src, dtype))

@@ -4,7 +4,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .lanes import Array, flags_like, per_lane
-from .operators import Op, identity_of, rounded, ufunc_of, widened
+from .numbers import check_number
+from .operators import Op, identity_of, result_dtype, rounded, ufunc_of, widened
 
 __all__ = ["linear_scan", "segmented_all_reduce", "segmented_scan"]
 
@@ -21,6 +22,7 @@ def segmented_scan(
 ) -> Array:
     """A running result that starts from ``initial``, and goes back to ``op``'s identity between two segments."""
     ufunc, values, is_head = ufunc_of(op), widened(src), flags_like(heads, src)
+    check_number("initial", initial, result_dtype(ufunc, src, dtype))
     identity = np.full_like(values[0], identity_of(ufunc, src))
     running = identity if initial is None else np.full_like(values[:1], initial)[0]
     result = np.empty_like(values)
@@ -45,6 +47,7 @@ def linear_scan(
     a: Array, b: Array, initial: Array | float | None = None, reverse: bool = False, dtype: DTypeLike | None = None
 ) -> Array:
     """``state = a[i] * state + b[i]`` for each lane in turn. ``dtype`` defaults to b's."""
+    check_number("initial", initial, np.float64 if b.itemsize > 4 else np.float32)
     factors, result = np.broadcast_to(per_lane(a, b), b.shape).astype(np.float64), b.astype(np.float64)
     state = np.full_like(result[:1], 0 if initial is None else initial)[0]
     for lane in reversed(range(len(b))) if reverse else range(len(b)):

@@ -42,4 +42,6 @@ def holds_float(dtype: str, value: float) -> bool:
         return -464.0 <= value <= 464.0  # this tie rounds down
     elif dtype == nl.float8_e4m3:
         limit = 248.0
+    if size_of(dtype) < 4:
+        limit -= limit / 16777216  # the number becomes a float32 first, which may round it up to the limit
     return -limit < value < limit
