@@ -11,7 +11,9 @@ from kernels.column_cumsum import column_cumsum
 from kernels.column_reduce import column_reduce
 from kernels.column_rmsnorm import column_rmsnorm
 from kernels.column_softmax import column_softmax
+from kernels.decode_attention import decode_attention
 from kernels.divergent import divergent
+from kernels.gated_recurrence import gated_recurrence
 from kernels.moe_dispatch import moe_dispatch
 from kernels.rope import rope
 from kernels.router_topk import router_topk
@@ -89,6 +91,20 @@ CASES = [
     _matrix_case("`rope`", over_aws(1 / 1.2, aws.ROPE)),
     _matrix_case("`rope`, interleaved", over_aws(1 / 1.2, aws.ROPE_INTERLEAVED)),
     _matrix_case("`divergent`", None),
+    Case(
+        "`decode_attention`, 32 and 8 heads",
+        "8192 x 128",
+        decode_attention,
+        lambda: (ones(32, 128), ones(8, 8192, 128), ones(8, 8192, 128), np.array([[8192]], np.int32)),
+        over_floor(1.3),
+    ),
+    Case(
+        "`gated_recurrence`",
+        "4096 x 2048",
+        gated_recurrence,
+        lambda: (ones(4096, 2048), ones(4096, 2048), (np.arange(4096) % 300 == 0).astype(np.int32).reshape(-1, 1)),
+        over_floor(1.8),
+    ),
     Case(
         "`sample`, k = 50",
         "4 x 128256",

@@ -1,0 +1,225 @@
+"""One token of grouped-query attention, over a cache whose length is known only when the kernel runs.
+
+A run-time loop takes the cache a block at a time, and keeps a running softmax as FlashAttention does. Positions lie
+across the lanes, as they do in the cache, so the softmax's maximum and sum are reductions across lanes.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Optional
+
+import numpy as np
+
+from nkilib_ext import all_reduce, nisa, nki, nl
+
+# isort: split
+import nki.lnc as lnc
+
+from .arguments import check_matrix
+from .checking import Array, check, normal
+from .tiling import TILE_ROWS, Tile, load, output, tile
+from .transposes import is_trn1, pieces, transposed
+
+Scalar = Any  # an integer that may be known only when the kernel runs
+MAX_HEAD_SIZE = 4096
+_HEADS_AT_ONCE = 64
+_BLOCK_ELEMENTS = 8192  # of keys that a lane holds at a time, and as many of values
+_BANK_COLUMNS = 512  # of float32 in a bank of PSUM
+_LOWEST_SCORE = -3.4028234663852886e38
+
+
+@nki.jit
+def decode_attention(q: Tile, k: Tile, v: Tile, length: Tile) -> Tile:
+    """``softmax(q @ k.T * d**-0.5) @ v`` over the first ``length`` positions of the cache.
+
+    ``q`` and the result are ``(heads, d)``, and ``k`` and ``v`` ``(kv_heads, cache, d)``, all of one dtype.
+    Neighbouring heads share a kv head. ``length`` is a ``(1, 1)`` int32 tensor, and the cache beyond it may hold
+    anything. A length above the cache's size counts as that size, and one of 0 or less gives zeros.
+    """
+    check_arguments(q, k, v, length)
+    y = output(q.shape, q.dtype)
+    kv_heads, cache, d = k.shape
+    group = q.shape[0] // kv_heads
+    valid = nisa.scalar_alu(nisa.scalar_alu(nisa.scalar_load(load(length)), 0, nl.maximum), cache, nl.minimum)
+    kv_heads_at_once = max(1, min(8, _HEADS_AT_ONCE // group, _BLOCK_ELEMENTS // d))
+    for batch in pieces(0, kv_heads, kv_heads_at_once):
+        for heads in pieces(batch.start * group, batch.stop * group, _HEADS_AT_ONCE):
+            attend(y[heads], q[heads], k[batch], v[batch], valid)
+    return y
+
+
+def check_arguments(q: Tile, k: Tile, v: Tile, length: Tile) -> None:
+    name = "decode_attention"
+    check_matrix(name, "q", q)
+    check_matrix(name, "length", length, (nl.int32,))
+    assert tuple(length.shape) == (1, 1), f"{name}: length must have shape (1, 1), got {length.shape}"
+    heads, d = q.shape
+    assert d <= MAX_HEAD_SIZE, f"{name}: the head size must be at most {MAX_HEAD_SIZE}, got {d}"
+    for role, cache in (("k", k), ("v", v)):
+        assert isinstance(cache, nl.NkiTensor), f"{name}: {role} must be an array, got {cache!r}"
+        assert tuple(cache.shape[2:]) == (d,), f"{name}: {role} must be (kv_heads, cache, {d}), got {cache.shape}"
+        assert cache.dtype == q.dtype, f"{name}: {role} must have q's dtype {q.dtype}, got {cache.dtype}"
+    assert v.shape == k.shape, f"{name}: v must have k's shape {k.shape}, got {v.shape}"
+    assert heads % k.shape[0] == 0, f"{name}: q's {heads} heads must be a multiple of the {k.shape[0]} kv heads"
+
+
+def attend(y: Tile, q: Tile, k: Tile, v: Tile, length: Scalar) -> None:
+    """Two cores take alternate blocks, so that they share the work even of a single kv head."""
+    kv_heads, cache, d = k.shape
+    cores = nl.num_programs(0) if nl.program_ndim() > 0 and not is_trn1() else 1  # Trn1's cores cannot exchange tiles
+    core = nl.program_id(0) if cores > 1 else 0
+    rows = rows_a_lane(q.shape[0], kv_heads, cache, d)
+    block = min(rows * TILE_ROWS, cache)
+    keys, values = ([tile((TILE_ROWS, rows, d), k.dtype) for _ in range(kv_heads)] for _ in range(2))
+
+    def start_of(turn: Scalar) -> Scalar:
+        """A block that would leave the cache is moved back, and then overlaps the one before."""
+        return nisa.scalar_alu((turn * cores + core) * block, cache - block, nl.minimum)
+
+    def fetch(tiles: list[Tile], source: Tile, start: Scalar) -> None:
+        for kv_head, dst in enumerate(tiles):
+            nisa.dma_copy(dst=dst[0 : block // rows], src=source[kv_head][nl.ds(start, block)])
+
+    def whole_block(turn: Scalar) -> None:
+        """The keys are loaded one turn ahead. The DMA engines would otherwise idle at the end of each turn."""
+        start, next_start = start_of(turn), start_of(turn + 1)
+        fetch(values, v, start)
+        scores = scores_of(queries, keys)
+        fetch(keys, k, next_start)
+        softmax.add(scores, values)
+
+    fetch(keys, k, start_of(0))
+    queries = [transposed([load(q[:, part])], q.dtype) for part in pieces(0, d, TILE_ROWS)]
+    softmax = RunningSoftmax.empty(*q.shape)
+    last_turn = nisa.scalar_alu(length - 1, cores * block, nl.divide)
+    last_turn = nisa.scalar_alu(last_turn, 0, nl.maximum)
+    nl.fori_loop(0, last_turn, whole_block)
+
+    # A weight of 0 does not hide a NaN in the values. Trn1 also spreads one from key to key as it transposes them.
+    start = start_of(last_turn)
+    overlap, end = (last_turn * cores + core) * block - start, length - start
+    fetch(values, v, start)
+    for each in keys if is_trn1() else []:
+        fill_from(each, end, 0.0)
+    scores = scores_of(queries, keys)
+    fill_from(scores, end, -math.inf)
+    fill_before(scores, overlap, -math.inf)
+    for each in values:
+        fill_from(each, end, 0.0)
+    softmax.add(scores, values)
+    softmax.finish(y, partner=1 - core if cores > 1 else None)
+
+
+def rows_a_lane(heads: int, kv_heads: int, cache: int, d: int) -> int:
+    """Large blocks pay for each turn's waits, and small ones follow the length closely. Aim for eight in the cache."""
+    wanted = max(4, cache // (8 * TILE_ROWS))
+    return max(1, min(wanted, cache // TILE_ROWS, _BLOCK_ELEMENTS // (kv_heads * d), _BANK_COLUMNS // heads))
+
+
+def fill_from(block: Tile, position: Scalar, value: float) -> None:
+    """In a tile of ``(lanes, rows, columns)``, the position of a row is ``lane * rows + row``."""
+    _, rows, columns = block.shape
+    nisa.affine_select(block, [[-1, rows], [0, columns]], -rows, block, value, nl.greater_equal, offset=position - 1)
+
+
+def fill_before(block: Tile, position: Scalar, value: float) -> None:
+    _, rows, columns = block.shape
+    nisa.affine_select(block, [[1, rows], [0, columns]], rows, block, value, nl.greater_equal, offset=0 - position)
+
+
+def scores_of(queries: list[Tile], keys: list[Tile]) -> Tile:
+    """``(lanes, rows, heads)``, from the transposed queries in parts of up to 128 of ``d``."""
+    _, rows, d = keys[0].shape
+    heads = queries[0].shape[1]
+    products = tile((TILE_ROWS, rows, heads), nl.float32, nl.psum)
+    for key, group in zip(keys, pieces(0, heads, heads // len(keys)), strict=True):
+        for first in range(0, rows, 4):  # as many as a bank of PSUM takes
+            some_rows = range(first, min(first + 4, rows))
+            parts = [
+                transposed([key[:, row, part] for row in some_rows], key.dtype, nisa.engine.vector)
+                for part in pieces(0, d, TILE_ROWS)
+            ]
+            for row, place in zip(some_rows, pieces(0, parts[0].shape[1], TILE_ROWS), strict=True):
+                for i, (part, query) in enumerate(zip(parts, queries, strict=True)):
+                    nisa.nc_matmul(products[:, row, group], part[:, place], query[:, group], accumulate=i > 0)
+    scores = tile(products.shape)
+    nisa.activation(dst=scores, op=nl.copy, data=products, scale=d**-0.5)
+    return scores
+
+
+@dataclass
+class RunningSoftmax(nl.NKIObject):
+    """What the blocks so far come to, with a column for each head. Each weight is ``exp(score - peak)``."""
+
+    peak: Tile  # the largest score, in every lane
+    total: Tile  # the sum of the weights of each lane's own positions
+    sums: list[Tile]  # of the weighted values, with up to 128 of d across the lanes of each
+
+    @staticmethod
+    def empty(heads: int, d: int) -> "RunningSoftmax":
+        sums = [tile((part.stop - part.start, heads)) for part in pieces(0, d, TILE_ROWS)]
+        softmax = RunningSoftmax(tile((TILE_ROWS, heads)), tile((TILE_ROWS, heads)), sums)
+        nisa.memset(dst=softmax.peak, value=_LOWEST_SCORE)  # finite, so that there is never -inf minus -inf
+        for each in [softmax.total, *sums]:
+            nisa.memset(dst=each, value=0.0)
+        return softmax
+
+    def add(self, scores: Tile, values: list[Tile]) -> None:
+        _, rows, heads = scores.shape
+        peak, total, weights = tile(self.peak.shape), tile(self.peak.shape), tile(scores.shape, values[0].dtype)
+        nisa.tensor_reduce(dst=peak, op=nl.maximum, data=scores.permute((0, 2, 1)), axis=2)
+        nisa.tensor_tensor(dst=peak, data1=peak, data2=self.peak, op=nl.maximum)
+        all_reduce(peak, peak, nl.maximum)
+        nisa.tensor_tensor(dst=scores, data1=scores, data2=peak.expand_dim(1).broadcast(1, rows), op=nl.subtract)
+        nisa.activation(dst=weights, op=nl.exp, data=scores)
+        self.raise_peak(peak)
+        nisa.tensor_reduce(dst=total, op=nl.add, data=weights.permute((0, 2, 1)), axis=2)
+        nisa.tensor_tensor(dst=self.total, data1=self.total, data2=total, op=nl.add)
+        for sums, part in zip(self.sums, pieces(0, values[0].shape[2], TILE_ROWS), strict=True):
+            products = tile(sums.shape, nl.float32, nl.psum)
+            for value, group in zip(values, pieces(0, heads, heads // len(values)), strict=True):
+                for row in range(rows):
+                    nisa.nc_matmul(products[:, group], value[:, row, part], weights[:, row, group], accumulate=row > 0)
+            nisa.tensor_tensor(dst=sums, data1=sums, data2=products, op=nl.add)
+
+    def raise_peak(self, peak: Tile) -> None:
+        decay = nl.exp(nl.subtract(self.peak, peak))
+        for each in [self.total, *self.sums]:
+            nisa.tensor_tensor(dst=each, data1=each, data2=decay[0 : each.shape[0]], op=nl.multiply)
+        nisa.tensor_copy(dst=self.peak, src=peak, engine=nisa.engine.vector)
+
+    def finish(self, y: Tile, partner: Optional[int]) -> None:
+        """Add the partner core's share, if there is one, and store the result."""
+        total, sums = self.total, self.sums
+        if partner is not None:
+            self.raise_peak(combined(self.peak, partner, nl.maximum))
+            total, *sums = [combined(each, partner, nl.add) for each in [total, *sums]]
+        all_reduce(total, total, nl.add)
+        nisa.tensor_scalar(dst=total, data=total, op0=nl.maximum, operand0=0.5)  # only no weights at all sum to less
+        nisa.reciprocal(dst=total, data=total)
+        for each, part in zip(sums, pieces(0, y.shape[1], TILE_ROWS), strict=True):
+            nisa.tensor_tensor(dst=each, data1=each, data2=total[0 : each.shape[0]], op=nl.multiply)
+            nisa.dma_copy(dst=y[:, part], src=transposed([each], y.dtype))
+
+
+def combined(mine: Tile, partner: int, op: Any) -> Tile:
+    both = tile(mine.shape)
+    lnc.sendrecv_compute(mine, both, partner, partner, op)
+    return both
+
+
+def reference(q: Array, k: Array, v: Array, length: Array) -> Array:
+    count, group = max(0, length.item()), len(q) // len(k)
+    result = np.zeros(q.shape)
+    for head, query in enumerate(q.astype(np.float64) if count else []):
+        keys, values = (cache[head // group, :count].astype(np.float64) for cache in (k, v))
+        scores = keys @ query / np.sqrt(len(query))
+        weights = np.exp(scores - scores.max())
+        result[head] = weights @ values / weights.sum()
+    return result.astype(q.dtype)
+
+
+if __name__ == "__main__":
+    k, v = normal(2, 2, 3000, 128)
+    k[:, 1234:] = v[:, 1234:] = np.nan
+    check(decode_attention, reference, normal(8, 128), k, v, np.array([[1234]], np.int32))

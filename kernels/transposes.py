@@ -1,0 +1,35 @@
+"""Transposes on the Tensor Engine, for the kernels that keep their data transposed between steps."""
+
+from nkilib_ext import nisa, nl
+
+from .tiling import Tile, tile
+
+
+def is_trn1() -> bool:
+    """Its Tensor Engine transposes by a matmul. The result is float32, and an infinity or NaN spoils its column."""
+    return bool(nisa.get_nc_version() == nisa.nc_version.gen2)
+
+
+def pieces(first: int, end: int, size: int) -> list[slice]:
+    """The range in slices of this size. The last may be shorter."""
+    return [slice(start, min(start + size, end)) for start in range(first, end, size)]
+
+
+def transposed_in_psum(blocks: list[Tile]) -> Tile:
+    """Blocks of the same width, each at most 128 x 128, transposed and side by side. Only the last may be short."""
+    lanes = sum(block.shape[0] for block in blocks)
+    result = tile((blocks[0].shape[1], lanes), nl.float32 if is_trn1() else blocks[0].dtype, nl.psum)
+    for place, block in zip(pieces(0, lanes, blocks[0].shape[0]), blocks, strict=True):
+        nisa.nc_transpose(dst=result[:, place], data=block, engine=nisa.engine.tensor)
+    return result
+
+
+def transposed(blocks: list[Tile], dtype: str, engine: nisa.engine = nisa.engine.scalar) -> Tile:
+    """The same in SBUF, where this engine copies it."""
+    in_psum = transposed_in_psum(blocks)
+    result = tile(in_psum.shape, dtype)
+    if engine == nisa.engine.scalar:
+        nisa.activation(dst=result, op=nl.copy, data=in_psum)
+    else:
+        nisa.tensor_copy(dst=result, src=in_psum, engine=engine)
+    return result
