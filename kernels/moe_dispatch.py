@@ -12,11 +12,11 @@ from nkilib_ext import broadcast, exclusive_scan, nisa, nki, nl
 
 from .arguments import check_matrix
 from .checking import Array, check, normal
-from .tiling import TILE_ROWS, Tile, blocks, load, output, tile
+from .tiling import TILE_ROWS, Loads, Tile, blocks, output, prefetch, tile
 
 _MOST_EXPERTS = 128
 _MOST_CHOICES = 2**24  # they are counted in float32
-_CHOICES_A_LANE = 32
+_CHOICES_A_LANE = 32  # so that bfloat16 holds a lane's tallies exactly
 _ROW_PIECE = 4096  # columns in one DMA
 
 
@@ -46,82 +46,95 @@ def moe_dispatch(x: Tile, experts: Tile, expert_count: int) -> tuple[Tile, Tile,
     offsets = output((expert_count + 1,), nl.int32)
     slots = output((tokens, k), nl.int32)
 
-    ranks, counts = _rank_choices(experts, expert_count)
-    starts = tile((TILE_ROWS, expert_count + 1))
-    nisa.memset(dst=starts[0:1, 0:1], value=0.0)
-    nisa.tensor_scalar_cumulative(dst=starts[0:1, 1:], src=counts[:, 0:expert_count], op0=nl.add, op1=nl.add, imm0=0.0)
-    nisa.dma_copy(dst=offsets.reshape((1, expert_count + 1)), src=starts[0:1])
-    broadcast(starts, starts)
-
-    # Every core has ranked all the choices, and now moves its share of the tokens.
-    cores = nl.num_programs(0) if nl.program_ndim() > 0 else 1
-    core = nl.program_id(0) if nl.program_ndim() > 0 else 0
-    last = tokens * (core + 1) // cores
-    for first in range(tokens * core // cores, last, TILE_ROWS):
-        end = min(first + TILE_ROWS, last)
-        keys = _load_keys(experts[first:end], expert_count, nl.uint32)
-        places = _add_entries(load(ranks[first:end]), starts[0 : end - first], keys)
-        nisa.dma_copy(dst=slots[first:end], src=places)
+    # Every core ranks all the choices, and moves its share of the tokens. Its first rows load during the ranking.
+    id_runs = prefetch(_runs(experts))
+    pieces = []
+    for view in _token_tiles(x):
         for left in range(0, hidden, _ROW_PIECE):
-            right = min(left + _ROW_PIECE, hidden)
-            piece = load(x[first:end, left:right])
+            pieces.append(view[:, left : min(left + _ROW_PIECE, hidden)])
+    sources = prefetch(pieces)
+    ranks = nl.ndarray(experts.shape, dtype=nl.int32, buffer=nl.private_hbm)
+    counts = _rank_choices(_runs(ranks), id_runs, expert_count)
+
+    starts = tile(counts.shape)
+    nisa.memset(dst=starts[:, 0:1], value=0.0)
+    nisa.tensor_scalar_cumulative(dst=starts[:, 1:], src=counts[:, 0:expert_count], op0=nl.add, op1=nl.add, imm0=0.0)
+    nisa.dma_copy(dst=offsets.reshape((1, expert_count + 1)), src=starts[0:1])
+
+    my_ids, my_ranks, my_slots = prefetch(_token_tiles(experts)), prefetch(_token_tiles(ranks)), _token_tiles(slots)
+    sent = 0
+    for i in range(len(my_slots)):
+        places = _add_entries(my_ranks.get(i), starts, _keys(my_ids.get(i), expert_count, nl.uint32))
+        nisa.dma_copy(dst=my_slots[i], src=places)
+        for left in range(0, hidden, _ROW_PIECE):
+            columns = rows[:, left : min(left + _ROW_PIECE, hidden)]
             for j in range(k):
-                nisa.dma_copy(dst=rows[:, left:right].vector_select(0, places[:, j : j + 1]), src=piece)
+                nisa.dma_copy(dst=columns.vector_select(0, places[:, j : j + 1]), src=sources.get(sent))
+            sent += 1
     return rows, offsets, slots
 
 
-def _load_keys(ids: Tile, expert_count: int, dtype: str) -> Tile:
+def _token_tiles(matrix: Tile) -> list[Tile]:
+    """This core's share of the rows, as views with one token in each lane."""
+    cores = nl.num_programs(0) if nl.program_ndim() > 0 else 1
+    core = nl.program_id(0) if nl.program_ndim() > 0 else 0
+    end = matrix.shape[0] * (core + 1) // cores
+    views = []
+    for first in range(matrix.shape[0] * core // cores, end, TILE_ROWS):
+        views.append(matrix[first : min(first + TILE_ROWS, end)])
+    return views
+
+
+def _runs(matrix: Tile) -> list[Tile]:
+    """All the choices in order, as views with a run of neighbours in each lane."""
+    views = []
+    for block in blocks(matrix.reshape((matrix.size, 1)), _CHOICES_A_LANE):
+        views.append(block[:, :, 0])
+    return views
+
+
+def _keys(ids: Tile, expert_count: int, dtype: str) -> Tile:
     """The ids, with ``expert_count`` for any that is no expert. Read without its sign, a negative id is a large one."""
     keys = tile(ids.shape, dtype)
-    nisa.tensor_scalar(dst=keys, data=load(ids).view(nl.uint32), op0=nl.minimum, operand0=float(expert_count))
+    nisa.tensor_scalar(dst=keys, data=ids.view(nl.uint32), op0=nl.minimum, operand0=float(expert_count))
     return keys
 
 
 def _add_entries(ranks: Tile, table: Tile, keys: Tile) -> Tile:
     """``ranks + table[keys]`` within each lane, as int32."""
     entries, sums = tile(keys.shape), tile(keys.shape, nl.int32)
-    nisa.nc_n_gather(dst=entries, data=table, indices=keys)
+    nisa.nc_n_gather(dst=entries, data=table[0 : keys.shape[0]], indices=keys)
     nisa.tensor_tensor(dst=sums, data1=ranks, data2=entries, op=nl.add)
     return sums
 
 
-def _rank_choices(experts: Tile, expert_count: int) -> tuple[Tile, Tile]:
-    """For each choice, in HBM, how many earlier ones have its key; and in one lane, how many have each key in all."""
-    ranks = nl.ndarray(experts.shape, dtype=nl.int32, buffer=nl.private_hbm)
-    every_key = tile((TILE_ROWS, expert_count + 1))
+def _rank_choices(rank_runs: list[Tile], id_runs: Loads, expert_count: int) -> Tile:
+    """Store for each choice how many earlier ones have its key. Returns, in every lane, how many have each key."""
+    every_key, counts = tile((TILE_ROWS, expert_count + 1)), tile((TILE_ROWS, expert_count + 1))
     nisa.iota(dst=every_key, pattern=[[1, expert_count + 1]])
-    counts = tile((1, expert_count + 1))
     nisa.memset(dst=counts, value=0.0)
-    id_runs = blocks(experts.reshape((experts.size, 1)), _CHOICES_A_LANE)
-    rank_runs = blocks(ranks.reshape((experts.size, 1)), _CHOICES_A_LANE)
-    for i in range(len(id_runs)):
-        keys = _load_keys(id_runs[i][:, :, 0], expert_count, nl.float32)
+    for i in range(len(rank_runs)):
+        keys, indices = _keys(id_runs.get(i), expert_count, nl.float32), _keys(id_runs.get(i), expert_count, nl.uint32)
         lanes, run = keys.shape
-        indices = tile(keys.shape, nl.uint32)
-        nisa.tensor_copy(dst=indices, src=keys)
 
         # Each lane walks its own run of choices, and tallies the keys that it has seen.
-        in_lane, seen = tile(keys.shape), tile((lanes, expert_count + 1))
+        in_lane, seen = tile(keys.shape, nl.bfloat16), tile((lanes, expert_count + 1), nl.bfloat16)
         nisa.memset(dst=seen, value=0.0)
         for j in range(run):
             nisa.nc_n_gather(dst=in_lane[:, j : j + 1], data=seen, indices=indices[:, j : j + 1])
-            earlier, seen = seen, tile(seen.shape)
+            key, earlier, seen = keys[:, j : j + 1], seen, tile(seen.shape, nl.bfloat16)
             nisa.scalar_tensor_tensor(
-                dst=seen,
-                data=every_key[0:lanes],
-                op0=nl.equal,
-                operand0=keys[:, j : j + 1],
-                op1=nl.add,
-                operand1=earlier,
+                dst=seen, data=every_key[0:lanes], op0=nl.equal, operand0=key, op1=nl.add, operand1=earlier
             )
 
-        # A scan of the tallies says what the lanes before it have seen.
-        before = tile(seen.shape)
-        exclusive_scan(before, seen, nl.add, initial=counts)
-        nisa.dma_copy(dst=rank_runs[i][:, :, 0], src=_add_entries(in_lane, before, indices))
-        nisa.tensor_tensor(dst=seen, data1=seen, data2=before, op=nl.add)
-        broadcast(counts, seen, lane=lanes - 1)
-    return ranks, counts
+        # A scan says what the lanes before have seen. The tallies are small whole numbers, which a matmul adds exactly.
+        before, after = tile(seen.shape), tile(seen.shape)
+        exclusive_scan(before, seen, nl.add, engine=nisa.engine.tensor)
+        nisa.tensor_tensor(dst=before, data1=before, data2=counts[0:lanes], op=nl.add)
+        nisa.dma_copy(dst=rank_runs[i], src=_add_entries(in_lane, before, indices))
+        nisa.tensor_tensor(dst=after, data1=before, data2=seen, op=nl.add)
+        broadcast(counts, after, lane=lanes - 1)
+    return counts
 
 
 def reference(x: Array, experts: Array, expert_count: int) -> tuple[Array, Array, Array]:

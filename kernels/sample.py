@@ -222,4 +222,4 @@ def reference(logits: Array, uniform: Array, temperature: float, k: int, p: floa
 
 
 if __name__ == "__main__":
-    check(sample, reference, 3 * normal(4, 50257), np.float32([[0.1], [0.4], [0.7], [0.99]]), 0.8, 50, 0.9)
+    check(sample, reference, 3 * normal(4, 50257), np.linspace(0.1, 0.99, 4, dtype=np.float32)[:, None], 0.8, 50, 0.9)
