@@ -12,7 +12,6 @@ from .core.tiles import columns
 from .core.types import Alloc, Tile
 from .routes.gathers import ByElement, ByLane, Gather, LookupInRows, OneHotMatmul, ThroughHbm, TransposedLookup
 from .routes.key_ranks import KEY_COLUMNS, key_rank_routes
-from .routes.matmul import matmul_limits
 from .routes.source_lanes import Finder, FlaggedInOrder, GivenSources, HighestSender, Survey, unsigned
 
 _PARKED_BYTES = 4096  # a lane, in one trip through HBM. The next piece leaves while the last is on its way back.
@@ -35,23 +34,24 @@ def gather(
         dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
         src: Tile of 1 to 128 lanes, which need not be as many as ``dst`` has.
         lanes: Tile of int32 or uint32: one column with ``dst``'s lanes, or with ``dst``'s shape. Indices may repeat.
-        engine: ``nisa.engine.tensor`` is faster. With one column of indices it multiplies, so all of ``src`` must be
-            written and finite: an infinity or NaN in any lane can spoil its whole column. Integers then take the
-            default route. With an index for each element it only transposes, and keeps every value.
+        engine: ``nisa.engine.tensor`` is faster. If ``lanes`` has ``dst``'s shape it only transposes, and keeps
+            every value. If columns share their indices it multiplies, so all of ``src`` must be written and finite:
+            an infinity or NaN in any lane can spoil its whole column. Integers then take the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine. The
             default route may also put a copy of ``src`` in the core's private HBM, which does not come from ``alloc``.
 
     Example:
         gather(beams, src=beams, lanes=parent_of_each_beam)
 
-    Cost: with one column of indices, a DMA to HBM and one back. Else about 40 Vector cycles a column.
+    Cost: with one column of indices, a DMA to HBM and one back. Else about 50 Vector cycles a column.
     """
     name = "gather"
     check_move(name, dst, src)
     check_per_lane(name, "lanes", lanes, "dst", dst)
     _check_words(name, "lanes", lanes)
     _check_any_engine(name, engine)
-    if columns(lanes) == 1:
+    is_by_element = columns(lanes) > 1 or (engine == nisa.engine.tensor and columns(dst) == 1)
+    if not is_by_element:
         _move_lanes(GivenSources(dst.shape[0]), {"dst": dst, "src": src, "steering": lanes}, engine, alloc)
         return
     job = Gather(src.shape[0], dst.shape[0], src.dtype)
@@ -76,7 +76,8 @@ def scatter(
         dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
         src: Tile of 1 to 128 lanes, which need not be as many as ``dst`` has.
         lanes: One column of int32 or uint32, with ``src``'s lanes.
-        engine: As for ``gather`` with one column of indices.
+        engine: ``nisa.engine.tensor`` multiplies, so all of ``src`` must be written and finite: an infinity or NaN in
+            any lane can spoil its whole column. Integers move as on the default engine.
         alloc: As for ``gather``.
 
     Example:
@@ -115,8 +116,7 @@ def compact(
         count: One column of int32 or uint32, of 1 to 128 lanes. Each gets the number of flagged lanes, dropped or not.
         src: Tile of 1 to 128 lanes.
         predicate: One column of any dtype, with ``src``'s lanes. A lane is flagged where it is nonzero.
-        engine: As for ``gather`` with one column of indices, so on the Tensor Engine even unflagged lanes
-            must be finite.
+        engine: As for ``scatter``. On the Tensor Engine even the lanes that are not flagged must be finite.
         alloc: As for ``gather``.
 
     Example:
@@ -182,9 +182,9 @@ def _move_lanes(finder: Finder, tiles: Tiles, engine: nisa.engine, alloc: Option
     src = tiles["src"]
     job = Gather(src.shape[0], dst.shape[0], src.dtype)
     if engine == nisa.engine.tensor and src.dtype in FLOATS:
-        run_cheapest([ByLane(job, finder, OneHotMatmul(job))], tiles, matmul_limits(alloc))
+        run_cheapest([ByLane(job, finder, OneHotMatmul(job))], tiles, Limits(alloc, engine))
         return
-    routes = [ByLane(job, finder, ThroughHbm(job)), ByLane(job, finder, LookupInRows(job))]
+    routes = [ByLane(job, finder, ThroughHbm(job, finder.cost())), ByLane(job, finder, LookupInRows(job))]
     run_cheapest(routes, tiles, Limits(alloc, engine, widest=_PARKED_BYTES // size_of(src.dtype), turns=2))
 
 

@@ -38,7 +38,7 @@ def _gather_cases(tile: Form) -> list[Arguments]:
 
 
 def _is_by_element(case: Case) -> bool:
-    return case.form(case.entry.inputs[1]).shape[1:] != (1,)
+    return case.form(case.entry.inputs[1]).shape[1:] == case.tile.shape[1:]
 
 
 GATHER = Entry(

@@ -9,6 +9,7 @@ import nki.isa as nisa
 from .dtypes import size_of
 
 WAIT = 118.0
+SHORTEST_QUICK_STORE = 32  # bytes a lane; shorter stores to HBM take turns
 FEWEST_TO_REPACK = 64  # columns; fewer gain too little from travelling as another dtype
 
 
@@ -76,12 +77,12 @@ def lookup_ns(count: int) -> float:
 
 def hbm_round_trip_ns(lanes: int, stored_bytes: int, loaded_bytes: int) -> float:
     """A DMA to HBM and one back, until the data can be read. The bytes are those of one lane."""
-    waits, bytes_per_ns = 3600.0, 17.0 if is_trn1() else 23.0
+    waits, bytes_per_ns = 2560.0, 17.0 if is_trn1() else 23.0
     if nisa.get_nc_version() == nisa.nc_version.gen4:
-        waits, bytes_per_ns = 2000.0, 38.0
+        waits, bytes_per_ns = 1260.0, 38.0
     share = min(lanes, 8)  # the lanes of one DMA engine
     store = share * stored_bytes / bytes_per_ns
-    if stored_bytes < 32:  # such short stores take turns
+    if stored_bytes < SHORTEST_QUICK_STORE:
         store = lanes * (26.0 if stored_bytes < 4 else 11.0)
     return waits + store + share * loaded_bytes / bytes_per_ns
 

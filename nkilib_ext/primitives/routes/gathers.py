@@ -1,8 +1,9 @@
 """The routes of ``gather``, on which ``scatter`` and ``compact`` run too.
 
 A *mover* is a route whose ``run`` also takes the source lanes, and whose operands are only ``dst`` and ``src``.
-``ByLane`` gives it one column of them, and ``ByElement`` one for each element. No index reaches an instruction that
-addresses memory until it has been clamped.
+``ByLane`` gives it one column of them, and ``ByElement`` one for each element. Both first call its ``begin``, which
+does the work that needs no source lanes. No index reaches an instruction that addresses memory until it has been
+clamped.
 """
 
 from dataclasses import dataclass
@@ -11,22 +12,23 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from ..core.copies import copy
+from ..core.copies import copy, fill
 from ..core.dtypes import WORD_INTEGERS, size_of
 from ..core.flags import Flags, choose_ns, take_flags
-from ..core.prices import WAIT, copy_ns, hbm_round_trip_ns, lookup_ns, vector_ns
+from ..core.prices import SHORTEST_QUICK_STORE, WAIT, copy_ns, hbm_round_trip_ns, lookup_ns, vector_ns
 from ..core.psum import evict
 from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, take_rows, to_rows
 from ..core.running import Piece
 from ..core.scratch import Scratch
-from ..core.staging import FLAT, ON_LANE_ZERO, PACKED, Operand, reads, writes
-from ..core.types import Tile
+from ..core.staging import ANY_VIEW, FLAT, ON_LANE_ZERO, PACKED, Operand, reads, writes
+from ..core.types import Tile, legal_starts, round_up
 from .matmul import BANK_COLUMNS, multiplied_dtype
 from .replicas import replicate_by_tensor
 from .source_lanes import Finder
 from .transposed import Block, take_transposer, transposed_input, transposed_ns
 
 Mover = Any
+_DMA_LANES = 16  # a DMA with an index for each lane moves a multiple of this many
 
 
 @dataclass
@@ -63,6 +65,7 @@ class ByLane(nl.NKIObject):
         }
 
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:
+        self.mover.begin(piece, taken["mover"])
         if piece.index == 0:  # "none" becomes the first number past src, from which no address can overflow
             _clamp(taken["sources"], self.finder.sources(piece, taken["finder"]), self.job.src_lanes)
         self.mover.run(piece, taken["sources"], taken["mover"])
@@ -91,6 +94,7 @@ class ByElement(nl.NKIObject):
         return self.mover.take(count, scratch)
 
     def run(self, piece: Piece, taken: Any) -> None:
+        self.mover.begin(piece, taken)
         self.mover.run(piece, piece.tile("steering"), taken)
 
 
@@ -111,30 +115,78 @@ def _widened(tile: Tile, count: int) -> Tile:
 
 @dataclass
 class ThroughHbm(nl.NKIObject):
-    """Whole lanes, by DMA. Only rows in HBM can be addressed at run time, so src goes there and comes back."""
+    """Whole lanes, by DMA. Only rows in HBM can be addressed at run time, so src goes there and comes back.
+
+    AWS's kernels say that such a DMA may need a multiple of 16 lanes, and nothing says that it can start on another
+    lane than its indices. Unless dst is sure to meet both conditions, the rows land in scratch that does.
+    """
 
     job: Gather
+    finding_ns: float  # how long the source lanes take to find. Meanwhile src is on its way.
 
     def index_dtype(self) -> str:
         return nl.uint32
 
+    def _loaded_lanes(self) -> int:
+        return round_up(self.job.dst_lanes, _DMA_LANES)
+
+    def _is_direct(self) -> bool:
+        return self.job.dst_lanes == self._loaded_lanes() and legal_starts(self.job.dst_lanes) == [0]
+
+    def _parked_columns(self, count: int) -> int:
+        """Short rows are padded, because it is quicker to store them so."""
+        return max(count, SHORTEST_QUICK_STORE // size_of(self.job.dtype))
+
     def cost(self, count: int) -> float:
-        row_bytes = count * size_of(self.job.dtype)
-        return hbm_round_trip_ns(self.job.src_lanes, stored_bytes=row_bytes, loaded_bytes=row_bytes)
+        size = size_of(self.job.dtype)
+        stored = self._parked_columns(count)
+        copies = (1 if stored > count else 0) + (0 if self._is_direct() else 1)
+        trip = hbm_round_trip_ns(self.job.src_lanes, stored_bytes=stored * size, loaded_bytes=count * size)
+        return trip - min(self.finding_ns, trip / 2) + copies * (copy_ns(count, self.job.dtype) + WAIT)
 
     def operands(self) -> list[Operand]:
-        return [writes("dst", PACKED, partly=True), reads("src", PACKED)]
+        return [writes("dst", PACKED if self._is_direct() else ANY_VIEW, partly=True), reads("src", PACKED)]
 
-    def take(self, count: int, scratch: Scratch) -> None:
-        return
+    def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
+        job = self.job
+        lanes = self._loaded_lanes()
+        taken: dict[str, Any] = {"padded": None}
+        if not self._is_direct():
+            taken["sources"] = scratch.take(1, nl.uint32, lanes)
+            # Two, so that one piece can arrive while the last is copied to dst.
+            taken["landings"] = [scratch.take(count, job.dtype, lanes), scratch.take(count, job.dtype, lanes)]
+        if self._parked_columns(count) > count:
+            taken["padded"] = scratch.take(self._parked_columns(count), job.dtype, job.src_lanes)
+        return taken
 
-    def run(self, piece: Piece, sources: Tile, taken: None) -> None:
-        count = piece.count
+    def begin(self, piece: Piece, taken: dict[str, Any]) -> None:
+        src = piece.tile("src")
+        if taken["padded"] is not None:
+            copy(taken["padded"][:, 0 : piece.count], src)
+            src = taken["padded"]
         # A tensor of exactly src's lanes, so that the row of a lane without a source lies wholly outside it.
-        parked = nl.ndarray((self.job.src_lanes, count), dtype=self.job.dtype, buffer=nl.private_hbm)
-        nisa.dma_copy(dst=parked, src=piece.tile("src"))
-        rows = parked.ap(pattern=[[count, self.job.dst_lanes], [1, count]], vector_offset=sources, indirect_dim=0)
-        nisa.dma_copy(dst=piece.tile("dst"), src=rows, oob_mode=nisa.oob_mode.skip)
+        taken["parked"] = nl.ndarray(src.shape, dtype=src.dtype, buffer=nl.private_hbm)
+        nisa.dma_copy(dst=taken["parked"], src=src)
+
+    def run(self, piece: Piece, sources: Tile, taken: dict[str, Any]) -> None:
+        job = self.job
+        dst = piece.tile("dst")
+        if self._is_direct():
+            _load_rows(dst, taken["parked"], sources)
+            return
+        if piece.is_first:
+            fill(taken["sources"], job.src_lanes)
+            copy(taken["sources"][0 : job.dst_lanes], sources)
+        landing = taken["landings"][piece.index % 2]
+        copy(landing[0 : job.dst_lanes], dst)
+        _load_rows(landing, taken["parked"], taken["sources"])
+        copy(dst, landing[0 : job.dst_lanes])
+
+
+def _load_rows(dst: Tile, parked: Tile, sources: Tile) -> None:
+    lanes, count = dst.shape
+    rows = parked.ap(pattern=[[parked.shape[1], lanes], [1, count]], vector_offset=sources, indirect_dim=0)
+    nisa.dma_copy(dst=dst, src=rows, oob_mode=nisa.oob_mode.skip)
 
 
 @dataclass
@@ -166,6 +218,9 @@ class LookupInRows(nl.NKIObject):
             "dst_rows": take_rows(count, job.dst_lanes, job.dtype, scratch),
         }
 
+    def begin(self, piece: Piece, taken: dict[str, Any]) -> None:
+        return
+
     def run(self, piece: Piece, sources: Tile, taken: dict[str, Any]) -> None:
         job = self.job
         src_rows = as_rows(taken["src_rows"], job.src_lanes)
@@ -187,7 +242,7 @@ class LookupInRows(nl.NKIObject):
 
 @dataclass
 class OneHotMatmul(nl.NKIObject):
-    """Whole lanes of floats, as a product with a matrix that has a 1 for each. Run it within ``matmul_limits``."""
+    """Whole lanes of floats, as a product with a matrix that has a 1 for each."""
 
     job: Gather
 
@@ -209,32 +264,37 @@ class OneHotMatmul(nl.NKIObject):
             "psum": scratch.take_psum(nl.float32),
         }
         if job.dtype != nl.float32:  # a predicated copy cannot convert
-            taken["rounded"] = scratch.take(2 * count, job.dtype, job.dst_lanes)
+            taken["rounded"] = scratch.take(min(count, 2 * BANK_COLUMNS), job.dtype, job.dst_lanes)
         return taken
+
+    def begin(self, piece: Piece, taken: dict[str, Any]) -> None:
+        if piece.is_first:
+            nisa.iota(dst=taken["own_lane"], pattern=[[0, 1]], channel_multiplier=1)
 
     def run(self, piece: Piece, sources: Tile, taken: dict[str, Any]) -> None:
         job = self.job
-        count = piece.count
         if piece.is_first:
             rows = taken["psum"][0 : job.src_lanes, BANK_COLUMNS : BANK_COLUMNS + job.dst_lanes]
-            nisa.iota(dst=taken["own_lane"], pattern=[[0, 1]], channel_multiplier=1)
             replicate_by_tensor(rows, sources)
             nisa.tensor_scalar(dst=taken["matrix"], data=rows, op0=nl.equal, operand0=taken["own_lane"])
-            _flag_found(taken["found"], sources, count, job.src_lanes)
-        turn = piece.index % 2
-        moved = taken["psum"][0 : job.dst_lanes, turn * BANK_COLUMNS : turn * BANK_COLUMNS + count]
-        nisa.nc_matmul(
-            dst=moved,
-            stationary=taken["matrix"],
-            moving=piece.tile("src"),
-            is_stationary_onezero=True,
-            accumulate=False,
-        )
-        if job.dtype != nl.float32:
-            rounded = taken["rounded"][:, turn * count : (turn + 1) * count]
+            _flag_found(taken["found"], sources, min(piece.count, BANK_COLUMNS), job.src_lanes)
+        dst = piece.tile("dst")
+        src = piece.tile("src")
+        for first in range(0, piece.count, BANK_COLUMNS):
+            end = min(first + BANK_COLUMNS, piece.count)
+            self._move_a_bank(dst[:, first:end], src[:, first:end], first // BANK_COLUMNS % 2, taken)
+
+    def _move_a_bank(self, dst: Tile, src: Tile, turn: int, taken: dict[str, Any]) -> None:
+        """The two banks take turns, so that one is multiplied while the other leaves."""
+        lanes, count = dst.shape
+        start = turn * BANK_COLUMNS
+        moved = taken["psum"][0:lanes, start : start + count]
+        nisa.nc_matmul(dst=moved, stationary=taken["matrix"], moving=src, is_stationary_onezero=True, accumulate=False)
+        if dst.dtype != nl.float32:
+            rounded = taken["rounded"][:, start : start + count]
             evict(rounded, moved)
             moved = rounded
-        taken["found"].choose(piece.tile("dst"), moved)
+        taken["found"].choose(dst, moved)
 
 
 @dataclass
@@ -264,6 +324,9 @@ class TransposedLookup(nl.NKIObject):
         if job.dtype != carrier:
             taken["narrowed"] = scratch.take(count, job.dtype, job.dst_lanes)
         return taken
+
+    def begin(self, piece: Piece, taken: dict[str, Any]) -> None:
+        return
 
     def run(self, piece: Piece, sources: Tile, taken: dict[str, Any]) -> None:
         job = self.job

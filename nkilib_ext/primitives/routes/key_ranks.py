@@ -17,7 +17,7 @@ from ..core.psum import evict
 from ..core.running import Piece, Route
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, PACKED, Operand, reads, writes
-from ..core.types import QUADRANT, Tile, round_up
+from ..core.types import QUADRANT, Op, Tile, round_up
 from .matmul import BANK_COLUMNS
 from .replicas import replicate_by_tensor, replicate_by_vector, replicate_by_vector_ns
 
@@ -33,6 +33,8 @@ def key_rank_routes(lanes: int, dtype: str, engine: nisa.engine) -> list[Route]:
     # Trn1's Tensor Engine does not keep the bits of a word.
     if engine == nisa.engine.tensor and not (is_trn1() and dtype in WORD_INTEGERS):
         return [KeyRanks(lanes, dtype, _SHOWN_BY_TENSOR, engine)]
+    if engine == nisa.engine.vector:
+        return [KeyRanks(lanes, dtype, _SHOWN_BY_VECTOR, engine)]
     return [KeyRanks(lanes, dtype, _SHOWN_BY_VECTOR, engine), KeyRanks(lanes, dtype, _SHOWN_BY_DMA, engine)]
 
 
@@ -63,8 +65,8 @@ class KeyRanks(nl.NKIObject):
         padded = round_up(lanes, QUADRANT)
         dtype = nl.float32 if self.shown_by == _SHOWN_BY_TENSOR else self.dtype
         taken = {
-            "weights": scratch.take(lanes, nl.float16, lanes),
-            "matches": scratch.take(count * lanes, nl.float16, lanes),
+            "weights": scratch.take(lanes, nl.float32, lanes),
+            "matches": scratch.take(count * lanes, nl.float32, lanes),
             "sums": scratch.take(count, nl.int32, lanes),
             # Two of each, so that other engines can prepare a piece while the Vector Engine compares the last.
             "keys": [scratch.take(count, dtype, padded), scratch.take(count, dtype, padded)],
@@ -104,8 +106,8 @@ class KeyRanks(nl.NKIObject):
             dst=matches, data=others, op0=nl.equal, operand0=0.0, op1=nl.multiply, operand1=weights
         )
         nisa.tensor_reduce(dst=sums, op=nl.add, data=matches, axis=(2,))
-        nisa.tensor_scalar(dst=piece.tile("rank"), data=sums, op0=nl.right_shift, operand0=_COUNT_BITS)
-        nisa.tensor_scalar(dst=piece.tile("count"), data=sums, op0=nl.bitwise_and, operand0=_LOWER_MATCH - 1)
+        _take_bits(piece.tile("rank"), sums, nl.right_shift, _COUNT_BITS)
+        _take_bits(piece.tile("count"), sums, nl.bitwise_and, _LOWER_MATCH - 1)
 
     def _show_by_tensor(self, rows: Tile, keys: Tile, psum: Tile) -> Tile:
         lanes, count = keys.shape
@@ -127,6 +129,11 @@ class KeyRanks(nl.NKIObject):
         nisa.dma_copy(dst=parked, src=keys)
         nisa.dma_copy(dst=loaded, src=parked.ap(pattern=[[0, lanes], [1, lanes * count]]))
         return loaded.reshape_dim(1, (lanes, count)).permute((0, 2, 1))
+
+
+def _take_bits(dst: Tile, sums: Tile, op: Op, operand: int) -> None:
+    """A bitwise operator does not convert, so the sums are seen in dst's dtype."""
+    nisa.tensor_scalar(dst=dst, data=sums.view(dst.dtype), op0=op, operand0=operand)
 
 
 def _fill_weights(weights: Tile) -> None:

@@ -1,7 +1,7 @@
 """The first step of a move of whole lanes: finding, for each lane of dst, the lane of src that it takes.
 
-A *finder* reads the operand ``steering``, which is one column, and returns a column of uint32. Any number beyond
-src's last lane means that the lane of dst takes nothing.
+A *finder* reads the operand ``steering``, which is one column, and its ``sources`` returns a column of uint32. Any
+number beyond src's last lane means that the lane of dst takes nothing. Its ``finish`` runs after the last piece.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from ..core.copies import convert, copy
+from ..core.copies import convert, copy, fill
 from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import Operand, reads, writes
@@ -20,6 +20,7 @@ from .matmul import BANK_COLUMNS
 from .replicas import replicate_by_tensor, replicate_by_vector
 
 Finder = Any
+_SURVEY_NS = 1100.0  # the least that a finder with a survey takes
 
 
 def unsigned(indices: Tile) -> Tile:
@@ -32,6 +33,9 @@ class GivenSources(nl.NKIObject):
     """For ``gather``, whose caller names the lanes."""
 
     dst_lanes: int
+
+    def cost(self) -> float:
+        return 0.0
 
     def operands(self) -> list[Operand]:
         return [reads("steering")]
@@ -76,13 +80,12 @@ class Survey(nl.NKIObject):
     def show(self, taken: dict[str, Any]) -> Tile:
         """The column as a row in every lane, perhaps in PSUM. This also numbers the lanes, in ``own_lane``."""
         nisa.iota(dst=taken["own_lane"], pattern=[[0, 1]], channel_multiplier=1)
-        rows: Tile
         if self.engine == nisa.engine.tensor:
-            rows = taken["psum"][0 : self.viewers, BANK_COLUMNS : BANK_COLUMNS + self.src_lanes]
-            replicate_by_tensor(rows, taken["column"][0 : self.src_lanes])
-        else:
-            replicate_by_vector(taken["rows"], taken["column"], self.engine)
-            rows = taken["rows"][0 : self.viewers, 0 : self.src_lanes]
+            bank: Tile = taken["psum"][0 : self.viewers, BANK_COLUMNS : BANK_COLUMNS + self.src_lanes]
+            replicate_by_tensor(bank, taken["column"][0 : self.src_lanes])
+            return bank
+        replicate_by_vector(taken["rows"], taken["column"], self.engine)
+        rows: Tile = taken["rows"][0 : self.viewers, 0 : self.src_lanes]
         return rows
 
 
@@ -91,6 +94,9 @@ class HighestSender(nl.NKIObject):
     """For ``scatter``: each lane of dst looks for the highest lane whose index names it."""
 
     survey: Survey
+
+    def cost(self) -> float:
+        return _SURVEY_NS
 
     def operands(self) -> list[Operand]:
         return [reads("steering")]
@@ -132,6 +138,9 @@ class FlaggedInOrder(nl.NKIObject):
     survey: Survey
     dst_lanes: int
 
+    def cost(self) -> float:
+        return _SURVEY_NS
+
     def operands(self) -> list[Operand]:
         return [reads("steering"), writes("count")]
 
@@ -145,8 +154,8 @@ class FlaggedInOrder(nl.NKIObject):
         work = taken["work"]
         column = taken["column"][0 : self.survey.src_lanes]
         nisa.tensor_scalar(dst=column, data=piece.tile("steering"), op0=nl.not_equal, operand0=0.0)
+        fill(work, 0)
         flags = self.survey.show(taken)
-        nisa.memset(dst=work, value=0.0, engine=nisa.engine.gpsimd)
         nisa.tensor_tensor_scan(dst=running, data0=flags, data1=work, initial=0.0, op0=nl.add, op1=nl.add)
 
         # The lanes before that first one are those up to which at most i are flagged. If there is none, all are.

@@ -1,0 +1,383 @@
+"""``gather``, ``scatter``, ``compact`` and ``rank_by_key``, beyond what test_contract.py asks of every primitive."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from nkilib_ext import compact, gather, nisa, nki, nl, rank_by_key, reference, scatter
+from nkilib_ext.catalog.calls import AsTile, Call
+from nkilib_ext.catalog.device import loaded, stored
+from nkilib_ext.catalog.expectations import mismatch
+from nkilib_ext.catalog.pricing import price
+from tests import strategies as some
+from tests.primitives.test_routes import by_every_route
+from tests.running import (
+    DTYPES,
+    FREE_BANKS,
+    INTEGERS,
+    TARGETS,
+    a_share_of,
+    assert_same_bits,
+    bfloat16,
+    check,
+    random_bits,
+    random_values,
+    results_of,
+    run,
+    run_in_places,
+    trial_of,
+)
+
+ENGINES = ("default", "tensor")
+NISA_ENGINES = (nisa.engine.unknown, nisa.engine.tensor)
+LANE = np.arange(128, dtype=np.int32)[:, None]
+every_engine = pytest.mark.parametrize("engine", ENGINES)
+every_nisa_engine = pytest.mark.parametrize("engine", NISA_ENGINES)
+every_target = pytest.mark.parametrize("target", TARGETS)
+# By default, few lanes and columns are transposed on the chip, and many go through HBM.
+both_default_routes = pytest.mark.parametrize("shape", [(20, 3), (100, 200), (128, 200)], ids=str)
+
+
+def column(*numbers, dtype=np.int32):
+    return np.array(numbers, np.int64).astype(dtype)[:, None]
+
+
+def new_and_old_dst(call, src, **options):
+    results, trial = results_of(call, src, **options)
+    return results[0], trial.tiles["dst"]
+
+
+def names_no_lane(lanes, dtype):
+    """-1, P and 2^31 in turn, with the numbers that are a lane in their low bits or as a row's address in bytes."""
+    return np.resize(column(-1, lanes, 2**31, 2**31 - 1, 256, 65537, 2**24 + 1, 2**30, dtype=dtype), (lanes, 1))
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+@both_default_routes
+@every_engine
+def test_indices_of_minus_one_p_and_two_to_the_31_move_nothing(engine, shape, dtype):
+    src, lanes = random_values(shape, np.float32), names_no_lane(shape[0], dtype)
+    calls = Call("gather", lanes=lanes), Call("gather", lanes=np.tile(lanes, shape[1])), Call("scatter", lanes=lanes)
+    for call, target in zip(calls, np.roll(TARGETS, shape[0]).tolist(), strict=True):
+        assert_same_bits(*new_and_old_dst(call.but(engine=engine), src, target=target))
+
+
+@every_engine
+def test_p_is_the_lanes_of_src_for_a_gather_and_of_dst_for_a_scatter(engine):
+    src = np.float32([[10, 11], [20, 21], [30, 31]])
+    new, old = new_and_old_dst(Call("gather", engine, lanes=column(2, 3, 4, 0, 2), partitions=5), src)
+    assert_same_bits(new, np.stack([src[2], old[1], old[2], src[0], src[2]]))
+    new, old = new_and_old_dst(Call("scatter", engine, lanes=column(4, 5, 3), partitions=5), src)
+    assert_same_bits(new, np.stack([*old[:3], src[2], src[0]]))
+
+
+@both_default_routes
+@every_engine
+def test_repeated_indices(engine, shape):
+    src, last = random_values(shape, np.float32), shape[0] - 1
+    assert (check(Call("gather", engine, lanes=np.full((shape[0], 1), last, np.int32)), src) == src[last]).all()
+    new, old = new_and_old_dst(Call("scatter", engine, lanes=LANE[: shape[0]] % 2), src)
+    assert_same_bits(new, np.concatenate([src[-2:], old[2:]]))  # the highest lanes have won
+
+
+@both_default_routes
+@every_engine
+def test_no_flag_set_and_all(engine, shape):
+    src, none = random_values(shape, np.float32), np.zeros((shape[0], 1), np.uint8)
+    (new, count), trial = results_of(Call("compact", engine, predicate=none), src)
+    assert_same_bits(new, trial.tiles["dst"])
+    assert (count == 0).all()
+    new, count = check(Call("compact", engine, predicate=none + 1), src)
+    assert_same_bits(new, src)
+    assert (count == shape[0]).all()
+
+
+@every_engine
+def test_flags_at_the_edges_of_quadrants_count_even_if_they_do_not_fit(engine):
+    call = Call("compact", engine, predicate=np.isin(LANE, [0, 31, 32, 127]))
+    src = LANE.astype(np.float32)
+    assert check(call, src)[0][:4].ravel().tolist() == [0, 31, 32, 127]
+    kept, count = check(call.but(partitions=3), src)
+    assert kept.ravel().tolist() == [0, 31, 32]
+    assert (count == 4).all()
+
+
+@pytest.mark.parametrize(
+    "flags", [np.float32([-0.0, 1e-30, 0, -np.inf, 0.5]), np.int32([0, 256, 0, -(2**31), 65536])], ids=["float", "int"]
+)
+def test_any_nonzero_flag_is_true(flags):
+    kept, count = check(Call("compact", predicate=flags[:, None]), LANE[:5])
+    assert (kept[:3].ravel().tolist(), count[0, 0]) == ([1, 3, 4], 3)
+
+
+def taking_even_lanes(lanes, columns):
+    """A call of each kind that fills a dst of half the lanes from the even ones."""
+    lane = LANE[:lanes]
+    even, half = lane[::2].copy(), lanes // 2
+    return (
+        Call("gather", lanes=even, partitions=half),
+        Call("gather", lanes=np.tile(even, columns), partitions=half),
+        Call("gather", "tensor", lanes=np.tile(even, columns), partitions=half),
+        Call("scatter", lanes=np.where(lane % 2, -1, lane // 2), partitions=half),
+        Call("compact", predicate=1 - lane % 2, partitions=half),
+    )
+
+
+@pytest.mark.parametrize("shape", [(20, 3), (128, 200)], ids=str)
+@every_target
+def test_an_infinity_or_nan_in_an_unchosen_lane_affects_nothing(target, shape):
+    src = random_values(shape, np.float32)
+    src[1::2] = np.resize([np.inf, -np.inf, np.nan], shape[1])
+    for call in taking_even_lanes(*shape):
+        assert_same_bits(new_and_old_dst(call, src, target=target)[0], src[::2].copy())
+
+
+def test_in_a_multiplying_route_they_stay_in_their_column():
+    src = np.ones((128, 3), np.float32)
+    src[127, :2] = np.inf, np.nan
+    assert (new_and_old_dst(Call("gather", "tensor", lanes=LANE // 2), src)[0][:, 2] == 1).all()
+
+
+@nki.jit
+def gathered_from_loaded_lanes(src_hbm, lanes_hbm):
+    src = nl.ndarray((128, src_hbm.shape[1]), dtype=src_hbm.dtype, buffer=nl.sbuf)
+    dst = nl.ndarray((lanes_hbm.shape[0], src_hbm.shape[1]), dtype=src_hbm.dtype, buffer=nl.sbuf)
+    nisa.dma_copy(dst=src[0 : src_hbm.shape[0]], src=src_hbm)
+    gather(dst, src, loaded(lanes_hbm))
+    return stored(dst)
+
+
+@pytest.mark.parametrize("shape", [(128, 1), (7, 1), (7, 40)], ids=str)
+def test_neither_dst_nor_an_unchosen_lane_need_have_been_written(shape):
+    src, lanes = random_bits((5, 40), np.float32), random_bits(shape, np.uint32) % 5
+    assert_same_bits(run(gathered_from_loaded_lanes, src, lanes), reference.gather(src, lanes))
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("dtype", [np.float32, np.uint32, bfloat16, np.int8])
+def test_every_default_route_keeps_every_bit(monkeypatch, dtype):
+    for lanes, partitions, columns in a_share_of(
+        [(128, 128, 1), (33, 100, 7), (100, 32, 70)], np.dtype(dtype).itemsize
+    ):
+        for name, target in zip(("gather", "scatter", "compact"), TARGETS, strict=True):
+            arguments = Call(name, partitions=partitions), random_bits((lanes, columns), dtype)
+            assert len(by_every_route(monkeypatch, lambda a=arguments, t=target: check(*a, target=t))) == 2
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
+@every_target
+@every_engine
+def test_keys_above_2_to_the_24_that_differ_in_their_lowest_bit(engine, target, dtype):
+    # As float32, the last two are NaN and -0.0, which would equal nothing and zero.
+    evens = np.int64([2**24, 2**30, 0, 0x7FC00000, 2**31])
+    keys = (evens + LANE % 2).astype(dtype)
+    keys[64:, 2] = keys[64:, 4]
+    rank, count = check(Call("rank_by_key", engine), keys, target=target)
+    assert (rank[:, :2] == LANE // 2).all()
+    assert count.tolist() == [[64, 64, 32, 64, 64]] * 128
+
+
+@every_engine
+def test_keys_that_are_all_equal_and_all_different(engine):
+    rank, count = check(Call("rank_by_key", engine), np.hstack([0 * LANE - 7, LANE - 64]).astype(np.int8))
+    assert rank.tolist() == [[lane, 0] for lane in range(128)]
+    assert count.tolist() == [[128, 1]] * 128
+
+
+@pytest.mark.parametrize(
+    ("call", "shape", "dtype"),
+    [
+        (Call("gather"), (5, 2049), np.float32),
+        (Call("gather", lanes=AsTile(wide=True)), (3, 2049), np.int16),
+        (Call("scatter", partitions=80), (5, 2049), np.float32),
+        (Call("compact", partitions=3), (5, 4097), bfloat16),
+        (Call("rank_by_key"), (70, 33), np.int16),
+    ],
+    ids=lambda value: repr(value) if isinstance(value, Call) else "",
+)
+@every_engine
+def test_a_tile_of_several_pieces_and_one_more_column(engine, call, shape, dtype):
+    src = random_values(shape, dtype)
+    check(call.but(engine=engine), src % 5 if call.name == "rank_by_key" else src)
+
+
+@nki.jit
+def steered_by_its_first_column(x_hbm, name, engine):
+    x = loaded(x_hbm)
+    count = nl.ndarray((1, 1), dtype=nl.uint32, buffer=nl.sbuf)
+    if name == "compact":
+        compact(x, count, x, x[:, 0:1], engine)
+    elif name == "scatter":
+        scatter(x, x, x[:, 0:1], engine)
+    else:
+        gather(x, x, x if name == "gather by element" else x[:, 0:1], engine)
+    return stored(x)
+
+
+@pytest.mark.parametrize("shape", [(20, 3), (96, 1030)], ids=str)
+@every_nisa_engine
+def test_dst_may_be_src_and_hold_the_indices_too(engine, shape):
+    x = np.random.default_rng(0).integers(-1, shape[0] + 1, shape, np.int32)
+    x[::3, 0] = 0
+    assert_same_bits(run(steered_by_its_first_column, x, "gather", engine), reference.gather(x, x[:, :1], x))
+    assert_same_bits(run(steered_by_its_first_column, x, "scatter", engine), reference.scatter(x, x[:, :1], x))
+    assert_same_bits(run(steered_by_its_first_column, x, "compact", engine), reference.compact(x, x[:, :1], x)[0])
+    x = x[:, :140].copy()
+    assert_same_bits(run(steered_by_its_first_column, x, "gather by element", engine), reference.gather(x, x, x))
+
+
+@nki.jit
+def unsigned_ranks(keys_hbm, engine):
+    keys = loaded(keys_hbm)
+    rank = nl.ndarray(keys.shape, dtype=nl.uint32, buffer=nl.sbuf)
+    rank_by_key(rank, keys, keys, engine)
+    return stored(rank), stored(keys)
+
+
+@every_nisa_engine
+def test_rank_and_count_may_be_unsigned_and_replace_the_keys(engine):
+    rank, count = run(unsigned_ranks, column(7, 2, 7, 7, 2, 9, dtype=np.uint32), engine)
+    assert (rank.ravel().tolist(), count.ravel().tolist()) == ([0, 0, 1, 2, 1, 0], [3, 2, 3, 3, 2, 1])
+
+
+@nki.jit
+def gathered_and_ranked_on_each_core(x_hbm, lanes_hbm):
+    core = nl.program_id(0)
+    y = nl.ndarray((2, 2, *x_hbm.shape[1:]), dtype=x_hbm.dtype, buffer=nl.shared_hbm)
+    x = loaded(x_hbm[core])
+    rank = nl.ndarray(x.shape, dtype=nl.int32, buffer=nl.sbuf)
+    count = nl.ndarray(x.shape, dtype=nl.int32, buffer=nl.sbuf)
+    gather(x, x, loaded(lanes_hbm))
+    rank_by_key(rank, count, x)
+    nisa.dma_copy(dst=y[core, 0], src=x)
+    nisa.dma_copy(dst=y[core, 1], src=rank)
+    return y
+
+
+def test_two_cores_do_not_share_their_scratch_in_hbm():
+    x = np.random.default_rng(0).integers(0, 9, (2, 128, 16), np.int32)
+    y = run(gathered_and_ranked_on_each_core, x, 127 - LANE, cores=2)
+    for core in (0, 1):
+        assert_same_bits(y[core], np.stack([x[core, ::-1], reference.rank_by_key(x[core, ::-1])[0]]))
+
+
+@nki.jit
+def steps_in_a_run_time_loop(x_hbm, steps_hbm, trips_hbm, engine):
+    """Each trip takes its indices from a column of ``steps`` that the loop's counter selects."""
+    x, steps = loaded(x_hbm), loaded(steps_hbm)
+    lanes = x.shape[0]
+    count = nl.ndarray((lanes, 1), dtype=nl.int32, buffer=nl.sbuf)
+    rank = nl.ndarray((lanes, 1), dtype=nl.int32, buffer=nl.sbuf)
+
+    def trip(i):
+        step = steps[:, nl.ds(i, 1)]
+        gather(x, x, step, engine)
+        rank_by_key(rank, count, step, engine)
+        scatter(x, x, step, engine)
+        compact(x, count, x, rank, engine)
+
+    nl.fori_loop(0, nisa.scalar_load(loaded(trips_hbm)), trip)
+    return stored(x)
+
+
+@pytest.mark.parametrize("lanes", [20, 128])
+@every_nisa_engine
+def test_in_a_run_time_loop(engine, lanes):
+    x = random_values((lanes, 200), np.float32)
+    steps = np.random.default_rng(0).integers(-1, lanes, (lanes, 4), np.int32)
+    wanted = x
+    for step in np.hsplit(steps[:, :3], 3):
+        wanted = reference.gather(wanted, step, wanted)
+        wanted = reference.scatter(wanted, step, wanted)
+        wanted = reference.compact(wanted, reference.rank_by_key(step)[0], wanted)[0]
+    assert_same_bits(run(steps_in_a_run_time_loop, x, steps, np.int32([[3]]), engine), wanted)
+
+
+@pytest.mark.embedded
+def test_the_vector_engine_ranks_without_dma():
+    def uses_dma(engine):
+        return "dma" in {each.engine for each in price(Call("rank_by_key", engine), (128, 16), "int32").instructions}
+
+    assert uses_dma("default")
+    assert not uses_dma("vector")
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("lanes", [1, 17, 32, 64, 80, 100, 128])
+def test_a_dma_by_indices_moves_a_multiple_of_16_lanes(monkeypatch, lanes):
+    """AWS's kernels disagree on whether it must, so the simulator does not insist."""
+    dma_copy, moved = nisa.dma_copy, []
+
+    def watch(dst, src, **options):
+        if src.is_indirect():
+            moved.append(dst.shape[0])
+        dma_copy(dst=dst, src=src, **options)
+
+    monkeypatch.setattr(nisa, "dma_copy", watch)
+    check(Call("gather", partitions=lanes), random_bits((128, 200), np.float32))
+    assert moved == [-(-lanes // 16) * 16]
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("name", ["gather", "scatter", "compact"])
+def test_the_chosen_route_is_near_the_profilers_fastest(monkeypatch, name):
+    """Where the two routes cross, the estimates are a few hundred nanoseconds out, which is much of a small call."""
+    shapes = [(lanes, columns) for lanes in (8, 64, 100, 128) for columns in (1, 33, 128, 300)]
+    for target in TARGETS:
+        for shape in a_share_of(shapes, TARGETS.index(target)):
+            times = by_every_route(monkeypatch, lambda s=shape, t=target: price(Call(name), s, "float32", t).in_order)
+            assert times[0] <= (1.06 * min(times) if shape[0] == 128 else min(times) + 700), (target, shape, times)
+
+
+def check_in_drawn_places(data, call, src):
+    """Each operand has a place of its own, and an output may lie in the tile of an input of its columns and dtype."""
+    trial = trial_of(call, src)
+    tiles, entry = trial.tiles, trial.case.entry
+    banks = FREE_BANKS // len(tiles)
+    places = {name: data.draw(some.places(len(tile))).within(tile.shape, banks) for name, tile in tiles.items()}
+    output, other = (data.draw(st.sampled_from([each.name for each in side])) for side in (entry.outputs, entry.inputs))
+    shared = {}
+    if (tiles[output].shape[1:], tiles[output].dtype) == (tiles[other].shape[1:], tiles[other].dtype):
+        shared = data.draw(st.sampled_from([{}, {output: other}]))
+    if shared:
+        places[other] = replace(places[other], lane=places[other].lane or 0)
+        places[output] = replace(places[other], lane=places[output].lane or 0)
+    results, as_it_was = run_in_places(trial, places, shared, data.draw(some.targets))
+    assert mismatch(as_it_was, results) is None
+
+
+def drawn_indices(data, shape, lanes, seed):
+    """Lanes, with a share of words that may hold anything."""
+    rng = np.random.default_rng(seed)
+    dtype = data.draw(st.sampled_from([np.int32, np.uint32]))
+    is_wild = rng.random(shape) < data.draw(st.sampled_from([0, 0.2, 0.9]))
+    return np.where(is_wild, random_bits(shape, dtype, seed), rng.integers(-1, lanes + 1, shape).astype(dtype))
+
+
+@some.examples(150)
+@given(st.data(), some.lane_counts, some.lane_counts, some.free_shapes, some.seeds, st.sampled_from(DTYPES))
+def test_moves_anywhere(data, lanes, partitions, free, seed, dtype):
+    name = data.draw(st.sampled_from(["gather", "gather", "scatter", "compact"]))
+    call = Call(name, data.draw(st.sampled_from([*ENGINES, "vector"])), partitions=partitions)
+    if name == "gather":
+        shape = data.draw(st.sampled_from([(partitions, 1), (partitions, *free)]))
+        call = call.but(lanes=drawn_indices(data, shape, lanes, seed))
+    elif name == "scatter":
+        call = call.but(lanes=drawn_indices(data, (lanes, 1), partitions, seed))
+    else:
+        is_flagged = np.random.default_rng(seed).random((lanes, 1)) < data.draw(st.sampled_from([0.05, 0.5, 0.95]))
+        call = call.but(predicate=(is_flagged * 2).astype(data.draw(st.sampled_from(DTYPES))))
+    make = random_values if call.engine == "tensor" else random_bits
+    check_in_drawn_places(data, call, make((lanes, *free), dtype, seed))
+
+
+@some.examples(60)
+@given(st.data(), some.lane_counts, some.seeds, st.sampled_from(INTEGERS), st.sampled_from([*ENGINES, "vector"]))
+def test_ranks_anywhere(data, lanes, seed, dtype, engine):
+    shape = (lanes, *data.draw(st.sampled_from([(1,), (2,), (7,), (17,), (3, 5), (2, 2, 9)])))
+    pool = random_bits((data.draw(st.sampled_from([1, 3, 40])),), dtype, seed)
+    keys = np.random.default_rng(seed).choice(np.concatenate([pool, pool ^ 1]), shape)
+    check_in_drawn_places(data, Call("rank_by_key", engine), keys)
