@@ -62,6 +62,12 @@ def _wanted(instruction: Event, uses: Uses) -> Array:
 
 def _take(out: Region, written: Array | None, program: int, uses: Uses, in_detail: bool = False) -> Array:
     """The flags of what the instruction writes, which no earlier write can then claim."""
+    if out.columns is not None:
+        table, offsets = out.columns.table, out.columns.offsets
+        lanes, columns = np.nonzero(np.broadcast_to(True if written is None else written, offsets.shape))
+        chosen = np.zeros((table.lanes, table.elements), np.bool_)
+        chosen[lanes, offsets[lanes, columns]] = True
+        return np.take_along_axis(_take(table, chosen, program, uses), offsets, axis=1)
     if out.starts is not None:
         rows = np.zeros((len(out.starts), out.elements // len(out.starts)), UNSIGNED_OF_SIZE[SIZE[out.dtype]])
         for place, row in rows_of(out) if written is None or written.any() else ():

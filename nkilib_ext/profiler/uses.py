@@ -8,6 +8,7 @@ import numpy as np
 
 from ..sim.machine.dtypes import SIZE, UNSIGNED_OF_SIZE, Array
 from ..sim.machine.events import Region
+from ..sim.machine.flows import Gathered
 from ..sim.machine.layout import is_dense
 from ..sim.machine.regions import SKIPPED
 from ..sim.machine.targets import LANES, TRN3
@@ -59,6 +60,10 @@ class Uses:
         return np.ndarray(shape, UNSIGNED_OF_SIZE[size], flags, start, (pitch, *region.strides))
 
     def add(self, region: Region, program: int, flags: Array) -> None:
+        if region.columns is not None:
+            table, offsets = region.columns.table, region.columns.offsets
+            self.add(table, program, Gathered(offsets).backward(flags, table, region))
+            return
         if region.starts is not None:
             if flags.shape[1] > 1:
                 flags = flags.reshape(len(region.starts), 1, -1)

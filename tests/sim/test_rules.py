@@ -181,7 +181,7 @@ def test_what_a_later_chip_adds_is_refused_on_an_earlier_one(kernel, oldest, old
         (lambda: nl.dropout(t(), 0.5), "nki.language.dropout"),
         (lambda: __import__("nki.collectives").collectives.all_gather_v(), "nki.collectives.all_gather_v"),
         (lambda: new(dtype=nl.float8_e5m2_x4), "MX format nl.float8_e5m2_x4"),
-        (lambda: t().indirect, "NkiTensor.indirect"),
+        (lambda: t()[:, ::2].indirect(t(dtype=nl.uint16)), "on a view with gaps"),
         (lambda: t() * t(), "use nl.multiply"),
     ],
 )

@@ -26,6 +26,8 @@ def extent(region: Region) -> tuple[int, int]:
 
 
 def runs_of(region: Region) -> Runs:
+    if region.columns is not None:  # the compiler cannot know which columns the offsets will choose
+        return runs_of(region.columns.table)
     size = SIZE[region.dtype]
     if region.strides == (size,):
         return [(region.start_byte, region.start_byte + size * region.elements)]

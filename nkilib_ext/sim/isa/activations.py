@@ -32,9 +32,9 @@ _TOTAL = Writes(rank=5, lanes_of="data", count=1, dtypes=FLOATS, optional=True)
 
 
 @instruction(
-    dst=Writes(rank=5),
+    dst=Writes(rank=5, indirect_on=("scalar",)),
     reduce_res=_TOTAL,
-    data=Reads(ELEMENTWISE, rank=5, like="dst"),
+    data=Reads(ELEMENTWISE, rank=5, like="dst", indirect_on=("scalar",)),
     scale=Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, dtypes=("float32",), number=True),
     bias=Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, dtypes=_BIAS_DTYPES, number=True, optional=True),
     engine="scalar",
@@ -124,9 +124,9 @@ def activation_reduce(
 
 
 @instruction(
-    dst=Writes(rank=3),
+    dst=Writes(rank=3, indirect_on=("scalar",)),
     reduce_res=_TOTAL,
-    data=Reads(ELEMENTWISE, rank=3, like="dst"),
+    data=Reads(ELEMENTWISE, rank=3, like="dst", indirect_on=("scalar",)),
     imm0=_IMMEDIATE,
     imm1=_IMMEDIATE,
     relu_param=_IMMEDIATE,

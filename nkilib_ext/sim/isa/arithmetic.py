@@ -52,8 +52,8 @@ def _check_bitvec(dst: Operand, *inputs: Operand) -> None:
 
 
 @instruction(
-    dst=Writes(rank=4),
-    data1=Reads(ELEMENTWISE, rank=4, like="dst"),
+    dst=Writes(rank=4, indirect_on=("vector", "gpsimd")),
+    data1=Reads(ELEMENTWISE, rank=4, like="dst", indirect_on=("vector", "gpsimd")),
     data2=Reads(ELEMENTWISE, rank=4, like="dst"),
     not_both_in_psum=("data1", "data2"),
     engine="vector",
@@ -157,8 +157,8 @@ def _scalar_engines(operators: tuple[str, ...]) -> tuple[str, ...]:
 
 
 @instruction(
-    dst=Writes(rank=4),
-    data=Reads(ELEMENTWISE, rank=4, like="dst"),
+    dst=Writes(rank=4, indirect_on=("vector", "scalar", "gpsimd")),
+    data=Reads(ELEMENTWISE, rank=4, like="dst", indirect_on=("vector", "scalar", "gpsimd")),
     operand0=_PER_LANE_OR_NONE,
     operand1=_PER_LANE_OR_NONE,
     engine="vector",

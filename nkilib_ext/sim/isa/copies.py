@@ -26,8 +26,8 @@ def copied(src: Operand, dst: Operand) -> Array:
 
 
 @instruction(
-    dst=Writes(rank=5),
-    src=Reads(ELEMENTWISE, rank=5, like="dst", moved=True),
+    dst=Writes(rank=5, indirect_on=("vector", "scalar")),
+    src=Reads(ELEMENTWISE, rank=5, like="dst", moved=True, indirect_on=("vector", "scalar")),
     engine="vector",
     cost=Kind.COPY,
     arithmetic=False,

@@ -45,6 +45,7 @@ class Declaration:
     optional: bool = False  # None will do
     takes_int64: bool = False
     indexed: bool = False  # it takes a vector_offset, and the instruction's oob_mode settles what is out of range
+    indirect_on: tuple[str, ...] = ()  # the engines on which it may be a view from .indirect()
 
     def check_indirect(self, operand: IndirectOperand) -> None:
         """Any operand may be moved by a single run-time index, within its tensor."""

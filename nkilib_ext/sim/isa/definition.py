@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ..machine.calls import fingerprint
+from ..machine.chosen_columns import ColumnsOperand, ColumnsView
 from ..machine.errors import Rule, find_caller, refuse
 from ..machine.events import Event
 from ..machine.flows import STEERING
@@ -20,15 +21,18 @@ from ..machine.operand import Marks, Operand
 from ..machine.regions import REGISTERS, MemoryRegion
 from ..machine.run import Core, current
 from ..machine.scalars import RunTimeInteger
+from ..machine.targets import Feature
 from ..machine.tensor import NkiTensor
 from ..machine.work import Cost, Kind
 from . import rules
+from .column_rules import check_columns, columns_operand
 from .declarations import Declaration, Reads, Writes
 from .nan_trap import takes_nan, trap_nan
 from .outcome import Outcome
 from .storing import Read, store
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
+_WITH_INDEX = (IndirectOperand, ColumnsOperand)
 
 
 @dataclass(frozen=True)
@@ -118,6 +122,8 @@ def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> A
     engine = outcome.engine or definition.engine
     if engine == "gpsimd":
         rules.not_in_psum(*outputs, *(operand for operand, _ in inputs))
+    if core.run.target.has(Feature.TENSOR_INDIRECTION):
+        check_columns(definition.operands, outputs, [operand for operand, _ in inputs], engine)
     reads = _flows(definition, operands, outcome)
     if core.run.trace is not None:
         core.run.trace.instructions.append(_event(definition, core, engine, outputs, reads, outcome))
@@ -181,6 +187,9 @@ def _operand(role: str, tensor: object, declared: Declaration, number: int) -> O
         operand = indirect_operand(role, tensor)
         declared.check_indirect(operand)
         operand.index.region.allocation.last_use = number
+    elif isinstance(tensor, ColumnsView):
+        operand = columns_operand(role, tensor, declared)
+        operand.index.region.allocation.last_use = number
     else:
         operand = Operand(role, tensor)
     declared.check_alone(operand)
@@ -225,7 +234,7 @@ def _event(
 ) -> Event:
     caller = find_caller()
     for operand in (*outputs, *[read.operand for read in reads]):
-        if isinstance(operand, IndirectOperand):  # its index was found to be written, so it carried no marks
+        if isinstance(operand, _WITH_INDEX):  # its index was found to be written, so it carried no marks
             reads = [*reads, Read(operand.index, STEERING, moves_bits=False)]
     return Event(
         name=definition.name,

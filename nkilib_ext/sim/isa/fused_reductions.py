@@ -23,9 +23,9 @@ _REDUCTIONS = ("add", "multiply", "maximum", "minimum")
 
 
 @instruction(
-    dst=Writes(rank=4),
+    dst=Writes(rank=4, indirect_on=("vector",)),
     reduce_res=Writes(rank=5, lanes_of="data", count=1, optional=True),
-    data=Reads(ELEMENTWISE, rank=4, like="dst"),
+    data=Reads(ELEMENTWISE, rank=4, like="dst", indirect_on=("vector",)),
     operand0=Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, number=True, optional=True),
     reduce_init=Reads(INTO_REGISTERS, rank=5, lanes_of="data", count=1, dtypes=_FLOAT32, number=True, optional=True),
     engine="vector",
@@ -59,8 +59,8 @@ def tensor_scalar_reduce(
 
 
 @instruction(
-    dst=Writes(rank=4, dtypes=_CUMULATIVE_DTYPES),
-    src=Reads(PREFIX, rank=4, like="dst", dtypes=_CUMULATIVE_DTYPES),
+    dst=Writes(rank=4, dtypes=_CUMULATIVE_DTYPES, indirect_on=("vector",)),
+    src=Reads(PREFIX, rank=4, like="dst", dtypes=_CUMULATIVE_DTYPES, indirect_on=("vector",)),
     imm0=Reads(WHOLE_LANE, rank=5, lanes_of="src", count=1, dtypes=_FLOAT32, number=True),
     imm1=Reads(WHOLE_LANE, rank=5, lanes_of="src", count=1, dtypes=_FLOAT32, number=True, optional=True),
     engine="vector",
@@ -100,9 +100,9 @@ def _running(operator: str, terms: Array, state: Array) -> Array:
 
 
 @instruction(
-    dst=Writes(rank=4, dtypes=_ANY - {"uint32"}),
+    dst=Writes(rank=4, dtypes=_ANY - {"uint32"}, indirect_on=("vector",)),
     reduce_res=Writes(rank=5, lanes_of="src", count=1, dtypes=FLOATS, optional=True),
-    src=Reads(ELEMENTWISE, rank=4, like="dst", dtypes=_ANY - {"tfloat32"}),
+    src=Reads(ELEMENTWISE, rank=4, like="dst", dtypes=_ANY - {"tfloat32"}, indirect_on=("vector",)),
     max_value=Reads(ELEMENTWISE, rank=5, lanes_of="src", count=1, dtypes=_FLOAT32, number=True),
     reduce_init=Reads(INTO_REGISTERS, rank=5, lanes_of="src", count=1, dtypes=_FLOAT32, number=True),
     engine="vector",

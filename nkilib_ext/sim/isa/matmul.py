@@ -30,8 +30,8 @@ _FULL_PRECISION = ("float32", "tfloat32")
 
 @instruction(
     dst=Writes(rank=4, buffers=[PSUM], psum_elements=8192),
-    stationary=Reads(COLUMNS_TO_LANES, rank=4, buffers=[SBUF], dtypes=FLOATS),
-    moving=Reads(DOWN_COLUMNS, rank=4, buffers=[SBUF], dtypes=FLOATS, lanes_of="stationary"),
+    stationary=Reads(COLUMNS_TO_LANES, rank=4, buffers=[SBUF], dtypes=FLOATS, indirect_on=("tensor",)),
+    moving=Reads(DOWN_COLUMNS, rank=4, buffers=[SBUF], dtypes=FLOATS, lanes_of="stationary", indirect_on=("tensor",)),
     engine="tensor",
     cost=Kind.MATMUL,
     arithmetic=True,
@@ -54,6 +54,9 @@ def nc_matmul(
     rows_a_lane = 2 if is_double_row(perf_mode, (stationary, moving), tile, is_transpose=is_transpose) else 1
     _check_matmul_dtypes(stationary, moving)
     _check_matmul_sizes(dst, stationary, moving, rows_a_lane)
+    for operand in (stationary, moving):
+        if operand.region.columns is not None:
+            _check_gathered(operand, tile_position, is_identity=is_transpose and operand is moving)
     if tile is not None:
         check_tile(tile, stationary, dst)
     rows = stationary.lanes * rows_a_lane
@@ -87,6 +90,13 @@ def _check_matmul_dtypes(stationary: Operand, moving: Operand) -> None:
     mixes_precision = (stationary.dtype in _FULL_PRECISION) != (moving.dtype in _FULL_PRECISION)
     if mixes_precision or dtypes == {"float8_e4m3", "float8_e4m3fn"}:
         rules.same_dtype(stationary, moving)
+
+
+def _check_gathered(operand: Operand, tile_position: tuple[int, ...], *, is_identity: bool) -> None:
+    rules.dtype_in(operand, FLOATS - set(_FULL_PRECISION))
+    if is_identity or any(tile_position):
+        problem = f"{operand} comes from .indirect(), which goes with neither a tile_position nor is_transpose"
+        refuse(Rule.ARGUMENT, problem, "gather it with nisa.tensor_copy first")
 
 
 def _check_matmul_sizes(dst: Operand, stationary: Operand, moving: Operand, rows_a_lane: int) -> None:

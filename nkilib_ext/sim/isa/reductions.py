@@ -42,8 +42,8 @@ def _reduced(dst: Operand, data: Operand, operator: str, shape: Shape, *, axis: 
 
 
 @instruction(
-    dst=Writes(rank=5),
-    data=Reads(BLOCKS, rank=5, lanes_of="dst"),
+    dst=Writes(rank=5, indirect_on=("vector",)),
+    data=Reads(BLOCKS, rank=5, lanes_of="dst", indirect_on=("vector",)),
     engine="vector",
     cost=Kind.REDUCE,
     arithmetic=True,

@@ -35,8 +35,8 @@ def _chosen_flows(chosen: Array, operand: Operand | float) -> dict[Operand, Flow
 
 
 @instruction(
-    dst=Writes(rank=4),
-    predicate=Reads(STEERING, rank=4, like="dst", dtypes=("uint8", "uint16", "uint32")),
+    dst=Writes(rank=4, indirect_on=("vector",)),
+    predicate=Reads(STEERING, rank=4, like="dst", dtypes=("uint8", "uint16", "uint32"), indirect_on=("vector",)),
     src=Reads(Chosen, rank=4, like="dst", dtype_of="dst", number=True, moved=True),
     not_both_in_psum=("src", "predicate"),
     engine="vector",

@@ -9,13 +9,15 @@ from ..machine.errors import Rule, not_modelled, refuse
 from ..machine.events import KEEP
 from ..machine.layout import checked_shape, whole
 from ..machine.targets import QUADRANT
-from ..machine.tensor import NkiTensor
+from ..machine.tensor import BadView, NkiTensor
 
 
 def checked_tile(role: str, tile: object) -> NkiTensor:
     """Check an argument before its shape is relied on. The instructions check the rest."""
     if not isinstance(tile, NkiTensor):
         refuse(Rule.ARGUMENT, f"{role} must be a tile, got {type(tile).__name__}", "make one with nl.load or nl.full")
+    if isinstance(tile, BadView):
+        tile._refuse_use()
     if not tile._allocation.on_chip:
         refuse(Rule.BUFFER, f"{role} {tile.shape} is in HBM, but must be a tile", f"pass nl.load({role})")
     return tile

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from .chosen_columns import ColumnsView
 from .indirect_views import IndirectView
 from .regions import Allocation
 from .run import current
@@ -20,6 +21,8 @@ def fingerprint(name: str, args: list[Any], kwargs: dict[str, Any]) -> Hashable:
 def _of(value: object) -> Hashable:
     if isinstance(value, IndirectView):
         return _of(value._unmoved), _of(value._indirection)
+    if isinstance(value, ColumnsView):
+        return _of(value._table), _of(value._index), value.shape
     if isinstance(value, NkiTensor):
         return _place(value._allocation), value._layout, value.dtype
     if isinstance(value, RunTimeInteger):

@@ -5,6 +5,7 @@ from enum import Enum
 from typing import NamedTuple, cast
 
 from .bodies import Visit
+from .dtypes import Array
 from .errors import Site
 
 SKIPPED = -1
@@ -50,6 +51,14 @@ class Allocation:
         return f"{what} {self.name!r} allocated at {self.site}" if self.name else f"{what} allocated at {self.site}"
 
 
+@dataclass(eq=False, frozen=True)
+class Columns:
+    """The columns of a tile that ``.indirect()`` chose."""
+
+    table: "Region"  # all that the offsets could have chosen
+    offsets: Array  # (lanes, elements)
+
+
 class Region(NamedTuple):
     """One operand. Lanes and bytes are physical; ``shape`` and ``strides`` (in bytes) leave the lane axis out."""
 
@@ -65,3 +74,4 @@ class Region(NamedTuple):
     # For rows chosen by indices: the first byte of each place on axis 0, or SKIPPED. That axis then has the stride 0,
     # and ``start_byte`` means nothing.
     starts: tuple[int, ...] | None = None
+    columns: Columns | None = None  # for columns chosen by offsets; their axis too has the stride 0

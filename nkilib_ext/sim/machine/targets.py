@@ -32,6 +32,7 @@ class Feature(Enum):
     DOUBLE_ROW = 3, "a double-row matmul"
     QUARTER_TILES = 3, "a matmul tile of 32 rows or columns"
     VECTOR_EXPONENTIAL = 4, "exponential"
+    TENSOR_INDIRECTION = 4, "a view from .indirect()"
     ACTIVATE2 = 4, "activate2"
     LOG1P = 4, "nl.log1p"
     ABSOLUTE_EXTREMES = 4, "nl.abs_max or nl.abs_min"

@@ -129,6 +129,9 @@ class NkiTensor(NoPythonValue, NKIObject):
     def vector_select(self, dim: int, vector_offset: "NkiTensor") -> "NkiTensor":
         return _lowered("select_rows", self, dim, vector_offset)
 
+    def indirect(self, index: "NkiTensor", num_elem: int | None = None) -> "NkiTensor":
+        return _lowered("columns_at", self, index, num_elem)
+
     def permute(self, dims: Sequence[int]) -> "NkiTensor":
         dims = wholes(dims, "dims")
         if sorted(dims) != list(range(self.ndim)):
@@ -270,7 +273,7 @@ _AT_RUN_TIME = (NkiTensor, RunTimeIndex)
 
 
 def _lowered(name: str, *args: object, **kwargs: object) -> NkiTensor:
-    """A view with a run-time index, from indirect_views.py, which builds on this file."""
+    """A view with a run-time index, from one of the files that build on this one."""
     view: NkiTensor = LOWERINGS[name](*args, **kwargs)
     return view
 
@@ -302,17 +305,20 @@ class BadView(NkiTensor):
     def __repr__(self) -> str:
         return f"NkiTensor({self._fault.problem}, at {self._site})"
 
+    def _refuse_use(self) -> NoReturn:
+        user = find_caller().site
+        problem = self._fault.problem + ("" if user == self._site else f", and the view is used at {user}")
+        raise SimulationError(describe(Rule.RANGE, problem, self._fault.way_out, self._site))
+
     def _still_bad(self, *args: Any, **kwargs: Any) -> "NkiTensor":
         return BadView(self, self._fault)
 
     __getitem__ = slice = select = permute = broadcast = squeeze_dim = expand_dim = _still_bad
-    vector_select = reshape_dim = flatten_dims = reshape = rearrange = view = ap = _still_bad
+    vector_select = indirect = reshape_dim = flatten_dims = reshape = rearrange = view = ap = _still_bad
 
     if not TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> NoReturn:
             if name not in NkiTensor.__slots__:
                 super().__getattr__(name)
-            user = find_caller().site
-            problem = self._fault.problem + ("" if user == self._site else f", and the view is used at {user}")
-            raise SimulationError(describe(Rule.RANGE, problem, self._fault.way_out, self._site))
+            self._refuse_use()
