@@ -34,8 +34,9 @@ def stream_shuffle_broadcast(src: Tile, dst: Tile) -> None:
         src: 2-D tile in SBUF or PSUM. Only lane 0 is read, so it may be ``dst`` with only that lane written.
         dst: 2-D tile with ``src``'s columns and dtype, and 1 to 128 lanes.
 
-    Cost: for 128 lanes, one shuffle and two or three copies, which the Vector and Scalar Engines share. Trn1 takes
-    up to four shuffles instead, where they are faster. No scratch.
+    Cost: for 128 lanes, one shuffle and two or three copies, and no scratch. The Scalar Engine takes some of the
+    copies, or on a wide tile some of the columns, in at most six instructions all told. Trn1 uses only the
+    Vector Engine, and up to four shuffles where they are faster than copies.
     """
     name = "stream_shuffle_broadcast"
     check_move(name, dst, src)

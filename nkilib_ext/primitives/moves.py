@@ -50,7 +50,7 @@ def permute(
             It takes floats only and is not bit-exact. All of ``src`` must be written and finite: an infinity or NaN
             in any lane can turn its column of ``dst`` into NaN. ``KEEP`` lanes keep their bits even then.
 
-    Cost: one shuffle if all quadrants share a pattern that stays within them. Any pattern takes at most 17
+    Cost: one shuffle if whole quadrants share a pattern that stays within them. Any pattern takes at most 17
     instructions for every 16 KiB of a lane. The Tensor Engine takes a small fill for every four lanes, and then a
     matmul and a copy for every 512 columns, or two copies if any lane is ``KEEP``.
     """
@@ -88,7 +88,8 @@ def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Mask = None, alloc: Opt
             ``(P, 1)`` or with ``src``'s shape, that is nonzero for them.
         alloc: Source of scratch, as for ``permute``.
 
-    Cost: on 128 lanes without a mask, one shuffle for an offset below 32, and at most five instructions for any.
+    Cost: on 128 lanes of up to 16 KiB, without a mask, one shuffle for an offset below 32 and at most five
+    instructions for any.
     """
     check_same_tile("shuffle_xor", dst, src)
     offset = check_range("shuffle_xor", "offset", offset, 0, LANES - 1)
@@ -131,9 +132,9 @@ def shuffle_up(
         engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
             tile with few groups.
 
-    Cost: on 128 lanes, one shuffle when ``width`` divides 32. One group takes at most 6 instructions to move by one
-    lane, and 9 for any ``delta``. By DMA, a copy and up to two DMAs for each group. ``fill`` adds a small fill and
-    a move into the lanes that get it.
+    Cost: on 128 lanes of up to 16 KiB, one shuffle when ``width`` divides 32. One group takes at most 6 instructions
+    to move by one lane, and 9 for any ``delta``. By DMA, every 4 or 8 KiB takes a copy, and up to two DMAs for each
+    group. ``fill`` adds a small fill and a move into the lanes that get it.
     """
     _shift("shuffle_up", dst, src, delta, direction=-1, width=width, fill=fill, alloc=alloc, engine=engine)
 
@@ -166,9 +167,9 @@ def shuffle_down(
         engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
             tile with few groups.
 
-    Cost: on 128 lanes, one shuffle when ``width`` divides 32. One group takes at most 6 instructions to move by one
-    lane, and 9 for any ``delta``. By DMA, a copy and up to two DMAs for each group. ``fill`` adds a small fill and
-    a move into the lanes that get it.
+    Cost: on 128 lanes of up to 16 KiB, one shuffle when ``width`` divides 32. One group takes at most 6 instructions
+    to move by one lane, and 9 for any ``delta``. By DMA, every 4 or 8 KiB takes a copy, and up to two DMAs for each
+    group. ``fill`` adds a small fill and a move into the lanes that get it.
     """
     _shift("shuffle_down", dst, src, delta, direction=1, width=width, fill=fill, alloc=alloc, engine=engine)
 
@@ -234,8 +235,8 @@ def rotate(
         engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
             tile with few groups.
 
-    Cost: on 128 lanes, one shuffle when ``width`` divides 32. One group takes at most 6 instructions to move by one
-    lane, and 9 for any ``shift``. By DMA, a copy and two DMAs for each group.
+    Cost: on 128 lanes of up to 16 KiB, one shuffle when ``width`` divides 32. One group takes at most 6 instructions
+    to move by one lane, and 9 for any ``shift``. By DMA, every 8 KiB takes a copy, and two DMAs for each group.
     """
     check_same_tile("rotate", dst, src)
     check_engine_or_dma("rotate", engine)
@@ -265,7 +266,8 @@ def flip(dst: Tile, src: Tile, width: Optional[int] = None, alloc: Optional[Allo
         width: Lanes in a group; the last may be short. By default the whole tile.
         alloc: Source of scratch, as for ``permute``.
 
-    Cost: on 128 lanes, one shuffle when ``width`` divides 32, and a shuffle and four copies for one group.
+    Cost: on 128 lanes of up to 16 KiB, one shuffle when ``width`` divides 32, and a shuffle and four copies for one
+    group.
     """
     check_same_tile("flip", dst, src)
     groups = make_groups("flip", src.shape[0], width)
@@ -304,8 +306,8 @@ def copy_lanes(
         engine: ``nisa.engine.dma`` moves the range by DMA, bit for bit. That pays for an unaligned range of about
             2 KiB a lane or more.
 
-    Cost: at most 9 instructions, or one DMA. If the two ranges would share a lane when ``dst`` lay on ``src``, the
-    DMA's route is a copy and a DMA for every 4 KiB of a lane.
+    Cost: at most 9 instructions for every 16 KiB of a lane. By DMA, a single one; but if the ranges could share a
+    lane with ``dst`` lying on ``src``, a copy and a DMA for every 4 KiB.
     """
     check_move("copy_lanes", dst, src)
     check_engine_or_dma("copy_lanes", engine)

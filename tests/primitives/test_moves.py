@@ -1,3 +1,5 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -254,3 +256,22 @@ def test_the_scalar_engines_help_never_slows_a_move(call, dtype):
     for columns in (1, 200, 513, 2048, 2049):
         shared, alone = (price(each, (128, columns), dtype).in_order for each in (call, call.but(engine="vector")))
         assert shared <= alone, columns
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize(
+    ("call", "columns", "counts"),
+    [
+        (Call("flip"), 4096, {"nc_stream_shuffle": 1, "tensor_copy": 4}),
+        (Call("shuffle_xor", offset=101), 4096, {"nc_stream_shuffle": 1, "tensor_copy": 4}),
+        (Call("rotate", "dma", width=64), 4096, {"tensor_copy": 2, "dma_copy": 8}),
+        (Call("copy_lanes", "dma", dst_start=37, src_start=3, count=60), 4096, {"tensor_copy": 4, "dma_copy": 4}),
+        (
+            Call("permute", "tensor"),
+            1024,
+            {"iota": 1, "memset": 32, "tensor_scalar": 1, "nc_matmul": 2, "tensor_copy": 2},
+        ),
+    ],
+)
+def test_a_move_issues_what_its_docstring_says(call, columns, counts):
+    assert Counter(each.name for each in price(call, (128, columns), "float32").instructions) == counts
