@@ -10,7 +10,7 @@ from typing import Any, Optional
 
 import numpy as np
 
-from nkilib_ext import all_reduce, nisa, nki, nl
+from nkilib_ext import all_reduce, nisa, nki, nl, where
 
 # isort: split
 import nki.lnc as lnc
@@ -18,14 +18,15 @@ import nki.lnc as lnc
 from .arguments import check_matrix
 from .checking import Array, check, normal
 from .tiling import TILE_ROWS, Tile, load, output, tile
-from .transposes import is_trn1, pieces, transposed
+from .transposes import is_trn1, pieces, transposed, transposed_in_psum
 
 Scalar = Any  # an integer that may be known only when the kernel runs
 MAX_HEAD_SIZE = 4096
 _HEADS_AT_ONCE = 64
 _BLOCK_ELEMENTS = 8192  # of keys that a lane holds at a time, and as many of values
+_DMA_ELEMENTS = 1024  # in a lane; a DMA of fewer takes longer to issue than to run
 _BANK_COLUMNS = 512  # of float32 in a bank of PSUM
-_LOWEST_SCORE = -3.4028234663852886e38
+_LOWEST_SCORE = -3e38  # finite, so that there is never -inf minus -inf
 
 
 @nki.jit
@@ -40,7 +41,7 @@ def decode_attention(q: Tile, k: Tile, v: Tile, length: Tile) -> Tile:
     y = output(q.shape, q.dtype)
     kv_heads, cache, d = k.shape
     group = q.shape[0] // kv_heads
-    valid = nisa.scalar_alu(nisa.scalar_alu(nisa.scalar_load(load(length)), 0, nl.maximum), cache, nl.minimum)
+    valid = at_most(at_least(nisa.scalar_load(load(length)), 0), cache)
     kv_heads_at_once = max(1, min(8, _HEADS_AT_ONCE // group, _BLOCK_ELEMENTS // d))
     for batch in pieces(0, kv_heads, kv_heads_at_once):
         for heads in pieces(batch.start * group, batch.stop * group, _HEADS_AT_ONCE):
@@ -70,81 +71,97 @@ def attend(y: Tile, q: Tile, k: Tile, v: Tile, length: Scalar) -> None:
     core = nl.program_id(0) if cores > 1 else 0
     rows = rows_a_lane(q.shape[0], kv_heads, cache, d)
     block = min(rows * TILE_ROWS, cache)
-    keys, values = ([tile((TILE_ROWS, rows, d), k.dtype) for _ in range(kv_heads)] for _ in range(2))
+    first, step = core * block, cores * block
+    last = nisa.scalar_alu(at_least(length - 1, 0), step, nl.divide) * step + first
 
-    def start_of(turn: Scalar) -> Scalar:
-        """A block that would leave the cache is moved back, and then overlaps the one before."""
-        return nisa.scalar_alu((turn * cores + core) * block, cache - block, nl.minimum)
-
-    def fetch(tiles: list[Tile], source: Tile, start: Scalar) -> None:
-        for kv_head, dst in enumerate(tiles):
-            nisa.dma_copy(dst=dst[0 : block // rows], src=source[kv_head][nl.ds(start, block)])
-
-    def whole_block(turn: Scalar) -> None:
-        """The keys are loaded one turn ahead. The DMA engines would otherwise idle at the end of each turn."""
-        start, next_start = start_of(turn), start_of(turn + 1)
-        fetch(values, v, start)
-        scores = scores_of(queries, keys)
-        fetch(keys, k, next_start)
-        softmax.add(scores, values)
-
-    fetch(keys, k, start_of(0))
+    # Position `lane * rows + row` of a block is at [lane, kv_head, row], so that a lane's rows make one long run.
+    keys, values = (tile((TILE_ROWS, kv_heads, rows, d), k.dtype) for _ in range(2))
     queries = [transposed([load(q[:, part])], q.dtype) for part in pieces(0, d, TILE_ROWS)]
     softmax = RunningSoftmax.empty(*q.shape)
-    last_turn = nisa.scalar_alu(length - 1, cores * block, nl.divide)
-    last_turn = nisa.scalar_alu(last_turn, 0, nl.maximum)
-    nl.fori_loop(0, last_turn, whole_block)
 
-    # A weight of 0 does not hide a NaN in the values. Trn1 also spreads one from key to key as it transposes them.
-    start = start_of(last_turn)
-    overlap, end = (last_turn * cores + core) * block - start, length - start
+    def whole_block(start: Scalar) -> None:
+        """The keys are loaded one block ahead. The DMA engines would otherwise idle at the end of each iteration."""
+        fetch(values, v, start)
+        scores = scores_of(queries, keys)
+        fetch(keys, k, at_most(start + step, cache - block))
+        softmax.add(scores, values)
+
+    fetch(keys, k, min(first, cache - block))
+    nl.fori_loop(first, last, whole_block, step=step)
+
+    # If the last block would leave the cache, it is moved back, and its first positions have been counted already.
+    start = at_most(last, cache - block)
     fetch(values, v, start)
-    for each in keys if is_trn1() else []:
-        fill_from(each, end, 0.0)
+    is_counted = nl.ones((TILE_ROWS, 1, rows, q.shape[0]), nl.float32)
+    clear_before(is_counted, last - start)
+    # A weight of 0 does not hide a NaN among the values. Trn1 also spreads one from key to key as it transposes them.
+    clear_from([is_counted, keys, values] if is_trn1() else [is_counted, values], length - start)
     scores = scores_of(queries, keys)
-    fill_from(scores, end, -math.inf)
-    fill_before(scores, overlap, -math.inf)
-    for each in values:
-        fill_from(each, end, 0.0)
+    where(scores, is_counted[:, 0], scores, -math.inf)
     softmax.add(scores, values)
     softmax.finish(y, partner=1 - core if cores > 1 else None)
 
 
+def at_least(value: Scalar, bound: int) -> Scalar:
+    return nisa.scalar_alu(value, bound, nl.maximum)
+
+
+def at_most(value: Scalar, bound: int) -> Scalar:
+    return nisa.scalar_alu(value, bound, nl.minimum)
+
+
 def rows_a_lane(heads: int, kv_heads: int, cache: int, d: int) -> int:
-    """Large blocks pay for each turn's waits, and small ones follow the length closely. Aim for eight in the cache."""
+    """Large blocks pay for each iteration's waits, and small ones follow the length closely. Aim for eight blocks."""
     wanted = max(4, cache // (8 * TILE_ROWS))
     return max(1, min(wanted, cache // TILE_ROWS, _BLOCK_ELEMENTS // (kv_heads * d), _BANK_COLUMNS // heads))
 
 
-def fill_from(block: Tile, position: Scalar, value: float) -> None:
-    """In a tile of ``(lanes, rows, columns)``, the position of a row is ``lane * rows + row``."""
-    _, rows, columns = block.shape
-    nisa.affine_select(block, [[-1, rows], [0, columns]], -rows, block, value, nl.greater_equal, offset=position - 1)
+def fetch(block: Tile, cache: Tile, start: Scalar) -> None:
+    """In several DMAs, so that work can begin on the first kv heads while the others arrive."""
+    _, kv_heads, rows, d = block.shape
+    lanes = min(TILE_ROWS, cache.shape[1])
+    source = cache[:, nl.ds(start, lanes * rows)].reshape_dim(1, (lanes, rows)).permute((1, 0, 2, 3))
+    for some in pieces(0, kv_heads, math.ceil(_DMA_ELEMENTS / (rows * d))):
+        nisa.dma_copy(dst=block[0:lanes, some], src=source[:, some])
 
 
-def fill_before(block: Tile, position: Scalar, value: float) -> None:
-    _, rows, columns = block.shape
-    nisa.affine_select(block, [[1, rows], [0, columns]], rows, block, value, nl.greater_equal, offset=0 - position)
+def clear_before(block: Tile, position: Scalar) -> None:
+    _, _, rows, columns = block.shape
+    nisa.affine_select(block[:, 0], [[1, rows], [0, columns]], rows, block[:, 0], 0.0, nl.greater_equal, 0 - position)
 
 
-def scores_of(queries: list[Tile], keys: list[Tile]) -> Tile:
-    """``(lanes, rows, heads)``, from the transposed queries in parts of up to 128 of ``d``."""
-    _, rows, d = keys[0].shape
+def clear_from(blocks: list[Tile], position: Scalar) -> None:
+    last_kept = position - 1
+    for block in blocks:
+        _, kv_heads, rows, columns = block.shape
+        for kv_head in range(kv_heads):
+            part = block[:, kv_head]
+            nisa.affine_select(part, [[-1, rows], [0, columns]], -rows, part, 0.0, nl.greater_equal, last_kept)
+
+
+def scores_of(queries: list[Tile], keys: Tile) -> Tile:
+    """``(lanes, rows, heads)``. The queries come transposed, with up to 128 of ``d`` across the lanes of each."""
+    _, kv_heads, rows, d = keys.shape
     heads = queries[0].shape[1]
-    products = tile((TILE_ROWS, rows, heads), nl.float32, nl.psum)
-    for key, group in zip(keys, pieces(0, heads, heads // len(keys)), strict=True):
-        for first in range(0, rows, 4):  # as many as a bank of PSUM takes
-            some_rows = range(first, min(first + 4, rows))
-            parts = [
-                transposed([key[:, row, part] for row in some_rows], key.dtype, nisa.engine.vector)
-                for part in pieces(0, d, TILE_ROWS)
-            ]
-            for row, place in zip(some_rows, pieces(0, parts[0].shape[1], TILE_ROWS), strict=True):
-                for i, (part, query) in enumerate(zip(parts, queries, strict=True)):
-                    nisa.nc_matmul(products[:, row, group], part[:, place], query[:, group], accumulate=i > 0)
-    scores = tile(products.shape)
+    groups = pieces(0, heads, heads // kv_heads)
+    turned = [[transposed_rows(keys[:, kv, :, part]) for part in pieces(0, d, TILE_ROWS)] for kv in range(kv_heads)]
+    products, scores = tile((TILE_ROWS, rows, heads), nl.float32, nl.psum), tile((TILE_ROWS, rows, heads))
+    for parts, group in zip(turned, groups, strict=True):
+        for row in range(rows):
+            for i, (key, query) in enumerate(zip(parts, queries, strict=True)):
+                nisa.nc_matmul(products[:, row, group], key[:, row], query[:, group], accumulate=i > 0)
     nisa.activation(dst=scores, op=nl.copy, data=products, scale=d**-0.5)
     return scores
+
+
+def transposed_rows(keys: Tile) -> Tile:
+    """From ``(lanes, rows, d)`` to ``(d, rows, lanes)``, a bank of PSUM at a time."""
+    lanes, rows, d = keys.shape
+    result = tile((d, rows, lanes), keys.dtype)
+    for some in pieces(0, rows, 4 if is_trn1() or keys.dtype == nl.float32 else 8):
+        in_psum = transposed_in_psum([keys[:, row] for row in range(some.start, some.stop)])
+        nisa.tensor_copy(dst=result[:, some].flatten_dims(1, 2), src=in_psum, engine=nisa.engine.vector)
+    return result
 
 
 @dataclass
@@ -159,27 +176,29 @@ class RunningSoftmax(nl.NKIObject):
     def empty(heads: int, d: int) -> "RunningSoftmax":
         sums = [tile((part.stop - part.start, heads)) for part in pieces(0, d, TILE_ROWS)]
         softmax = RunningSoftmax(tile((TILE_ROWS, heads)), tile((TILE_ROWS, heads)), sums)
-        nisa.memset(dst=softmax.peak, value=_LOWEST_SCORE)  # finite, so that there is never -inf minus -inf
+        nisa.memset(dst=softmax.peak, value=_LOWEST_SCORE)
         for each in [softmax.total, *sums]:
             nisa.memset(dst=each, value=0.0)
         return softmax
 
-    def add(self, scores: Tile, values: list[Tile]) -> None:
+    def add(self, scores: Tile, values: Tile) -> None:
         _, rows, heads = scores.shape
-        peak, total, weights = tile(self.peak.shape), tile(self.peak.shape), tile(scores.shape, values[0].dtype)
+        _, kv_heads, _, d = values.shape
+        peak, total, weights = tile(self.peak.shape), tile(self.peak.shape), tile(scores.shape, values.dtype)
         nisa.tensor_reduce(dst=peak, op=nl.maximum, data=scores.permute((0, 2, 1)), axis=2)
         nisa.tensor_tensor(dst=peak, data1=peak, data2=self.peak, op=nl.maximum)
-        all_reduce(peak, peak, nl.maximum)
+        all_reduce(peak, peak, nl.maximum, engine=nisa.engine.tensor)
         nisa.tensor_tensor(dst=scores, data1=scores, data2=peak.expand_dim(1).broadcast(1, rows), op=nl.subtract)
         nisa.activation(dst=weights, op=nl.exp, data=scores)
         self.raise_peak(peak)
         nisa.tensor_reduce(dst=total, op=nl.add, data=weights.permute((0, 2, 1)), axis=2)
         nisa.tensor_tensor(dst=self.total, data1=self.total, data2=total, op=nl.add)
-        for sums, part in zip(self.sums, pieces(0, values[0].shape[2], TILE_ROWS), strict=True):
+        for sums, part in zip(self.sums, pieces(0, d, TILE_ROWS), strict=True):
             products = tile(sums.shape, nl.float32, nl.psum)
-            for value, group in zip(values, pieces(0, heads, heads // len(values)), strict=True):
+            for kv_head, group in enumerate(pieces(0, heads, heads // kv_heads)):
                 for row in range(rows):
-                    nisa.nc_matmul(products[:, group], value[:, row, part], weights[:, row, group], accumulate=row > 0)
+                    value = values[:, kv_head, row, part]
+                    nisa.nc_matmul(products[:, group], value, weights[:, row, group], accumulate=row > 0)
             nisa.tensor_tensor(dst=sums, data1=sums, data2=products, op=nl.add)
 
     def raise_peak(self, peak: Tile) -> None:
@@ -194,8 +213,8 @@ class RunningSoftmax(nl.NKIObject):
         if partner is not None:
             self.raise_peak(combined(self.peak, partner, nl.maximum))
             total, *sums = [combined(each, partner, nl.add) for each in [total, *sums]]
-        all_reduce(total, total, nl.add)
-        nisa.tensor_scalar(dst=total, data=total, op0=nl.maximum, operand0=0.5)  # only no weights at all sum to less
+        all_reduce(total, total, nl.add, engine=nisa.engine.tensor)
+        nisa.tensor_scalar(dst=total, data=total, op0=nl.maximum, operand0=0.5)  # it is less only if length is 0
         nisa.reciprocal(dst=total, data=total)
         for each, part in zip(sums, pieces(0, y.shape[1], TILE_ROWS), strict=True):
             nisa.tensor_tensor(dst=each, data1=each, data2=total[0 : each.shape[0]], op=nl.multiply)

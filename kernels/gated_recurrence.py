@@ -17,6 +17,7 @@ from .tiling import TILE_ROWS, Tile, load, output, strips, tile
 from .transposes import is_trn1, pieces, transposed, transposed_in_psum
 
 _SCAN_TOKENS = 512  # a bank of PSUM in float32
+_LAG = 2  # groups between a scan and its way back, so that the Tensor Engine never waits for a scan
 _EXPONENT_BITS = 0x7F800000
 
 
@@ -53,15 +54,22 @@ def scan_all_sequences(strip: list[Tile], heads: Tile) -> Tile:
     states = tile((TILE_ROWS, len(groups)))
     nisa.memset(dst=states, value=0.0)
     whole = tokens - tokens % TILE_ROWS
-    for chunk in pieces(0, whole, _SCAN_TOKENS) + pieces(whole, tokens, TILE_ROWS):
-        gates, inputs, flags = (load(in_blocks(each[chunk])) for each in (a, b, heads))
-        goes_on = tile(flags.shape)
+    chunks = pieces(0, whole, _SCAN_TOKENS) + pieces(whole, tokens, TILE_ROWS)
+    loads = ([load(in_blocks(each[chunk])) for each in (heads, a, b)] for chunk in chunks)
+    upcoming = next(loads)
+    for chunk in chunks:
+        flags, gates, inputs = upcoming
+        upcoming = next(loads, [])  # now, so that these loads need not wait behind this chunk's store
+        goes_on, results = tile(flags.shape), tile(gates.shape, y.dtype)
         where(goes_on, flags, 0.0, 1.0)
         for block in range(gates.shape[1]):
-            nisa.tensor_scalar(gates[:, block], gates[:, block], nl.multiply, goes_on[:, block])
-        results = tile(gates.shape, y.dtype)
-        for i, group in enumerate(groups):
-            scan_group(results[:, :, group], gates[:, :, group], inputs[:, :, group], states[:, i : i + 1])
+            nisa.tensor_scalar(dst=gates[:, block], data=gates[:, block], op0=nl.multiply, operand0=goes_on[:, block])
+        scanned = []
+        for i in range(len(groups) + _LAG):
+            if i < len(groups):
+                scanned.append(scan_group(gates[:, :, groups[i]], inputs[:, :, groups[i]], states[:, i : i + 1]))
+            if i >= _LAG:
+                transpose_back(results[:, :, groups[i - _LAG]], scanned[i - _LAG])
         nisa.dma_copy(dst=in_blocks(y[chunk]), src=results)
     return states
 
@@ -72,7 +80,7 @@ def in_blocks(rows: Tile) -> Tile:
     return rows.reshape_dim(0, (rows.shape[0] // lanes, lanes)).permute((1, 0, 2))
 
 
-def scan_group(results: Tile, gates: Tile, inputs: Tile, state: Tile) -> None:
+def scan_group(gates: Tile, inputs: Tile, state: Tile) -> Tile:
     """Take up to 128 channels through some blocks of tokens, with each channel in a lane of its own."""
     _, blocks, channels = gates.shape
     a = transposed([gates[:, block] for block in range(blocks)], gates.dtype)  # only one input may be in PSUM
@@ -80,7 +88,11 @@ def scan_group(results: Tile, gates: Tile, inputs: Tile, state: Tile) -> None:
     h, tokens = tile(b.shape), b.shape[1]
     nisa.tensor_tensor_scan(dst=h, data0=a, data1=b, initial=state[0:channels], op0=nl.multiply, op1=nl.add)
     nisa.tensor_copy(dst=state[0:channels], src=h[:, tokens - 1 : tokens], engine=nisa.engine.vector)
-    back = transposed_in_psum([h[:, block] for block in pieces(0, tokens, TILE_ROWS)])
+    return h
+
+
+def transpose_back(results: Tile, h: Tile) -> None:
+    back = transposed_in_psum([h[:, block] for block in pieces(0, h.shape[1], TILE_ROWS)])
     nisa.activation(dst=results, op=nl.copy, data=back.reshape(results.shape))
 
 

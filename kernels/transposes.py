@@ -24,12 +24,9 @@ def transposed_in_psum(blocks: list[Tile]) -> Tile:
     return result
 
 
-def transposed(blocks: list[Tile], dtype: str, engine: nisa.engine = nisa.engine.scalar) -> Tile:
-    """The same in SBUF, where this engine copies it."""
+def transposed(blocks: list[Tile], dtype: str) -> Tile:
+    """The same in SBUF, where the Scalar Engine copies it."""
     in_psum = transposed_in_psum(blocks)
     result = tile(in_psum.shape, dtype)
-    if engine == nisa.engine.scalar:
-        nisa.activation(dst=result, op=nl.copy, data=in_psum)
-    else:
-        nisa.tensor_copy(dst=result, src=in_psum, engine=engine)
+    nisa.activation(dst=result, op=nl.copy, data=in_psum)
     return result

@@ -90,7 +90,7 @@ def test_a_sequence_that_overflows_does_not_spoil_the_next(dtype, growth, target
 
 @pytest.mark.embedded
 def test_finite_data_skips_the_slow_pass_and_the_largest_tiles_fit_the_smallest_chip():
-    a, b, heads = problem(512, 1024, [100])
+    a, b, heads = problem(1024, 1024, [100])
     report = profile(gated_recurrence, "trn1")(a, b, heads)[1].to_dict()
     assert "linear_scan" not in report["primitives"]
     assert all(use["peak_bytes"] <= use["capacity_bytes"] for use in report["memory"].values())
