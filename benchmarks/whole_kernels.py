@@ -19,7 +19,8 @@ from kernels.rope import rope
 from kernels.router_topk import router_topk
 from kernels.sample import sample
 from kernels.scale_bias import scale_bias
-from nkilib_ext import nisa, nl, profile
+from kernels.sharded_softmax import sharded_softmax
+from nkilib_ext import nisa, nki, nl, profile
 
 from . import library_kernels as aws
 from .floors import floor_ns
@@ -104,6 +105,13 @@ CASES = [
         gated_recurrence,
         lambda: (ones(4096, 2048), ones(4096, 2048), (np.arange(4096) % 300 == 0).astype(np.int32).reshape(-1, 1)),
         over_floor(1.8),
+    ),
+    Case(
+        "`sharded_softmax`, one rank",
+        "16032 x 32",
+        sharded_softmax,
+        lambda: (ones(16032, 32), nki.collectives.ReplicaGroup([[0]])),
+        None,
     ),
     Case(
         "`sample`, k = 50",

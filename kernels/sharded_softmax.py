@@ -5,7 +5,7 @@ then for the sums. A collective takes all the columns at once, so there are two 
 """
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Optional
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from nkilib_ext import broadcast, nisa, nki, nl, reduce
 
 # isort: split
 import nki.collectives as ncc
+import nki.lnc as lnc
 
 from .arguments import check_matrix
 from .checking import Array, normal
-from .tiling import TILE_ROWS, Tile, along_rows, blocks, depth_for, output, prefetch, strips, tile
+from .tiling import STRIP, TILE_ROWS, Tile, along_rows, blocks, depth_for, output, prefetch, tile
+from .transposes import is_trn1, pieces
 
 _LOWEST_PEAK = -3.4028234663852886e38  # finite, so that there is never -inf minus -inf
 
@@ -33,27 +35,25 @@ def sharded_softmax(x: Tile, replica_group: ncc.ReplicaGroup) -> Tile:
         f"sharded_softmax: replica_group must be like nki.collectives.ReplicaGroup([[0, 1]]), got {replica_group!r}"
     )
     y = output(x.shape, x.dtype)
-    # Two cores fill their own columns of one row. AWS wants private memory for the collectives of a single core.
-    buffer = nl.shared_hbm if nl.program_ndim() > 0 and nl.num_programs(0) > 1 else nl.private_hbm
-    my_peaks, peaks, my_totals, totals = (nl.ndarray((1, x.shape[1]), nl.float32, buffer) for _ in range(4))
+    rows, columns = x.shape
+    # Two cores split the rows, which keeps a DMA's runs long, and then issue each collective together.
+    cores = nl.num_programs(0) if nl.program_ndim() > 0 else 1
+    partner = 1 - nl.program_id(0) if cores > 1 and rows > 1 and not is_trn1() else None
+    my_rows = slice(0, rows) if partner is None else pieces(0, rows, (rows + 1) // 2)[nl.program_id(0)]
+    buffer = nl.shared_hbm if cores > 1 else nl.private_hbm
+    my_peaks, peaks, my_totals, totals = (nl.ndarray((1, columns), nl.float32, buffer) for _ in range(4))
+    strips = pieces(0, columns, STRIP)
 
-    for strip, my_peak in strips([x, my_peaks]):
-        store_reduced(my_peak, loaded(strip), nl.maximum, _LOWEST_PEAK)
+    for strip in strips:
+        store_reduced(my_peaks[:, strip], loaded(x[my_rows, strip]), nl.maximum, _LOWEST_PEAK, partner)
     ncc.all_reduce(srcs=[my_peaks], dsts=[peaks], replica_group=replica_group, op=nl.maximum)
 
-    for strip, peak, my_total in strips([x, peaks, my_totals]):
-        store_reduced(my_total, exponentials(strip, peak), nl.add, 0.0)
+    for strip in strips:
+        store_reduced(my_totals[:, strip], exponentials(x[my_rows, strip], peaks[:, strip]), nl.add, 0.0, partner)
     ncc.all_reduce(srcs=[my_totals], dsts=[totals], replica_group=replica_group, op=nl.add)
 
-    for strip, peak, total, results in strips([x, peaks, totals, y]):
-        scale = in_every_lane(total)
-        # Only a column of -inf sums to less than 1. No sum comes near 2**42, where this reciprocal's range ends.
-        nisa.tensor_scalar(dst=scale, data=scale, op0=nl.maximum, operand0=1.0)
-        nisa.activation(dst=scale, op=nl.reciprocal, data=scale)
-        for powers, view in zip(exponentials(strip, peak), blocks(results, depth_for(strip)), strict=True):
-            result = tile(view.shape, y.dtype)
-            nisa.tensor_tensor(dst=result, data1=powers, data2=along_rows(scale, powers), op=nl.multiply)
-            nisa.dma_copy(dst=view, src=result)
+    for strip in strips:
+        store_scaled(y[my_rows, strip], exponentials(x[my_rows, strip], peaks[:, strip]), totals[:, strip])
     return y
 
 
@@ -78,7 +78,7 @@ def in_every_lane(row: Tile) -> Tile:
     return result
 
 
-def store_reduced(row: Tile, tiles: Iterator[Tile], op: Any, start: float) -> None:
+def store_reduced(row: Tile, tiles: Iterator[Tile], op: Any, start: float, partner: Optional[int]) -> None:
     """Combine the blocks element by element, so that the lanes are crossed only once. The first is the largest."""
     first = next(tiles)
     partial = tile(first.shape)
@@ -89,7 +89,21 @@ def store_reduced(row: Tile, tiles: Iterator[Tile], op: Any, start: float) -> No
     by_lane, result = tile((first.shape[0], row.shape[1])), tile(row.shape)
     nisa.tensor_reduce(dst=by_lane, op=op, data=partial.permute((0, 2, 1)), axis=2)
     reduce(result, by_lane, op)
+    if partner is not None:
+        mine, result = result, tile(row.shape)
+        lnc.sendrecv_compute(mine, result, partner, partner, op)
     nisa.dma_copy(dst=row, src=result)
+
+
+def store_scaled(y: Tile, tiles: Iterator[Tile], total_in_hbm: Tile) -> None:
+    scale = in_every_lane(total_in_hbm)
+    # Only a column of -inf sums to less than 1. No sum comes near 2**42, where this reciprocal's range ends.
+    nisa.tensor_scalar(dst=scale, data=scale, op0=nl.maximum, operand0=1.0)
+    nisa.activation(dst=scale, op=nl.reciprocal, data=scale)
+    for powers, view in zip(tiles, blocks(y, depth_for(y)), strict=True):
+        result = tile(view.shape, y.dtype)
+        nisa.tensor_tensor(dst=result, data1=powers, data2=along_rows(scale, powers), op=nl.multiply)
+        nisa.dma_copy(dst=view, src=result)
 
 
 def reference(shards: list[Array]) -> list[Array]:

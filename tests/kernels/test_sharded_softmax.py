@@ -76,6 +76,12 @@ def test_a_nan_or_plus_infinity_stays_in_its_column():
     assert (hostile_run(x, [[0, 1]], 1, "trn2")[:, :, 1::2] == clean[:, :, 1::2]).all()
 
 
+def test_two_cores_share_the_work_of_a_few_columns():
+    arguments = logits(1, 16032, 32, bfloat16)[0], nki.collectives.ReplicaGroup([[0]])
+    one, two = (profile(sharded_softmax[cores])(*arguments)[1].to_dict()["modelled_ns"] for cores in (1, 2))
+    assert two < 0.9 * one
+
+
 def test_there_are_two_collectives_however_many_strips():
     report = profile(sharded_softmax)(logits(1, 2, 2100)[0], nki.collectives.ReplicaGroup([[0]]))[1].to_dict()
     assert sum(each["name"] == "collective" for each in report["instructions"]) == 2
