@@ -88,6 +88,42 @@ def test_a_destination_may_not_repeat(pattern, on_chip):
         simulate(kernel)(np.ones((2, 4), np.float32))
 
 
+def test_a_destination_that_repeats_may_not_be_read_back():
+    """Four columns added into one would give 8 + 4 * 8 if each saw the last, and 16 if none did."""
+
+    def by_matmul():
+        sums = in_psum(1)
+        product_into(sums, False)
+        product_into(sums.broadcast(1, 4), True)
+
+    def in_place():
+        sums = ones(4, 1).broadcast(1, 4)
+        nisa.tensor_tensor(sums, sums, ones(4, 4), nl.add)
+
+    for kernel in (by_matmul, in_place):
+        with pytest.raises(SimulationError, match="repeats elements, which the instruction also reads"):
+            simulate(kernel)()
+
+
+def test_nl_copy_of_large_integers_is_a_warning():
+    def kernel(copy, value):
+        return peek(copy(nl.full((1, 1), value, nl.int32)))[0, 0]
+
+    assert simulate(kernel)(nl.copy, 2**24) == 2**24
+    assert simulate(kernel)(lambda x: nl.broadcast_to(x, (1, 4)), 2**24 + 1) == 2**24 + 1
+    with pytest.warns(SimulationWarning, match="rounds integers"):
+        simulate(kernel)(nl.copy, 2**24 + 1)
+
+
+def test_a_huge_view_of_a_small_tensor_is_refused_at_once():
+    def huge():
+        return nl.zeros((1, 1), F32, nl.shared_hbm).broadcast(1, 10**12)
+
+    for kernel in (huge, lambda: nisa.dma_copy(huge(), huge())):
+        with pytest.raises(SimulationError, match=r"(?s)4,000,000,000,000 bytes.*NKILIB_EXT_MAX_HBM_BYTES"):
+            simulate(kernel)()
+
+
 @pytest.mark.parametrize("columns", [8, 600])
 @pytest.mark.parametrize("engine", [nisa.engine.unknown, nisa.engine.tensor])
 def test_an_uninitialised_lane_is_traced_to_the_primitive_the_tile_and_the_lane(columns, engine):

@@ -37,6 +37,7 @@ def test_so_can_the_modules_and_the_spellings_of_aws_library():
         (lambda: nisa.float32, "nki.isa has no 'float32'", "write nl.float32"),
         (lambda: nl.tile_size.p_max, "has no 'p_max'", "nl.tile_size.pmax?"),
         (lambda: nl.ones((1, 1), nl.int8).expand_dimm, "has no 'expand_dimm'", "expand_dim?"),
+        (lambda: nisa.engine.vectr, "nisa.engine has no 'vectr'", "nisa.engine.vector?"),
         (lambda: nl.zzzz, "has no 'zzzz'", "check the spelling"),
         (lambda: nl.mgrid, "nki.language.mgrid was removed", "slices"),
         (lambda: nl.par_dim, "nki.language.par_dim was removed", "lanes first"),
@@ -53,3 +54,16 @@ def test_a_name_that_nki_lacks_is_not_called_unmodelled(action, problem, way_out
     assert way_out in lines[-1]
     assert "model" not in str(caught.value)
     assert isinstance(caught.value, AttributeError)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("from nki.language import par_dim", "(?s)was removed.*lanes first"),
+        ("from nki.isa import tensor_tensr", "did you mean nisa.tensor_tensor"),
+        ("from nki import baremetal", "was removed"),
+    ],
+)
+def test_importing_such_a_name_keeps_the_way_out(line, message):
+    with pytest.raises(ImportError, match=message):
+        exec(line, {})

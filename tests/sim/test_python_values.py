@@ -33,6 +33,7 @@ def expression(text):
         *("nl.multiply(x, x == 1)", "x != 0", "0.0 == x", "np.float32(1) == x", "x == np.ones(2)", "x in (None, 0)"),
         *("x < 1", "1 <= x", "x > y", "max(x, y)", "1 in x", "list(x)", "sum(x)", "int(x)", "float(x)", "round(x)"),
         *("range(x)", "[1, 2][x]", "np.exp(x)", "np.sum(x)", "np.asarray(x)", "np.array_equal(x, y)"),
+        *("x == [1]", "x != ((0, 0), (0, 0))"),
     ],
 )
 def test_python_cannot_have_a_tiles_values(text):

@@ -12,7 +12,7 @@ from nkilib_ext.sim.machine.dtypes import OF_THE_ENGINES, SIZE
 from tests.sim.samples import SAMPLES, T
 
 pytestmark = [pytest.mark.embedded, pytest.mark.filterwarnings("ignore::nkilib_ext.SimulationWarning")]
-CALLS = 40  # of each instruction
+CALLS = 50  # of each instruction
 NUMBERS = [0, 1, -1, 3, 255, 2**31, -(2**31), 2**70, 10**400, 0.0, -0.0, 0.5, 1e39, np.inf, -np.inf, np.nan, True]
 ODDITIES = [None, "one", (), [1, 2], [[0, 8]], np.ones(3), np.float32(2), np.int8(3), nl.add, nl.exp, np.add]
 OPERATORS = [nl.add, nl.multiply, nl.maximum, nl.less, nl.bitwise_xor, nl.left_shift, nl.power, nl.abs, nl.invert]

@@ -21,7 +21,6 @@ from .outcome import Outcome
 from .symbols import add
 
 _WORDS = ("int32", "uint32")
-_EXACT_IN_FLOAT32 = 2**24
 _BINARY = (*ARITHMETIC, *BITVEC)
 _ON_VECTOR = (*VECTOR_ARITHMETIC, *BITVEC)
 _WITH_SCALAR = (*_BINARY, *UNARY, "invert")
@@ -87,14 +86,10 @@ def _exactly(operator: str, dst: Operand, left: Operand, right: Operand) -> Arra
     rules.same_dtype(left, right)
     rules.same_dtype(dst, left)
     compares = operator in ("maximum", "minimum", *COMPARISONS)
-    if compares and not rules.has(Feature.EXACT_WORD_COMPARISON) and (_is_large(left) or _is_large(right)):
+    if compares and not rules.has(Feature.EXACT_WORD_COMPARISON) and any(map(rules.rounds_in_float32, (left, right))):
         problem = f"nl.{operator} of integers beyond 2**24 is probably done in float32 on this chip, and so rounds"
         warn(Rule.DIFFERS_ON_DEVICE, problem, "compare the upper and the lower 16 bits apart")
     return np.asarray(ARITHMETIC[operator](left.values(), right.values())).astype(STORAGE[dst.dtype], copy=False)
-
-
-def _is_large(words: Operand) -> bool:
-    return bool(np.any((np.abs(words.values().astype(np.int64)) > _EXACT_IN_FLOAT32) & words.defined()))
 
 
 class Step(NamedTuple):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Hashable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -105,11 +105,19 @@ _IGNORING_NAN: dict[str, np.ufunc] = {"maximum": np.fmax, "minimum": np.fmin}
 def operator_name(role: str, op: object, allowed: Collection[str]) -> str:
     name = OPERATOR_NAMES.get(op) if callable(op) and isinstance(op, Hashable) else None
     if name is None or name not in allowed:
-        given = f"nl.{name}" if name else repr(op)
-        refuse(Rule.ARGUMENT, f"{role} is {given}", f"use one of nl.{', nl.'.join(allowed)}")
+        _refuse_operator(role, op, name, allowed)
     if name in ("abs_max", "abs_min"):
         rules.needs(Feature.ABSOLUTE_EXTREMES, "compare nl.abs of both sides instead")
     return name
+
+
+def _refuse_operator(role: str, op: object, name: str | None, allowed: Collection[str]) -> NoReturn:
+    spelling = op if isinstance(op, str) else getattr(op, "__name__", None)
+    if spelling == "divide" and "multiply" in allowed:
+        way_out = "use nl.multiply, with 1 / y for a number or nl.reciprocal(y) for a tile"
+        refuse(Rule.ARGUMENT, f"{role} divides, which the hardware cannot", way_out)
+    way_out = f"use nl.{spelling}" if spelling in allowed else f"use one of nl.{', nl.'.join(allowed)}"
+    refuse(Rule.ARGUMENT, f"{role} is {f'nl.{name}' if name else repr(op)}", way_out)
 
 
 def ignores_nan(shape: tuple[int, ...]) -> Array:

@@ -146,7 +146,8 @@ def same_dtype(first: Operand, other: Operand) -> None:
 
 def dtype_in(operand: Operand, allowed: Collection[str]) -> None:
     if operand.dtype not in allowed:
-        refuse(Rule.DTYPE, f"{operand.role} is {operand.dtype}", f"use {', '.join(sorted(allowed))}")
+        usable = sorted(set(allowed) - {"int64"})  # no engine computes on it
+        refuse(Rule.DTYPE, f"{operand.role} is {operand.dtype}", f"use {', '.join(usable)}")
 
 
 def in_buffer(operand: Operand, buffer: MemoryRegion) -> None:
@@ -164,6 +165,13 @@ def not_in_psum(*operands: Operand) -> None:
 def not_both_psum(first: Operand, other: Operand) -> None:
     if first.buffer is PSUM and other.buffer is PSUM:
         refuse(Rule.BUFFER, f"{first.role} and {other.role} are both in PSUM", "copy one to SBUF first")
+
+
+def rounds_in_float32(operand: Operand) -> bool:
+    """Whether it holds 32-bit integers so large that float32 cannot tell them from their neighbours."""
+    if operand.dtype not in ("int32", "uint32"):
+        return False
+    return bool(np.any((np.abs(operand.values().astype(np.int64)) > 2**24) & operand.defined()))
 
 
 def written(operand: Operand) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from ..machine.dtypes import Array
 from ..machine.errors import Rule, find_caller, refuse, warn
 from ..machine.flows import WHOLE_LANE, Flow
+from ..machine.indirect_operands import share_bytes
 from ..machine.memory import CLEAN
 from ..machine.operand import Marks, Operand, by_element, earliest
 from ..machine.races import Races
@@ -37,7 +38,7 @@ def store(outputs: list[Operand], reads: list[Read], outcome: Outcome, engine: s
             else:
                 marks = earliest(marks, inherited)
     if result.repeats():
-        _check_repeated_result(result, values, outcome.written)
+        _check_repeated_result(result, values, outcome.written, reads)
     races = result.core.run.races
     if races is not None and result.buffer is MemoryRegion.shared_hbm:
         _write_shared(races, result, values, marks, outcome.written)
@@ -73,13 +74,15 @@ def _store_others(outputs: list[Operand], marks: Marks, outcome: Outcome) -> Non
         if accumulation is None or other is not accumulation.total:
             assert outcome.others is not None, f"the instruction must give the values of {other.role}"
             if other.repeats():
-                _check_repeated_result(other, outcome.others[other], None)
+                _check_repeated_result(other, outcome.others[other], None, [])
             other.write(outcome.others[other], lane_marks, outcome.written)
 
 
-def _check_repeated_result(result: Operand, values: Array, written: Array | None) -> None:
-    """AWS does not say which write wins. If they all agree, that cannot matter."""
+def _check_repeated_result(result: Operand, values: Array, written: Array | None, reads: list[Read]) -> None:
+    """AWS does not say which write wins. If they all agree, and none is read back, that cannot matter."""
     problem, way_out = f"{result} repeats elements", "write to a view that visits each element once"
+    if any(share_bytes(result, each.operand) for each in reads):
+        refuse(Rule.OVERLAP, f"{problem}, which the instruction also reads", way_out)
     if values.size > 1:
         region, bits = result.region, values.reshape(-1, result.count).view(f"u{values.itemsize}")
         steps = [stride * np.arange(size) for size, stride in zip(region.shape, region.strides, strict=True)]

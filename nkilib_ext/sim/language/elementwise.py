@@ -9,8 +9,9 @@ from ..isa.operators import BITVEC, OPERATOR_NAMES, Function
 from ..isa.selects import tensor_copy_predicated
 from ..machine.allocator import ndarray
 from ..machine.dtypes import FLOATS, INTEGERS, SIZE
-from ..machine.errors import Rule, refuse
+from ..machine.errors import Rule, find_caller, refuse, warn
 from ..machine.lowerings import lowering
+from ..machine.operand import Operand
 from ..machine.python_values import QUOTIENT, REMAINDER
 from ..machine.tensor import NkiTensor
 from .shapes import checked_tile
@@ -80,6 +81,7 @@ def activate(op: Function, x: NkiTensor, dtype: str | None) -> NkiTensor:
     result = _tile_like(x, dtype)
     if op is symbols.copy:
         tensor_copy(result, x)
+        _warn_if_copy_rounds(x, result)
     elif op is symbols.reciprocal:
         arithmetic.reciprocal(result, x)
     elif op is symbols.log1p:
@@ -89,6 +91,14 @@ def activate(op: Function, x: NkiTensor, dtype: str | None) -> NkiTensor:
     else:
         activation(result, op, _within_a_turn(x) if op is symbols.sin else x)
     return result
+
+
+def _warn_if_copy_rounds(x: NkiTensor, result: NkiTensor) -> None:
+    """AWS's known issue is with ``nl.copy`` itself, not with the functions that are built on it here."""
+    rounds = x.dtype == result.dtype and rules.rounds_in_float32(Operand("x", result))
+    if rounds and find_caller().nki_function == "copy":
+        problem = "on a device nl.copy passes through float32, which rounds integers beyond 2**24"
+        warn(Rule.DIFFERS_ON_DEVICE, problem, "copy with nisa.tensor_copy, which keeps every bit")
 
 
 def _within_a_turn(x: NkiTensor) -> NkiTensor:

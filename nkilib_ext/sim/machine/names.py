@@ -1,6 +1,7 @@
 """What becomes of a name that the simulator does not define: NKI has it, NKI had it, or it is misspelled."""
 
 import difflib
+import dis
 import sys
 from collections.abc import Callable, Collection
 from typing import Any, NoReturn
@@ -88,7 +89,14 @@ def module_getattr(module: str, namespace: dict[str, Any]) -> Callable[[str], An
     def look_up(name: str) -> Any:
         if name in stand_ins:
             return stand_ins[name]
-        no_such_name(module, name, namespace.get("__all__", ()))
+        try:
+            no_such_name(module, name, namespace.get("__all__", ()))
+        except NotModelledError as error:
+            # `from module import name` would replace an AttributeError, and with it the way out, by its own words.
+            caller = sys._getframe(1)
+            if caller.f_code.co_code[caller.f_lasti] == dis.opmap["IMPORT_FROM"]:
+                raise ImportError(str(error), name=module) from None
+            raise
 
     return look_up
 

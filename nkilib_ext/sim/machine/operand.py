@@ -23,7 +23,7 @@ class Operand:
     def __init__(self, role: str, tensor: object) -> None:
         if not isinstance(tensor, NkiTensor):
             problem = f"{role} must be a tensor, got {type(tensor).__name__}"
-            refuse(Rule.ARGUMENT, problem, "pass arrays in as kernel arguments, and make tiles with nl.ndarray")
+            refuse(Rule.ARGUMENT, problem, _how_to_get_a_tensor(tensor))
         self.core = core = current()
         if tensor._owner is not core and tensor._owner is not core.run:
             refuse(Rule.LAUNCH, f"{role} belongs to another run or program", "allocate it inside this kernel")
@@ -37,6 +37,8 @@ class Operand:
         self.lanes = shape[0] if on_chip else 1
         shape, strides = shape[on_chip:], tuple([stride * size for stride in strides[on_chip:]])
         self.count = math.prod(shape)
+        if self.count * size > allocation.lane_bytes:
+            core.run.check_repeating_view(role, self.lanes * self.count * size)
         start_lane, byte = allocation.first_lane + lane, allocation.first_byte + byte
         self.region = Region(role, allocation, self.dtype, start_lane, self.lanes, byte, shape, strides, self.count)
         start = (start_lane if allocation.placed else lane) * memory.pitch + byte
@@ -211,6 +213,14 @@ class Operand:
     def stamp_of(self, instruction: int, by_matmul: bool) -> int:
         """A stamp is odd after a matmul. It also tells the time where tiles share bytes, and so inherit stamps."""
         return 2 * (instruction + 1 if self.region.allocation.placed else 1) + by_matmul
+
+
+def _how_to_get_a_tensor(value: object) -> str:
+    if isinstance(value, int | float | np.number):
+        return "fill a tile with nl.full(shape, value, dtype); for arithmetic, nisa.tensor_scalar takes a number"
+    if isinstance(value, np.ndarray):
+        return "pass the array to the kernel, alone or in a tuple, dict or dataclass; or use nl.shared_constant(array)"
+    return "pass arrays in as kernel arguments, and make tiles with nl.ndarray"
 
 
 def by_element(marks: Array) -> Array:

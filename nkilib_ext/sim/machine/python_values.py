@@ -20,6 +20,10 @@ _TO_BRANCH = "to branch on its value, use nl.if_else(nisa.scalar_load(tile), ...
 _TO_LOOK = "to look at its values while debugging, use nkilib_ext.peek(tile)"
 
 
+def _holds_numbers(value: object) -> bool:
+    return any(map(_holds_numbers, value)) if isinstance(value, list | tuple) else isinstance(value, _NUMBERS)
+
+
 def _no_values(use: str, way_out: str) -> NoReturn:
     refuse(Rule.PYTHON_VALUE, f"{use} needs a tile's values", way_out)
 
@@ -74,7 +78,7 @@ class NoPythonValue:
     def _compared(self, other: object, *, equal: bool) -> Any:
         if isinstance(other, NoPythonValue):
             return _Sameness((self is other) == equal)
-        if isinstance(other, _NUMBERS):
+        if _holds_numbers(other):
             symbol, function = ("==", "equal") if equal else ("!=", "not_equal")
             _comparison(symbol, function)()
         return NotImplemented  # so `tile == None` is False, as the older front end needs

@@ -56,6 +56,12 @@ class Run:
             problem = f"the kernel's tensors take {self.hbm_bytes:,} bytes of HBM, above {self.options.max_hbm_bytes:,}"
             refuse(Rule.LIMIT, problem, MAX_HBM_BYTES.way_out())
 
+    def check_repeating_view(self, role: str, size: int) -> None:
+        """A view that repeats its elements takes little memory, but an instruction on it takes its full size."""
+        if size > self.options.max_hbm_bytes:
+            problem = f"{role} repeats its elements to {size:,} bytes, above {self.options.max_hbm_bytes:,}"
+            refuse(Rule.LIMIT, problem, MAX_HBM_BYTES.way_out())
+
 
 @dataclass(eq=False)
 class Core:
