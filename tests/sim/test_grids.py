@@ -22,6 +22,42 @@ def test_a_grid_counts_tiles_and_clamps_the_last():
         np.testing.assert_array_equal(got, wanted, strict=True)
 
 
+def index(value):
+    return nl.full((1, 1), value, nl.int32)
+
+
+@pytest.mark.parametrize(
+    ("select", "wanted"),
+    [
+        (lambda grid: grid[index(1), 2], X[128:256, 50:]),
+        (lambda grid: grid[2, nisa.scalar_load(index(1))], X[256:, 25:50]),
+        (lambda grid: grid[1:][index(0), 0], X[128:256, :25]),
+        (lambda grid: nl.tiles(grid, tile_shape=(50, 10))[::2, 1][index(2)], X[200:250, 10:20]),
+        (lambda grid: nl.tiles(grid[index(1), 0], tile_shape=(64, 25))[1, 0], X[192:256, :25]),
+        (lambda grid: nl.tiles(nl.blocks(grid, tile_shape=(50, 30), block_shape=(2, 1))[index(2), 1])[1], X[250:, 30:]),
+        (lambda grid: grid[nl.grid_element_offset(128), 0], X[128:256, :25]),
+        (lambda grid: grid[nl.grid_element_offset(index(128)), 0], X[128:256, :25]),
+    ],
+)
+def test_a_coordinate_may_come_from_data_or_count_elements(select, wanted):
+    got = simulate(lambda x: peek(nl.load(select(nl.tiles(x, tile_shape=(128, 25))).data)))(X)
+    np.testing.assert_array_equal(got, wanted, strict=True)
+
+
+def test_a_vector_of_indices_gathers_and_scatters_rows():
+    def kernel(x, y, rows):
+        source, target = (nl.tiles(each, tile_shape=(128, 25))[1:][nl.load(rows), 1] for each in (x, y))
+        staged = nl.empty_like(source, buffer=nl.sbuf)
+        nisa.dma_copy(staged.data, source.data)
+        nisa.dma_copy(target.data, staged.data)
+        return peek(staged.data)
+
+    rows, y, wanted = np.int32([[171], [0], [40]]), np.zeros_like(X), np.zeros_like(X)
+    np.testing.assert_array_equal(simulate(kernel)(X, y, rows), X[[299, 128, 168], 25:50])
+    wanted[[299, 128, 168], 25:50] = X[[299, 128, 168], 25:50]
+    np.testing.assert_array_equal(y, wanted)
+
+
 @pytest.mark.parametrize("hostile", [False, True])
 @pytest.mark.parametrize("tile_shape", [(128, 25), (64, 20), (32, 64)])
 def test_blocks_move_in_one_dma_and_open_into_their_tiles(tile_shape, hostile):
@@ -83,7 +119,12 @@ def test_empty_like_transposes_and_places():
         (lambda x, grid: grid[::-1], "selects none"),
         (lambda x, grid: grid[0, 0, 0], "3 indices"),
         (lambda x, grid: grid.data, "differ in size"),
-        (lambda x, grid: grid[nl.zeros((1, 1), nl.int32)], "run-time index into a grid is not modelled"),
+        (lambda x, grid: grid[index(0), index(0)], "one run-time index"),
+        (lambda x, grid: nl.load(grid[index(2), 0].data), "holds 2, which is outside 0 to 1"),
+        (lambda x, grid: grid[0, nl.zeros((4, 1), nl.int32)], "vector of indices on this axis"),
+        (lambda x, grid: grid[nl.grid_element_offset(100)], "a multiple of 128"),
+        (lambda x, grid: nl.grid_element_offset(-128), "from 0 up"),
+        (lambda x, grid: nl.tiles(nl.load(x[:64]), tile_shape=(32, 60))[index(0)], "cannot choose lanes"),
         (lambda x, grid: nl.tiles(x, tile_shape=(4,)), "does not suit"),
         (lambda x, grid: nl.blocks(grid, block_shape=(2,)), "differ in rank"),
         (lambda x, grid: nl.tiles(grid[::2], tile_shape=(64, 25)), "gaps"),

@@ -5,10 +5,28 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Self
 
+from ..machine.dtypes import SIZE
 from ..machine.errors import Rule, not_modelled, refuse
 from ..machine.events import MemoryRegion
-from ..machine.layout import Layout, Shape
+from ..machine.indirect_views import Indirection, IndirectView, row_indices, single_index
+from ..machine.layout import Layout, RunTimeIndex, Shape, whole
 from ..machine.tensor import NkiTensor
+
+_ONE_INDEX = "a grid takes one run-time index", "compute one index for a flattened tensor"
+
+
+@dataclass(frozen=True, eq=False)
+class GridElementOffset:
+    """A key for a grid that counts elements, rather than tiles or blocks."""
+
+    offset: int | NkiTensor | RunTimeIndex
+
+
+def grid_element_offset(offset: int | NkiTensor | RunTimeIndex) -> GridElementOffset:
+    """Mark a key for a grid as a number of elements. It should be the start of a tile, or of a block."""
+    if not isinstance(offset, NkiTensor | RunTimeIndex) and (isinstance(offset, bool) or whole(offset, "offset") < 0):
+        refuse(Rule.ARGUMENT, f"offset is {offset!r}", "pass an integer from 0 up, or a run-time scalar")
+    return GridElementOffset(offset)
 
 
 @dataclass(frozen=True)
@@ -23,6 +41,7 @@ class GridAxis:
     block_size: int = 1  # tiles to a coordinate
     is_batch: bool = False  # a leading axis, which tile_shape leaves out
     is_open: bool = True  # until an integer index consumes its coordinate
+    moved_by: Indirection | None = None  # a run-time index; the fields above are then as they would be for 0
 
     @classmethod
     def whole(cls, extent: int, tile_size: int, stride: int) -> "GridAxis":
@@ -50,13 +69,16 @@ class GridAxis:
     def is_one_run(self) -> bool:
         return self.steps <= {self.tile_size * self.stride}
 
+    @property
+    def coordinate_step(self) -> int:
+        """How many tiles of the source lie between neighbouring coordinates."""
+        return self.tiles[self.block_size] - self.tiles[0] if self.coordinates > 1 else self.block_size
+
     def indexed(self, key: object) -> "GridAxis":
         count = self.coordinates
         if isinstance(key, slice):
             bounds_fit = all(bound is None or isinstance(bound, int) for bound in (key.start, key.stop, key.step))
             chosen = list(range(count)[key]) if bounds_fit and (key.step is None or key.step > 0) else []
-        elif hasattr(key, "dtype") and not hasattr(key, "item"):  # a tile or a device scalar, but no NumPy integer
-            not_modelled("a run-time index into a grid", "index the tensor with nl.ds(index * size, size)")
         else:
             chosen = [key % count] if key in range(-count, count) else []  # type: ignore[operator]
         if not chosen:
@@ -94,11 +116,7 @@ class NkiGrid:
 
     @property
     def index_step_elements(self) -> Shape:
-        def step(axis: GridAxis) -> int:
-            tiles = axis.tiles[axis.block_size] - axis.tiles[0] if axis.coordinates > 1 else axis.block_size
-            return tiles * axis.tile_size
-
-        return tuple(step(axis) for axis in self._axes if axis.is_open)
+        return tuple(axis.coordinate_step * axis.tile_size for axis in self._axes if axis.is_open)
 
     @property
     def dtype(self) -> str:
@@ -121,10 +139,53 @@ class NkiGrid:
                 break
         if len(keys) > len(places):
             refuse(Rule.RANK, f"{len(keys)} indices for a grid of shape {self.shape}", "slice elements from .data")
-        axes = list(self._axes)
+        axes, offset = list(self._axes), self._offset
         for place, item in zip(places, keys, strict=False):
-            axes[place] = axes[place].indexed(item)
-        return type(self)(self._storage, self._offset, tuple(axes))
+            if isinstance(item, NkiTensor) and item.size > 1:
+                offset += axes[place].tiles[0] * axes[place].tile_stride
+                axes[place] = self._at_rows(axes[place], item)
+            else:
+                axes[place] = self._at_coordinate(axes[place], item)
+        if sum(axis.moved_by is not None for axis in axes) > 1:
+            refuse(Rule.LAYOUT, *_ONE_INDEX)
+        return type(self)(self._storage, offset, tuple(axes))
+
+    def _at_coordinate(self, axis: GridAxis, key: object) -> GridAxis:
+        in_elements = isinstance(key, GridElementOffset)
+        index = key.offset if isinstance(key, GridElementOffset) else key
+        if isinstance(index, NkiTensor | RunTimeIndex):
+            return self._at_run_time(axis, index, in_elements=in_elements)
+        if in_elements:
+            step = axis.coordinate_step * axis.tile_size
+            index, rest = divmod(whole(index, "offset"), step)
+            if rest:
+                refuse(Rule.ALIGNMENT, "the element offset lies inside a cell", f"pass a multiple of {step}")
+        return axis.indexed(index)
+
+    def _at_run_time(self, axis: GridAxis, index: object, *, in_elements: bool) -> GridAxis:
+        """Every cell that the index may choose must have the shape of the first, so a partial one is out of range."""
+        first = axis.indexed(0)
+        if axis.moved_by is not None:
+            refuse(Rule.LAYOUT, *_ONE_INDEX)
+        if len(axis.steps) > 1 or (in_elements and not axis.is_one_run):
+            not_modelled("a run-time index into tiles with such gaps", "index the whole grid")
+        if in_elements:
+            step, last = axis.stride, axis.elements - first.elements
+        else:
+            step, last = axis.coordinate_step * axis.tile_stride, axis.elements // first.elements - 1
+        across_lanes = axis is self._tiled[0] and axis.tile_stride >= axis.stride
+        moved_by = single_index(self._storage, step, index, "index", last, across_lanes=across_lanes)
+        return replace(first, moved_by=moved_by)
+
+    def _at_rows(self, axis: GridAxis, indices: NkiTensor) -> GridAxis:
+        """One tile, made of the rows that the indices name."""
+        if axis.moved_by is not None:
+            refuse(Rule.LAYOUT, *_ONE_INDEX)
+        if axis is not self._tiled[0] or not axis.is_one_run:
+            not_modelled("a vector of indices on this axis of a grid", "index the rows of a grid without gaps")
+        moved_by = row_indices(self._storage, 0, indices, last=axis.elements - 1)
+        rows = GridAxis.whole(indices.shape[0], indices.shape[0], axis.stride)
+        return replace(rows, is_open=False, moved_by=moved_by._replace(step_bytes=axis.stride * SIZE[self.dtype]))
 
     def __iter__(self) -> Any:
         return (self[index] for index in range(self.shape[0]))
@@ -159,7 +220,8 @@ class NkiGrid:
                 pattern += [(len(axis.tiles), min(axis.steps)), (axis.tile_size, axis.stride)]
         shape, strides = zip(*pattern, strict=True)
         offset = self._offset + sum(axis.tiles[0] * axis.tile_stride for axis in self._axes)
-        return self._storage._seen_as(Layout(shape, strides, offset, self._storage._layout.on_chip))
+        view = self._storage._seen_as(Layout(shape, strides, offset, self._storage._layout.on_chip))
+        return next((IndirectView(view, axis.moved_by) for axis in self._axes if axis.moved_by is not None), view)
 
     def _tile_count(self) -> int:
         return math.prod(len(axis.tiles) for axis in self._axes)

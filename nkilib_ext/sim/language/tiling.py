@@ -54,9 +54,11 @@ def _retiled(grid: NkiGrid, tile_shape: Shape | None) -> NkiTileGrid:
     for axis, size in zip(grid._tiled, sizes, strict=True):
         if size == axis.tile_size:
             axes.append(replace(axis, block_size=1, is_open=True))
+        elif axis.moved_by is not None and axis.moved_by.by_row:
+            not_modelled("cutting gathered rows into other tiles", "slice the indices instead")
         elif axis.is_one_run:
             offset += axis.tiles[0] * axis.tile_stride
-            axes.append(GridAxis.whole(axis.elements, size, axis.stride))
+            axes.append(replace(GridAxis.whole(axis.elements, size, axis.stride), moved_by=axis.moved_by))
         else:
             refuse(Rule.LAYOUT, f"the tiles of {grid} have gaps between them", "index down to one tile, and cut that")
     return NkiTileGrid(grid._storage, offset, tuple(axes))

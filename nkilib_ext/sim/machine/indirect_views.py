@@ -124,18 +124,25 @@ def _index_tile(index: object, role: str) -> NkiTensor:
 
 
 def _one_index(tensor: NkiTensor, dim: int, index: object, role: str, last: int | None) -> Indirection:
+    return single_index(tensor, tensor.strides[dim], index, role, last, across_lanes=dim == 0)
+
+
+def single_index(
+    tensor: NkiTensor, step: int, index: object, role: str, last: int | None, *, across_lanes: bool
+) -> Indirection:
+    """An index that moves a whole view by ``step`` elements. ``across_lanes`` matters only on chip."""
     on_chip = tensor._layout.on_chip
-    if on_chip and dim == 0:
+    if on_chip and across_lanes:
         way_out = "index a free axis, or choose lanes with nkilib_ext.gather"
         refuse(Rule.LANE_STRIDE, "a run-time index cannot choose lanes (axis 0 of a tile)", way_out)
     tile = index._as_offset(on_chip) if isinstance(index, RunTimeIndex) else _index_tile(index, role)
     if tile.size != 1:
         way_out = "pass a (1, 1) tile; to gather rows of a tensor in HBM, use .vector_select(0, indices)"
         refuse(Rule.SIZE, f"{role} has shape {tile.shape}, but must be one element", way_out)
-    return Indirection(tile, role, tensor.strides[dim] * SIZE[tensor.dtype], last=last)
+    return Indirection(tile, role, step * SIZE[tensor.dtype], last=last)
 
 
-def _row_indices(tensor: NkiTensor, dim: int, index: object, last: int | None) -> Indirection:
+def row_indices(tensor: NkiTensor, dim: int, index: object, last: int | None) -> Indirection:
     if tensor._layout.on_chip:
         way_out = "store the tile to HBM and gather from there, or use nkilib_ext.gather"
         refuse(Rule.BUFFER, "a vector_offset indexes only a tensor in HBM", way_out)
@@ -173,7 +180,7 @@ def subscript_at(tensor: NkiTensor, key: tuple[Any, ...]) -> NkiTensor:
 @lowering
 def select_rows(tensor: NkiTensor, dim: int, index: object) -> NkiTensor:
     """``tensor.vector_select``."""
-    indirection = _row_indices(tensor, whole(dim, "dim"), index, last=tensor.shape[0] - 1)
+    indirection = row_indices(tensor, whole(dim, "dim"), index, last=tensor.shape[0] - 1)
     layout = tensor._layout._replace(shape=(indirection.indices.shape[0], *tensor.shape[1:]))
     return IndirectView(tensor._seen_as(layout), indirection)
 
@@ -189,7 +196,7 @@ def pattern_at(
     if vector_offset is None:
         indirection = _one_index(tensor, dim, scalar_offset, "scalar_offset", last=None)
     else:
-        indirection = _row_indices(tensor, dim, vector_offset, last=None)
+        indirection = row_indices(tensor, dim, vector_offset, last=None)
         if layout.shape[0] > indirection.indices.size:
             problem = f"the pattern has {layout.shape[0]} rows, but vector_offset has shape {indirection.indices.shape}"
             refuse(Rule.SIZE, problem, "give one index for each row")

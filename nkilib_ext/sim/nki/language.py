@@ -59,7 +59,7 @@ from ..language.control import dynamic_range, fori_loop, if_else, while_loop
 from ..language.creation import full, ones, shared_constant, shared_identity_matrix, zeros, zeros_like
 from ..language.debugging import device_print, no_reorder, profiler_region_close, profiler_region_open
 from ..language.elementwise import ceil, cos, divide, floor, fmod, invert, logical_not, mod, negative, tan, trunc, where
-from ..language.grids import NkiBlockGrid, NkiGrid, NkiTileGrid
+from ..language.grids import NkiBlockGrid, NkiGrid, NkiTileGrid, grid_element_offset
 from ..language.matrices import matmul, transpose
 from ..language.normalisation import rms_norm, softmax, var
 from ..language.program import (
@@ -159,6 +159,7 @@ __all__ = [
     "gelu_dx",
     "greater",
     "greater_equal",
+    "grid_element_offset",
     "hbm",
     "if_else",
     "int8",
