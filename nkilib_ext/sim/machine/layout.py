@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .errors import Rule, refuse
+from .python_values import NoPythonValue
 
 Shape = tuple[int, ...]
 
@@ -40,7 +41,7 @@ class Window(RunTimeIndex):
 def whole(value: object, what: str) -> int:
     if isinstance(value, int | np.integer):
         return int(value)
-    if isinstance(value, RunTimeIndex):
+    if isinstance(value, RunTimeIndex | NoPythonValue):
         way_out = "for a run-time start, slice with nl.ds(start, size), or pass scalar_offset= to .ap()"
         refuse(Rule.ARGUMENT, f"{what} must be known at trace time, but is a run-time value", way_out)
     way_out = "divide with //, not /" if isinstance(value, float) else "pass a Python int known at trace time"

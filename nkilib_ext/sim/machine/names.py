@@ -21,7 +21,8 @@ _OF_NKI = {
 NKI_NAMES = {owner: frozenset(names.split()) for owner, names in _OF_NKI.items()}
 
 _SLICE = "index with slices, as in tile[0:128, 0:512]; nisa.iota makes a tile of indices"
-_RUN_TIME_COPY = "use nisa.tensor_copy on a view from .ap(..., scalar_offset=...)"
+_RUN_TIME_COPY = "use nisa.tensor_copy on a view from .ap(..., scalar_offset=index, indirect_dim=1)"
+_SCATTER_ADD = "write nisa.dma_compute(rows, [rows, tile], nl.add), where rows = x.vector_select(0, index)"
 _REMOVED = {
     "nki.baremetal": "decorate with @nki.jit, and run on a device with nki.execute",
     "nki.benchmark": "decorate with @nki.jit; nkilib_ext.profile gives the modelled time",
@@ -34,7 +35,7 @@ _REMOVED = {
     "nki.language.nc": "launch on two cores with kernel[2]",
     "nki.language.spmd_dim": "launch on two cores with kernel[2]",
     "nki.language.loop_reduce": "combine the tiles in the loop, as in total[...] = nl.add(total, tile)",
-    "nki.language.atomic_rmw": "use nisa.dma_compute",
+    "nki.language.atomic_rmw": _SCATTER_ADD,
     "nki.language.all_reduce": "use nki.collectives.all_reduce between chips, or nkilib_ext.all_reduce across lanes",
     "nki.language.fp32": "write the limit as a number, such as -3.4028235e38",
     "nki.isa.tensor_copy_dynamic_src": _RUN_TIME_COPY,

@@ -16,7 +16,7 @@ from .errors import Rule, not_modelled, refuse, warn
 from .lowerings import LOWERINGS
 
 _NUMBERS = (numbers.Number, np.generic, np.ndarray, ml_dtypes.bfloat16)
-_TO_BRANCH = "to branch on its value, use nl.if_else(nisa.scalar_load(tile), ...)"
+_TO_BRANCH = "to branch, copy one flag to a (1, 1) int32 tile, and use nl.if_else(nisa.scalar_load(flag), ...)"
 _TO_LOOK = "to look at its values while debugging, use nkilib_ext.peek(tile)"
 
 
@@ -49,8 +49,11 @@ def _operator(symbol: str, function: str, spelling: str | None = None) -> Callab
 
 
 QUOTIENT = "nl.multiply(x, nl.reciprocal(y)), or nl.multiply(x, 1 / y) if y is a number"
-FLOORED_QUOTIENT = "nl.floor(nl.multiply(x, nl.reciprocal(y))), or nl.floor(nl.multiply(x, 1 / y)) if y is a number"
-REMAINDER = "nl.subtract(x, nl.multiply(nl.floor(nl.multiply(x, nl.reciprocal(y))), y)) for two tiles"
+_ROUNDS_DOWN = "; for positive whole numbers, add 0.5 to x inside nl.floor, or an exact multiple may round down"
+FLOORED_QUOTIENT = (
+    "nl.floor(nl.multiply(x, nl.reciprocal(y))), or nl.floor(nl.multiply(x, 1 / y)) if y is a number" + _ROUNDS_DOWN
+)
+REMAINDER = "nl.subtract(x, nl.multiply(nl.floor(nl.multiply(x, nl.reciprocal(y))), y)) for two tiles" + _ROUNDS_DOWN
 
 
 class _Sameness:
