@@ -358,3 +358,101 @@ def bytes_of_a_word(word):
 
 def test_low_byte_comes_first():
     assert run(bytes_of_a_word, 0x7F030201).tolist() == [[1, 2, 3, 127]] * 128
+
+
+@nki.jit
+def rows_through_hbm(x_hbm, old_hbm, rows_hbm):
+    """The first three columns of x's rows, by the second column of indices."""
+    y = loaded(old_hbm)
+    parked = nl.ndarray(x_hbm.shape, dtype=x_hbm.dtype, buffer=nl.private_hbm)
+    nisa.dma_copy(dst=parked, src=loaded(x_hbm))
+    rows = parked.ap(pattern=[[x_hbm.shape[1], 128], [1, 3]], vector_offset=loaded(rows_hbm)[:, 1:2], indirect_dim=0)
+    nisa.dma_copy(dst=y, src=rows, oob_mode=nisa.oob_mode.skip)
+    return stored(y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, bfloat16, np.uint8])
+def test_gather_skips_the_row_after_the_last(dtype):
+    x, old, rows = random_bits((5, 32), dtype), random_bits((128, 3), dtype, 1), random_bits((128, 2), np.uint32) % 6
+    wanted = np.where(rows[:, 1:] < 5, x[rows[:, 1] % 5, :3], old)
+    assert_same_bits(run(rows_through_hbm, x, old, rows), wanted)
+
+
+def gathered_again_and_again(x_hbm, rows_hbm, trips_hbm):
+    """This needs NKI 0.7 or later, and so does not keep to the older parser's Python."""
+    x = loaded(x_hbm)
+    rows = loaded(rows_hbm)
+
+    def trip(i):
+        parked = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.private_hbm)
+        nisa.dma_copy(dst=parked, src=x)
+        nisa.dma_copy(dst=x, src=parked.vector_select(0, rows))
+
+    nl.fori_loop(0, nisa.scalar_load(loaded(trips_hbm)), trip)
+    return stored(x)
+
+
+def test_hbm_scratch_in_a_loop():
+    x, next_lane = random_bits((128, 512), np.int32), np.uint32((LANE + 1) % 128)[:, None]
+    assert_same_bits(run(nki.jit(gathered_again_and_again), x, next_lane, np.int32([[5]])), np.roll(x, -5, axis=0))
+
+
+@nki.jit
+def looked_up(x_hbm, places_hbm):
+    y = nl.ndarray(places_hbm.shape, dtype=x_hbm.dtype, buffer=nl.sbuf)
+    nisa.nc_n_gather(dst=y, data=loaded(x_hbm), indices=loaded(places_hbm))
+    return stored(y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.float16, np.uint8])
+def test_lookup_keeps_bits(dtype):
+    x, places = random_bits((21, 101), dtype), random_bits((21, 127), np.uint32) % 101
+    assert_same_bits(run(looked_up, x, places), np.take_along_axis(x, places, axis=1))
+
+
+@nki.jit
+def from_a_repeated_column(x_hbm, column_hbm):
+    x = loaded(x_hbm)
+    column = loaded(column_hbm).broadcast(1, x.shape[1])
+    y = nl.ndarray((128, 3, x.shape[1]), dtype=x.dtype, buffer=nl.sbuf)
+    nisa.tensor_scalar(dst=y[:, 0, :], data=column, op0=nl.minimum, operand0=100.0)
+    nisa.tensor_tensor(dst=y[:, 1, :], data1=x, data2=column, op=nl.bitwise_xor)
+    nisa.scalar_tensor_tensor(dst=y[:, 2, :], data=x, op0=nl.equal, operand0=0.0, op1=nl.multiply, operand1=column)
+    return stored(y)
+
+
+def test_arithmetic_takes_repeated_inputs():
+    x, column = random_bits((128, 40), np.uint32) % 3, np.uint32(LANE)[:, None]
+    wanted = np.stack(np.broadcast_arrays(np.minimum(column, 100), x ^ column, (x == 0) * column), axis=1)
+    assert_same_bits(run(from_a_repeated_column, x, column), wanted)
+
+
+@nki.jit
+def shown_to_every_lane(column_hbm):
+    rows = nl.ndarray((128, 128), dtype=nl.float32, buffer=nl.psum)
+    y = nl.ndarray((128, 128), dtype=nl.float32, buffer=nl.sbuf)
+    nisa.nc_transpose(dst=rows, data=loaded(column_hbm).broadcast(1, 128), engine=nisa.engine.tensor)
+    nisa.tensor_copy(dst=y, src=rows, engine=nisa.engine.vector)
+    return stored(y)
+
+
+def test_indices_transpose_safely():
+    column = np.float32([0, 2**31, -(2**31), 2**32, *random_bits((124,), np.int16)])
+    rows = run(shown_to_every_lane, column[:, None], target="trn1")
+    assert_same_bits(np.clip(rows, -65536, 65536), np.tile(np.clip(column, -65536, 65536), (128, 1)))
+
+
+@nki.jit
+def multiplied_by_one_hot(matrix_hbm, x_hbm):
+    product = nl.ndarray(x_hbm.shape, dtype=nl.float32, buffer=nl.psum)
+    y = nl.ndarray(x_hbm.shape, dtype=x_hbm.dtype, buffer=nl.sbuf)
+    matrix = loaded(matrix_hbm)
+    nisa.nc_matmul(dst=product, stationary=matrix, moving=loaded(x_hbm), is_stationary_onezero=True, accumulate=False)
+    nisa.tensor_copy(dst=y, src=product, engine=nisa.engine.vector)
+    return stored(y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16, np.float16])
+def test_one_hot_matmul_selects(dtype):
+    x, sources = np.random.default_rng(0).uniform(1, 1000, (128, 64)).astype(dtype), LANE * LANE % 128
+    assert_same_bits(run(multiplied_by_one_hot, np.equal.outer(LANE, sources).astype(dtype), x), x[sources])

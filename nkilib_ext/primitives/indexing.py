@@ -34,22 +34,25 @@ def gather(
         dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
         src: Tile of 1 to 128 lanes, which need not be as many as ``dst`` has.
         lanes: Tile of int32 or uint32: one column with ``dst``'s lanes, or with ``dst``'s shape. Indices may repeat.
-        engine: ``nisa.engine.tensor`` is faster. If ``lanes`` has ``dst``'s shape it only transposes, and keeps
-            every value. If columns share their indices it multiplies, so all of ``src`` must be written and finite:
-            an infinity or NaN in any lane can spoil its whole column. Integers then take the default route.
+        engine: ``nisa.engine.tensor`` is faster on all but the smallest tiles. If ``lanes`` has ``dst``'s shape it
+            only transposes, and keeps every value. If columns share their indices it multiplies, so -0.0 may become
+            0.0, and all of ``src`` must be written and finite: an infinity or NaN in any lane can spoil its whole
+            column. Integers then take the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine. The
             default route may also put a copy of ``src`` in the core's private HBM, which does not come from ``alloc``.
 
     Example:
         gather(beams, src=beams, lanes=parent_of_each_beam)
 
-    Cost: with one column of indices, a DMA to HBM and one back. Else about 50 Vector cycles a column.
+    Cost: with one column of indices, a DMA to HBM and one back, or less on a small tile. With an index for each
+    element, about 50 Vector cycles a column at 128 lanes, or 7 on the Tensor Engine.
     """
     name = "gather"
     check_move(name, dst, src)
     check_per_lane(name, "lanes", lanes, "dst", dst)
     _check_words(name, "lanes", lanes)
     _check_any_engine(name, engine)
+    # One column of indices for one column of data has dst's shape, so the Tensor Engine must keep every value.
     is_by_element = columns(lanes) > 1 or (engine == nisa.engine.tensor and columns(dst) == 1)
     if not is_by_element:
         _move_lanes(GivenSources(dst.shape[0]), {"dst": dst, "src": src, "steering": lanes}, engine, alloc)
@@ -76,14 +79,15 @@ def scatter(
         dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
         src: Tile of 1 to 128 lanes, which need not be as many as ``dst`` has.
         lanes: One column of int32 or uint32, with ``src``'s lanes.
-        engine: ``nisa.engine.tensor`` multiplies, so all of ``src`` must be written and finite: an infinity or NaN in
-            any lane can spoil its whole column. Integers move as on the default engine.
+        engine: ``nisa.engine.tensor`` is faster on all but the smallest tiles. It multiplies, so -0.0 may become 0.0,
+            and all of ``src`` must be written and finite: an infinity or NaN in any lane can spoil its whole column.
+            Integers move as on the default engine.
         alloc: As for ``gather``.
 
     Example:
         scatter(by_expert, src=tokens, lanes=slot_of_each_token)
 
-    Cost: a ``gather``, and about ten small instructions that find each lane's source.
+    Cost: a ``gather``, and up to 14 small instructions that find each lane's source.
     """
     name = "scatter"
     check_move(name, dst, src)
@@ -113,7 +117,8 @@ def compact(
 
     Args:
         dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype. Flagged lanes that do not fit are dropped.
-        count: One column of int32 or uint32, of 1 to 128 lanes. Each gets the number of flagged lanes, dropped or not.
+        count: One column of int32 or uint32, of 1 to 128 lanes, which must not overlap ``dst``. Each lane gets the
+            number of flagged lanes, dropped or not.
         src: Tile of 1 to 128 lanes.
         predicate: One column of any dtype, with ``src``'s lanes. A lane is flagged where it is nonzero.
         engine: As for ``scatter``. On the Tensor Engine even the lanes that are not flagged must be finite.
@@ -122,7 +127,7 @@ def compact(
     Example:
         compact(sequences, how_many, src=sequences, predicate=is_unfinished)
 
-    Cost: a ``gather``, and about ten small instructions that find each lane's source.
+    Cost: a ``gather``, and up to 14 small instructions that find each lane's source.
     """
     name = "compact"
     check_move(name, dst, src)
@@ -151,16 +156,16 @@ def rank_by_key(
 
     Args:
         rank: Tile of int32 or uint32 with ``keys``' shape.
-        count: Another such tile. A lane counts itself.
+        count: Another such tile, which must not overlap ``rank``. A lane counts itself.
         keys: Tile of integers, of 1 to 128 lanes.
-        engine: ``nisa.engine.tensor`` is faster on few columns. On Trn1, 32-bit keys take the default route.
+        engine: ``nisa.engine.tensor`` is faster on most tiles. On Trn1, 32-bit keys then take the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine. The
             default route may also put a copy of ``keys`` in the core's private HBM, which does not come from ``alloc``.
 
     Example:
         rank_by_key(place_in_expert, tokens_of_expert, keys=experts)
 
-    Cost: about 3 Vector cycles a column for each lane, so 400 for 128 lanes.
+    Cost: three Vector passes over ``lanes * columns`` elements, so about 450 cycles a column at 128 lanes.
     """
     name = "rank_by_key"
     check_tile(name, "keys", keys)

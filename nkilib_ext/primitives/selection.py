@@ -151,6 +151,9 @@ def sort(
         engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
+    Example:
+        sort(scores, order, src=scores, descending=True)
+
     Cost: a transpose each way, and one search of each group for every 8 of its lanes.
     """
     _check_outputs("sort", dst, dst_lane, src)

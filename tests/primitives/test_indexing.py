@@ -19,6 +19,7 @@ from tests.running import (
     FREE_BANKS,
     INTEGERS,
     TARGETS,
+    Place,
     a_share_of,
     assert_same_bits,
     bfloat16,
@@ -167,6 +168,13 @@ def test_every_default_route_keeps_every_bit(monkeypatch, dtype):
             assert len(by_every_route(monkeypatch, lambda a=arguments, t=target: check(*a, target=t))) == 2
 
 
+@pytest.mark.parametrize("step", [1, 2])
+@every_target
+def test_the_tensor_engine_gathers_whole_words_by_element(target, step):
+    call = Call("gather", "tensor", lanes=AsTile(wide=True))
+    check(call, random_bits((96, 5), np.int32), Place(step=step), target=target)
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.uint32])
 @every_target
 @every_engine
@@ -246,7 +254,7 @@ def test_rank_and_count_may_be_unsigned_and_replace_the_keys(engine):
 @nki.jit
 def gathered_and_ranked_on_each_core(x_hbm, lanes_hbm):
     core = nl.program_id(0)
-    y = nl.ndarray((2, 2, *x_hbm.shape[1:]), dtype=x_hbm.dtype, buffer=nl.shared_hbm)
+    y = nl.ndarray((2, 2) + tuple(x_hbm.shape[1:]), dtype=x_hbm.dtype, buffer=nl.shared_hbm)
     x = loaded(x_hbm[core])
     rank = nl.ndarray(x.shape, dtype=nl.int32, buffer=nl.sbuf)
     count = nl.ndarray(x.shape, dtype=nl.int32, buffer=nl.sbuf)
@@ -264,9 +272,11 @@ def test_two_cores_do_not_share_their_scratch_in_hbm():
         assert_same_bits(y[core], np.stack([x[core, ::-1], reference.rank_by_key(x[core, ::-1])[0]]))
 
 
-@nki.jit
 def steps_in_a_run_time_loop(x_hbm, steps_hbm, trips_hbm, engine):
-    """Each trip takes its indices from a column of ``steps`` that the loop's counter selects."""
+    """Each trip takes its indices from a column of ``steps`` that the loop's counter selects.
+
+    This needs NKI 0.7 or later, and so does not keep to the older parser's Python.
+    """
     x, steps = loaded(x_hbm), loaded(steps_hbm)
     lanes = x.shape[0]
     count = nl.ndarray((lanes, 1), dtype=nl.int32, buffer=nl.sbuf)
@@ -293,7 +303,7 @@ def test_in_a_run_time_loop(engine, lanes):
         wanted = reference.gather(wanted, step, wanted)
         wanted = reference.scatter(wanted, step, wanted)
         wanted = reference.compact(wanted, reference.rank_by_key(step)[0], wanted)[0]
-    assert_same_bits(run(steps_in_a_run_time_loop, x, steps, np.int32([[3]]), engine), wanted)
+    assert_same_bits(run(nki.jit(steps_in_a_run_time_loop), x, steps, np.int32([[3]]), engine), wanted)
 
 
 @pytest.mark.embedded

@@ -21,6 +21,7 @@ ANY_VIEW = "any view"  # enough for copies, shuffles and other instructions with
 FLAT = "flat"  # one free axis, so that columns can be sliced
 PACKED = "packed"  # flat, in SBUF and without gaps, so that it can be seen as another dtype
 ON_LANE_ZERO = "on lane zero"  # flat, in SBUF and sure to start on lane 0, so that it can meet scratch
+PACKED_ON_LANE_ZERO = "packed on lane zero"  # both of those
 IN_WORDS = "in words"  # on lane zero, and laid out so that shuffles can move a smaller dtype as whole words
 PRIVATE = "private"  # always in scratch, so that the route may overwrite it
 
@@ -66,6 +67,8 @@ def has_form(tile: Tile, form: str) -> bool:
     tile = flattened(tile)
     if form == ON_LANE_ZERO:
         return starts_on_lane_zero(tile)
+    if form == PACKED_ON_LANE_ZERO:
+        return has_form(tile, PACKED) and starts_on_lane_zero(tile)
     if form == IN_WORDS:
         return starts_on_lane_zero(tile) and (can_view(tile, nl.int32) or not _would_gain_from_words(tile))
     if form == PACKED:

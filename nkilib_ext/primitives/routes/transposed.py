@@ -19,7 +19,7 @@ from ..core.dtypes import FLOATS, HALF_FLOATS, size_of
 from ..core.prices import is_trn1, vector_ns
 from ..core.psum import evict, lands_in
 from ..core.scratch import PSUM_BANK_BYTES, Scratch
-from ..core.staging import FLAT, ON_LANE_ZERO, PACKED, Operand, reads, writes
+from ..core.staging import FLAT, ON_LANE_ZERO, PACKED, PACKED_ON_LANE_ZERO, Operand, reads, writes
 from ..core.types import LANES, Tile, ceil_div
 
 
@@ -35,7 +35,8 @@ def transposed_dtype(dtype: str) -> str:
 
 def transposed_input(name: str, dtype: str, lanes: Optional[list[int]] = None, pad: Optional[float] = None) -> Operand:
     """A transpose is a matmul with an identity, so its input must start on lane 0, as that does."""
-    return reads(name, PACKED if is_trn1() else ON_LANE_ZERO, dtype, lanes, pad)
+    form = ON_LANE_ZERO if dtype in FLOATS else PACKED_ON_LANE_ZERO  # integers are seen as floats
+    return reads(name, PACKED if is_trn1() else form, dtype, lanes, pad)
 
 
 def transposed_output(name: str, dtype: str) -> Operand:
