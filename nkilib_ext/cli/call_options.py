@@ -31,7 +31,11 @@ def integer(text: str) -> int:
 
 
 def number(text: str) -> float:
-    return integer(text) if text.lstrip("-").isdecimal() else float(text)
+    if text.lstrip("-").isdecimal():
+        return integer(text)
+    if math.isinf(float(text)) and "inf" not in text.lower():
+        raise argparse.ArgumentTypeError("the number is too large for any dtype; for an infinity, write inf")
+    return float(text)
 
 
 def lane_list(text: str) -> tuple[int, ...]:

@@ -90,6 +90,7 @@ def test_explain_prices_each_engine_beside_the_baselines(command):
         ("all_reduce --op maximum --engine tensor", r"engine=nisa.engine.tensor, .* values are exact"),
         ("all_reduce --dtype int32", "the default engine.* gives up no exactness"),
         ("ballot", "the default engine, the only one for this call"),
+        ("copy_lanes --shape 128x2048 --dst-start 37 --src-start 3 --count 60", "nisa.engine.dma, .* It is bit-exact"),
     ],
 )
 def test_explain_ends_with_the_fastest_engine_and_its_cost_in_exactness(command, line, ending):
@@ -126,6 +127,7 @@ def test_a_long_trace_is_cut_short_and_summed_up(command, monkeypatch):
         ("explain flip --svg /nowhere/at/all.svg", "No such file"),
         ("explain reduce --dtype bool", "bool"),
         (f"explain shuffle_up --fill {'9' * 400}", "at most 40 digits"),
+        ("explain shuffle_up --fill 1e999", "too large for any dtype"),
         (f"explain flip --width {'9' * 5000}", "at most 40 digits"),
         ("explain ballot --predicate rows", "expected column or tile"),
         ("explain flip --engine tensor", "engine"),
