@@ -17,6 +17,7 @@ from docs.generate import generated, sections
 from nkilib_ext import KEEP, nisa, nl
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES
+from nkilib_ext.sim.machine import options as sim_options
 from tests.device_code import ROOT, definitions, faults
 from tests.running import check
 from tests.standins import python
@@ -89,6 +90,14 @@ def test_the_list_of_modelled_instructions_is_whole():
     assert set(re.findall(r"`(\w+)`", row)) == {
         name for name in nisa.__all__ if inspect.isfunction(getattr(nisa, name))
     }
+
+
+def test_the_limits_on_size_are_stated():
+    page = (ROOT / "docs/simulator.md").read_text()
+    limits = [each for each in vars(sim_options).values() if isinstance(each, sim_options.Limit)]
+    assert re.findall(r"^\| `(NKILIB_EXT_MAX_\w+)` \| ([\d,]+) ", page, re.MULTILINE) == [
+        (limit.variable, f"{limit.default:,}") for limit in limits
+    ]
 
 
 def number_in(cell):
