@@ -34,10 +34,10 @@ def gather(
         dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
         src: Tile of 1 to 128 lanes, which need not be as many as ``dst`` has.
         lanes: Tile of int32 or uint32: one column with ``dst``'s lanes, or with ``dst``'s shape. Indices may repeat.
-        engine: ``nisa.engine.tensor`` is faster on all but the smallest tiles. If ``lanes`` has ``dst``'s shape it
-            only transposes, and keeps every value. If columns share their indices it multiplies, so -0.0 may become
-            0.0, and all of ``src`` must be written and finite: an infinity or NaN in any lane can spoil its whole
-            column. Integers then take the default route.
+        engine: ``nisa.engine.tensor`` is usually faster. If ``lanes`` has ``dst``'s shape it only transposes, and
+            keeps every value. If columns share their indices it multiplies, so -0.0 may become 0.0, and all of ``src``
+            must be written and finite: an infinity or NaN in any lane can spoil its whole column. Integers then take
+            the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine. The
             default route may also put a copy of ``src`` in the core's private HBM, which does not come from ``alloc``.
 
@@ -79,9 +79,9 @@ def scatter(
         dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
         src: Tile of 1 to 128 lanes, which need not be as many as ``dst`` has.
         lanes: One column of int32 or uint32, with ``src``'s lanes.
-        engine: ``nisa.engine.tensor`` is faster on all but the smallest tiles. It multiplies, so -0.0 may become 0.0,
-            and all of ``src`` must be written and finite: an infinity or NaN in any lane can spoil its whole column.
-            Integers move as on the default engine.
+        engine: ``nisa.engine.tensor`` is usually faster. It multiplies, so -0.0 may become 0.0, and all of ``src``
+            must be written and finite: an infinity or NaN in any lane can spoil its whole column. Integers move as on
+            the default engine.
         alloc: As for ``gather``.
 
     Example:
@@ -158,7 +158,7 @@ def rank_by_key(
         rank: Tile of int32 or uint32 with ``keys``' shape.
         count: Another such tile, which must not overlap ``rank``. A lane counts itself.
         keys: Tile of integers, of 1 to 128 lanes.
-        engine: ``nisa.engine.tensor`` is faster on most tiles. On Trn1, 32-bit keys then take the default route.
+        engine: ``nisa.engine.tensor`` is usually faster. On Trn1, 32-bit keys then take the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine. The
             default route may also put a copy of ``keys`` in the core's private HBM, which does not come from ``alloc``.
 
@@ -179,7 +179,7 @@ def rank_by_key(
         )
         _check_words(name, role, tile)
     _check_any_engine(name, engine)
-    run_cheapest(key_rank_routes(keys.shape[0], keys.dtype, engine), tiles, Limits(alloc, engine, widest=KEY_COLUMNS))
+    run_cheapest(key_rank_routes(keys, engine), tiles, Limits(alloc, engine, widest=KEY_COLUMNS))
 
 
 def _move_lanes(finder: Finder, tiles: Tiles, engine: nisa.engine, alloc: Optional[Alloc]) -> None:

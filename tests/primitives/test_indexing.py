@@ -316,6 +316,12 @@ def test_the_vector_engine_ranks_without_dma():
 
 
 @pytest.mark.embedded
+def test_many_columns_of_keys_hide_the_wait_for_hbm():
+    by_default, by_vector = (price(Call("rank_by_key", engine), (64, 128), "int32") for engine in ("default", "vector"))
+    assert by_default.in_order < 0.7 * by_vector.in_order
+
+
+@pytest.mark.embedded
 @pytest.mark.parametrize("lanes", [1, 17, 32, 64, 80, 100, 128])
 def test_a_dma_by_indices_moves_a_multiple_of_16_lanes(monkeypatch, lanes):
     """AWS's kernels disagree on whether it must, so the simulator does not insist."""

@@ -12,11 +12,12 @@ import nki.language as nl
 
 from ..core.copies import copy_aside, fill
 from ..core.dtypes import WORD_INTEGERS, size_of
-from ..core.prices import WAIT, hbm_round_trip_ns, is_trn1, vector_ns
+from ..core.prices import WAIT, hbm_round_trip_ns, is_trn1, strided_ns, vector_ns
 from ..core.psum import evict
 from ..core.running import Piece, Route
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, PACKED, Operand, reads, writes
+from ..core.tiles import columns
 from ..core.types import QUADRANT, Op, Tile, round_up
 from .matmul import BANK_COLUMNS
 from .replicas import replicate_by_tensor, replicate_by_vector, replicate_by_vector_ns
@@ -29,13 +30,17 @@ _SHOWN_BY_TENSOR = "tensor"
 _SHOWN_BY_DMA = "dma"
 
 
-def key_rank_routes(lanes: int, dtype: str, engine: nisa.engine) -> list[Route]:
-    # Trn1's Tensor Engine does not keep the bits of a word.
-    if engine == nisa.engine.tensor and not (is_trn1() and dtype in WORD_INTEGERS):
-        return [KeyRanks(lanes, dtype, _SHOWN_BY_TENSOR, engine)]
+def key_rank_routes(keys: Tile, engine: nisa.engine) -> list[Route]:
+    ways = [_SHOWN_BY_VECTOR, _SHOWN_BY_DMA]
     if engine == nisa.engine.vector:
-        return [KeyRanks(lanes, dtype, _SHOWN_BY_VECTOR, engine)]
-    return [KeyRanks(lanes, dtype, _SHOWN_BY_VECTOR, engine), KeyRanks(lanes, dtype, _SHOWN_BY_DMA, engine)]
+        ways = [_SHOWN_BY_VECTOR]
+    # Trn1's Tensor Engine does not keep the bits of a word.
+    elif engine == nisa.engine.tensor and not (is_trn1() and keys.dtype in WORD_INTEGERS):
+        ways = [_SHOWN_BY_TENSOR]
+    routes = []
+    for way in ways:
+        routes.append(KeyRanks(keys.shape[0], keys.dtype, way, engine, pieces=max(1, columns(keys) // KEY_COLUMNS)))
+    return routes
 
 
 @dataclass
@@ -44,6 +49,7 @@ class KeyRanks(nl.NKIObject):
     dtype: str
     shown_by: str  # the engine that brings each column to every lane
     engine: nisa.engine
+    pieces: int  # of full width in the call, or 1
 
     def applies(self, count: int) -> bool:
         return True
@@ -52,7 +58,11 @@ class KeyRanks(nl.NKIObject):
         comparing = 3 * (vector_ns(count * self.lanes) + WAIT)
         if self.shown_by == _SHOWN_BY_DMA:
             row_bytes = count * size_of(self.dtype)
-            return comparing + hbm_round_trip_ns(self.lanes, row_bytes, loaded_bytes=row_bytes * self.lanes)
+            # The keys arrive lane by lane, so the comparisons read those of a column at a stride.
+            comparing = 3 * (strided_ns(count * self.lanes, row_bytes) + WAIT)
+            trip = hbm_round_trip_ns(self.lanes, row_bytes, loaded_bytes=row_bytes * self.lanes)
+            # Only the first piece waits for a whole trip. The others travel two at a time, during the comparisons.
+            return (comparing + trip + (self.pieces - 1) * max(comparing, trip / 2)) / self.pieces
         if self.shown_by == _SHOWN_BY_TENSOR:
             return comparing + 1000 + 107 * count
         return comparing + replicate_by_vector_ns(round_up(self.lanes, QUADRANT), count, self.dtype, self.engine)
@@ -113,12 +123,12 @@ class KeyRanks(nl.NKIObject):
         lanes, count = keys.shape
         in_a_bank = BANK_COLUMNS // lanes
         for first in range(0, count, in_a_bank):
-            columns = min(in_a_bank, count - first)
+            width = min(in_a_bank, count - first)
             start = first // in_a_bank % 2 * BANK_COLUMNS
-            bank = psum[0:lanes, start : start + columns * lanes]
-            for i in range(columns):
+            bank = psum[0:lanes, start : start + width * lanes]
+            for i in range(width):
                 replicate_by_tensor(bank[:, i * lanes : (i + 1) * lanes], keys[:, first + i : first + i + 1])
-            evict(rows[0:lanes, first * lanes : (first + columns) * lanes], bank)
+            evict(rows[0:lanes, first * lanes : (first + width) * lanes], bank)
         return rows[0:lanes, 0 : count * lanes].view(nl.int32).reshape_dim(1, (count, lanes))
 
     def _show_by_dma(self, rows: Tile, keys: Tile) -> Tile:
