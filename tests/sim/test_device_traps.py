@@ -137,6 +137,17 @@ def test_an_uninitialised_lane_is_traced_to_the_primitive_the_tile_and_the_lane(
         simulate(kernel)(np.ones((127, columns), np.float32))
 
 
+def test_so_is_an_uninitialised_index():
+    def kernel():
+        tile, lanes = ones(128, 8), nl.ndarray((128, 1), nl.int32, name="choices")
+        nisa.memset(lanes[:127], 0)
+        nkilib_ext.gather(tile, tile, lanes)
+        return stored(tile)
+
+    with pytest.raises(SimulationError, match=r"first read by gather, from .* lane 127 of the tile 'choices'"):
+        simulate(kernel)()
+
+
 def advice_for(kernel):
     with pytest.raises(SimulationError) as caught:
         simulate(kernel)()

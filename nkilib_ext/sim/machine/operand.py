@@ -116,6 +116,9 @@ class Operand:
         if not defined.all():
             first = [int(index) for index in np.unravel_index(defined.argmin(), self.shape)]
             problem = f"{self} is uninitialised at {first}, in {self.region.allocation}"
+            word = self._over(self.memory.all_marks(), UNSIGNED_OF_SIZE[SIZE[self.dtype]]).flat[defined.argmin()]
+            if origin := self.core.run.origins.of(min(word.tobytes())):
+                problem += f". It was {origin.event}"
             refuse(Rule.UNINITIALISED, problem, "write all of it first, or leave those elements out")
 
     def marks(self, lanes: Array | None = None) -> Marks:
