@@ -90,7 +90,7 @@ def test_explain_prices_each_engine_beside_the_baselines(command):
         ("all_reduce --op maximum --engine tensor", r"engine=nisa.engine.tensor, .* values are exact"),
         ("all_reduce --dtype int32", "the default engine.* gives up no exactness"),
         ("ballot", "the default engine, the only one for this call"),
-        ("copy_lanes --shape 128x2048 --dst-start 37 --src-start 3 --count 60", "nisa.engine.dma, .* It is bit-exact"),
+        ("copy_lanes --shape 128x2048 --dst-start 37 --src-start 3 --count 60", "engine=nisa.engine.dma, .* bit-exact"),
     ],
 )
 def test_explain_ends_with_the_fastest_engine_and_its_cost_in_exactness(command, line, ending):
