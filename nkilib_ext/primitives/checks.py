@@ -44,6 +44,11 @@ def check_range(name: str, role: str, value: Any, low: int, high: int) -> int:
     return number
 
 
+def check_switch(name: str, role: str, value: Any) -> None:
+    is_switch = (isinstance(value, bool) or is_number(value) or _is_numpy(value, "numpy.bool")) and value in (0, 1)
+    assert is_switch, f"{name}: {role} must be True or False, got {value!r}"
+
+
 def check_tile(name: str, role: str, tile: Any) -> None:
     assert isinstance(tile, nl.NkiTensor), f"{name}: {role} must be a tile, got {tile!r}"
     assert nl.is_on_chip(tile.buffer), (

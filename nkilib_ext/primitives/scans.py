@@ -5,7 +5,7 @@ from typing import Optional, Union
 import nki.isa as nisa
 import nki.language as nl
 
-from .checks import check_engine, check_initial, check_lanes, check_pair, make_operator
+from .checks import check_engine, check_initial, check_lanes, check_pair, check_switch, make_operator
 from .core.operators import is_extreme, operator_in
 from .core.running import Limits, run_cheapest
 from .core.types import Alloc, Op, Tile
@@ -114,7 +114,7 @@ def _job(
 ) -> Scan:
     check_pair(name, dst, src)
     check_lanes(name, "dst", dst, src.shape[0], "as src has")
-    assert reverse in (False, True), f"{name}: reverse must be True or False, got {reverse!r}"
+    check_switch(name, "reverse", reverse)
     check_engine(name, engine, src.dtype)
     groups = make_groups(name, src.shape[0], width)
     operator = make_operator(name, op, dst.dtype, src.dtype)

@@ -12,6 +12,7 @@ from .checks import (
     check_lanes,
     check_pair,
     check_per_lane,
+    check_switch,
     check_tile,
     make_operator,
 )
@@ -68,8 +69,8 @@ def segmented_scan(
     Cost: about 28 Vector cycles a float32 column on a wide tile.
     """
     name = "segmented_scan"
-    _check_switch(name, "exclusive", exclusive)
-    _check_switch(name, "reverse", reverse)
+    check_switch(name, "exclusive", exclusive)
+    check_switch(name, "reverse", reverse)
     operator = _checked_operator(name, dst, src, heads, op, engine)
     check_initial(name, initial, dst, "src", src)
     result = EXCLUSIVE if exclusive else INCLUSIVE
@@ -112,11 +113,6 @@ def segmented_all_reduce(
     operator = _checked_operator("segmented_all_reduce", dst, src, heads, op, engine)
     job = Segments(src.shape[0], operator, TOTAL, reverse=False, heads_are_wide=columns(heads) > 1, engine=engine)
     _run(job, dst, src, heads, initial=None, alloc=alloc)
-
-
-def _check_switch(name: str, role: str, value: bool) -> None:
-    is_switch = not isinstance(value, nl.NkiTensor) and value in (False, True)
-    assert is_switch, f"{name}: {role} must be True or False, got {value!r}"
 
 
 def _checked_operator(name: str, dst: Tile, src: Tile, heads: Tile, op: Op, engine: nisa.engine) -> Operator:
@@ -184,7 +180,7 @@ def linear_scan(
         assert tile.dtype in FLOATS, f"{name}: {role} must hold floats, got {tile.dtype}. Convert with nisa.tensor_copy"
     assert tuple(dst.shape) == tuple(b.shape), f"{name}: dst must have b's shape {b.shape}, got {dst.shape}"
     check_per_lane(name, "a", a, "b", b)
-    _check_switch(name, "reverse", reverse)
+    check_switch(name, "reverse", reverse)
     check_engine(name, engine, b.dtype)
     start = None
     if isinstance(initial, nl.NkiTensor):

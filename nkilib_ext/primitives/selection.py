@@ -8,7 +8,7 @@ from typing import Optional
 import nki.isa as nisa
 import nki.language as nl
 
-from .checks import check_engine, check_lanes, check_pair, check_tile, make_operator
+from .checks import check_engine, check_lanes, check_pair, check_switch, check_tile, make_operator
 from .core.dtypes import BYTE_FLOATS, WORD_INTEGERS
 from .core.groups import Groups
 from .core.operators import Operator, operator_in
@@ -112,8 +112,8 @@ def topk(
         engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
-    Cost: a transpose each way, and one search for every 8 of k. With k = 1 it is ``argmax``. Beyond that, 32-bit
-    integers also take a whole sort of their low halves.
+    Cost: a transpose each way, and one search for every 8 of k. With k = 1 it is ``argmax``. 32-bit integers are
+    searched twice, and take k more instructions for every 128 columns.
     """
     _check_outputs("topk", dst, dst_lane, src)
     k = dst.shape[0]
@@ -145,7 +145,8 @@ def sort(
     Args:
         dst: Tile of ``src``'s shape. Any float dtype for floats, else ``src``'s.
         dst_lane: int32 or uint32 tile of ``src``'s shape. Lanes count from the tile's lane 0, not the group's.
-        src: Tile of 1 to 128 lanes.
+        src: Tile of 1 to 128 lanes. All of it must have been written: the order becomes an index, and the simulator
+            refuses an index that comes from uninitialised memory.
         descending: Whether the largest comes first.
         width: Lanes in a group; the last may be short. By default the whole tile.
         engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
@@ -154,14 +155,14 @@ def sort(
     Example:
         sort(scores, order, src=scores, descending=True)
 
-    Cost: a transpose each way, and one search of each group for every 8 of its lanes.
+    Cost: a transpose each way, and one search of each group for every 8 of its lanes; two for 32-bit integers.
     """
     _check_outputs("sort", dst, dst_lane, src)
     check_lanes("sort", "dst", dst, src.shape[0], "as src has")
-    assert descending in (False, True), f"sort: descending must be True or False, got {descending!r}"
+    check_switch("sort", "descending", descending)
     groups = make_groups("sort", src.shape[0], width)
     operator = _comparison("sort", nl.maximum if descending else nl.minimum, dst, src, engine)
-    _select(dst, dst_lane, src, Choice(groups, k=groups.width, operator=operator, engine=engine), alloc)
+    _select(dst, dst_lane, src, Choice(groups, groups.width, operator, engine, is_sort=True), alloc)
 
 
 def _check_outputs(name: str, dst: Tile, dst_lane: Tile, src: Tile) -> None:

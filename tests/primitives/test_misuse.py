@@ -23,6 +23,9 @@ def path(dst, src):
 
 
 MISUSES = [
+    ("sort", lambda: (t(), i(), t(), t(1)), "descending must be True or False"),
+    ("inclusive_scan", lambda: (t(), t(), nl.add, None, t(1)), "reverse must be True or False"),
+    ("exclusive_scan", lambda: (t(), t(), nl.add, None, np.ones(2)), "reverse must be True or False"),
     ("stream_shuffle_broadcast", lambda: (t(1, 3), t()), r"same free shape, got \(128, 4\) and \(1, 3\)"),
     ("stream_shuffle_broadcast", lambda: (t(1, 2, 2), t(128, 2, 2)), "must be 2-D.*Use broadcast"),
     ("stream_shuffle_broadcast", lambda: (i(1), t()), "src's dtype, int32, got float32"),

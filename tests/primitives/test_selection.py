@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nkilib_ext import argmax, nisa, nki, nl
+from nkilib_ext import argmax, argmin, nisa, nki, nl, topk
 from nkilib_ext.catalog.calls import AsTile, Call
 from nkilib_ext.catalog.device import loaded, stored
 from tests import strategies as some
@@ -227,3 +227,32 @@ def test_any_ranking_anywhere(data, lanes, free, dtype):
     else:
         call = drawn_call(data, "sort", dtype, descending=data.draw(st.booleans()), width=data.draw(some.widths))
     some.check_anywhere(data, call, drawn_keys(data, (lanes, *free), dtype))
+
+
+@nki.jit
+def select_from_half_written(x_hbm, k, width):
+    """``topk``, or ``argmin`` if there is a width, on a tile whose later columns nobody has written."""
+    lanes, columns = x_hbm.shape
+    src = nl.ndarray((lanes, 2 * columns), dtype=x_hbm.dtype, buffer=nl.sbuf)
+    values = nl.ndarray((k, 2 * columns), dtype=x_hbm.dtype, buffer=nl.sbuf)
+    winners = nl.ndarray((k, 2 * columns), dtype=nl.int32, buffer=nl.sbuf)
+    nisa.dma_copy(dst=src[:, 0:columns], src=x_hbm)
+    if width is None:
+        topk(values, winners, src)
+    else:
+        argmin(values, winners, src, width=width)
+    return stored(values[:, 0:columns]), stored(winners[:, 0:columns])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16, np.int32, np.uint32, np.int16])
+@pytest.mark.parametrize(("k", "width"), [(2, None), (19, None), (40, None), (1, 40), (10, 4)])
+def test_columns_that_were_never_written_do_no_harm(dtype, k, width):
+    x = random_values((40, 3), dtype)
+    exact = x.astype(np.float64)
+    if width is None:
+        wanted = np.argsort(-exact, axis=0, kind="stable")[:k]
+    else:
+        wanted = exact.reshape(k, width, 3).argmin(axis=1) + width * np.arange(k)[:, None]
+    values, winners = run(select_from_half_written, x, k, width)
+    np.testing.assert_array_equal(winners, wanted)
+    assert_same_bits(values, np.take_along_axis(x, wanted, axis=0))

@@ -19,6 +19,7 @@ class Choice(nl.NKIObject):
     k: int
     operator: Operator  # a maximum or a minimum, in the dtype to compare in; its identity is the worst value
     engine: nisa.engine
+    is_sort: bool = False  # only then may a route use ``eights.look_up``
 
     def wants_smallest(self) -> bool:
         return bool(self.operator.op == nl.minimum)

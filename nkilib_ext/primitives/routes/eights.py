@@ -57,7 +57,11 @@ def write_starts(starts: Tile, job: Choice) -> None:
 
 
 def look_up(dst: Tile, rows: Tile, places: Tile, blocks: int) -> None:
-    """Take elements of each row by their places, bit for bit."""
+    """Take elements of each row by their places, bit for bit.
+
+    An index must not come from unwritten memory, so every row must have been written. ``sort`` asks that of its
+    caller. ``topk``, ``argmax`` and ``argmin`` do not, so they work their values out from the keys instead.
+    """
     dst = as_rows(dst, dst.shape[1] // blocks)
     rows = as_rows(rows, rows.shape[1] // blocks)
     places = as_rows(places, places.shape[1] // blocks)

@@ -81,7 +81,7 @@ class RankFloats(nl.NKIObject):
 
     def _keeps_found(self) -> bool:
         """Whether the keys found are the result. A sort looks its values up instead, to keep the sign of each zero."""
-        return self._searches_rows() and self.job.k < self.job.groups.width
+        return self._searches_rows() and not self.job.is_sort
 
     def only_reads_rows(self) -> bool:
         return self._keeps_found()
@@ -96,7 +96,9 @@ class RankFloats(nl.NKIObject):
             total += copy_ns(blocks * job.row_length(), nl.float32) + WAIT
         if self._counts_worst():
             total += (self._rounds() + 3) * segments * vector_ns(job.k / 2) + 4 * vector_ns(segments * job.k)
-        return total + (0.0 if self._keeps_found() else look_up_ns(1, job.results()))
+        if job.is_sort:
+            return total + look_up_ns(1, job.results())
+        return total + (0.0 if self._keeps_found() else 2 * vector_ns(segments * job.k))
 
     def take(self, blocks: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job
@@ -116,7 +118,10 @@ class RankFloats(nl.NKIObject):
             taken["keys"].append(scratch.take(segments * max(job.groups.width, EIGHT), key_dtype))
         taken["found"] = scratch.take(segments * slots, key_dtype)
         taken["places"] = scratch.take(segments * slots, nl.uint32)
-        taken["numbers"] = scratch.take(segments * job.k, nl.uint32)
+        if job.is_sort:
+            taken["numbers"] = scratch.take(segments * job.k, nl.uint32)
+        elif not self._keeps_found():
+            taken["was_raised"] = scratch.take(segments * job.k, nl.uint8)
         return taken
 
     def prepare(self, taken: dict[str, Any]) -> None:
@@ -146,8 +151,10 @@ class RankFloats(nl.NKIObject):
             keys = rest
         if self._counts_worst():
             self._place_worst(places, found, segments, taken)
-        if self._keeps_found():
+        if not job.is_sort:
             number_from_row_start(lanes, places[:, :, 0 : job.k], taken["starts"])
+            if not self._keeps_found():
+                self._undo_keys(as_rows(values, job.k), found[:, :, 0 : job.k], taken["was_raised"])
             return
         numbers = taken["numbers"][0 : lanes.shape[0], 0 : lanes.shape[1]]
         number_from_row_start(numbers, places[:, :, 0 : job.k], taken["starts"])
@@ -155,6 +162,7 @@ class RankFloats(nl.NKIObject):
         copy(lanes, numbers)
 
     def _make_keys(self, tile: Tile, segments: Tile) -> Tile:
+        """The best value gets the largest key. A narrow float's key of -inf is raised to a finite one."""
         keys = padded_keys(tile, segments)
         nisa.tensor_scalar(
             dst=keys[:, :, 0 : segments.shape[2]],
@@ -166,11 +174,27 @@ class RankFloats(nl.NKIObject):
         )
         return keys
 
-    def _place_worst(self, places: Tile, found: Tile, segments: Tile, taken: dict[str, Any]) -> None:
-        """Mend the places of the *late* results: the last m, which have the worst value.
+    def _undo_keys(self, values: Tile, keys: Tile, spare: Tile) -> None:
+        """The values that ``_make_keys`` made these keys from."""
+        if self.job.operator.dtype != nl.float32:
+            was_raised = for_segments(spare, keys, self.job.k)
+            nisa.tensor_scalar(dst=was_raised, data=keys, op0=nl.less_equal, operand0=_BELOW_NARROW_FLOATS)
+            nisa.tensor_copy_predicated(dst=keys, src=float("-inf"), predicate=was_raised)
+        sign = -1.0 if self.job.wants_smallest() else 1.0
+        nisa.tensor_scalar(dst=values, data=keys, op0=nl.multiply, operand0=sign, engine=nisa.engine.vector)
 
-        They belong to the segment's first m such elements, so result j lies at place j or before. A tally of them
-        that starts from -m reaches 1 - m at the first and 0 at the last, and result j is where it reaches 1 - k + j.
+    def _place_worst(self, places: Tile, found: Tile, segments: Tile, taken: dict[str, Any]) -> None:
+        """Mend the places of the *late* results, which are those with the worst value.
+
+        A search cannot tell a real -inf from a key that was struck out, so it may have placed them wrongly. If there
+        are m late results, they belong to the first m elements that have the worst value, and all of those lie among
+        the segment's first k. A running tally of such elements, started from -m, gives each a number of its own, and
+        result j is the first place where the tally is 1 - k + j. With k = 4 and m = 2:
+
+            segment   -inf  7     -inf  5     -inf
+            tally     -1    -1    0     0
+            result    0     1     2     3
+            wanted                -1    0           so results 2 and 3 lie at places 0 and 2
         """
         k = self.job.k
         count, total, slots = places.shape

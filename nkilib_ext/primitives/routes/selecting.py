@@ -12,7 +12,7 @@ from .choices import Choice
 from .eights import EIGHT
 from .neighbours import SwapNeighbours
 from .ranking import BestOfEach, RankFloats
-from .ranking_integers import RankIntegers
+from .ranking_integers import BestWords, RankIntegers
 from .search_in_rows import Rows, SearchByVector
 from .search_transposed import SearchByTensor, SearchInPsum
 from .winners import find_winners
@@ -23,7 +23,7 @@ def selection_routes(job: Choice, has_flags: bool) -> list[Route]:
     if job.engine == nisa.engine.tensor and is_trn1():
         # There an infinity is safe on the Tensor Engine only if the Vector Engine splits and joins every float, which
         # takes it about as long as the whole job.
-        job = Choice(job.groups, job.k, job.operator, nisa.engine.vector)
+        job = Choice(job.groups, job.k, job.operator, nisa.engine.vector, job.is_sort)
     routes: list[Route] = []
     if not has_flags and not job.groups.is_masked():
         for search in _searches(job):
@@ -41,7 +41,7 @@ def selection_routes(job: Choice, has_flags: bool) -> list[Route]:
 def _searches(job: Choice) -> list[Any]:
     dtype = job.operator.dtype
     if dtype in WORD_INTEGERS:
-        return [RankIntegers(job)]
+        return [RankIntegers(job)] if job.is_sort else [BestWords(job)]
     if job.k == 1 and job.groups.width >= EIGHT:
         return [BestOfEach(job)]
     by_eights: Any = RankFloats(job) if dtype in FLOATS else RankIntegers(job)
