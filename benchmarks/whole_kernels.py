@@ -132,7 +132,7 @@ CASES = [
 
 class Figures(NamedTuple):
     floor_ns: float
-    reports: dict[nisa.engine, dict[str, Any]]  # on one core, for the default engine and any other
+    reports: dict[nisa.engine, dict[str, Any]]  # on one core
 
     @property
     def better_engine(self) -> nisa.engine:
@@ -157,11 +157,11 @@ def _sizes(values: Any) -> tuple[int, ...]:
     return tuple(each.nbytes for each in values if isinstance(each, np.ndarray))
 
 
-def figures_of(case: Case) -> Figures:
-    result, report = _profiled(case, nisa.engine.unknown, cores=1)
-    reports = {nisa.engine.unknown: report}
-    if "engine" in inspect.signature(case.kernel).parameters:
-        reports[nisa.engine.tensor] = _profiled(case, nisa.engine.tensor, cores=1)[1]
+def figures_of(case: Case, engines: tuple[nisa.engine, ...] = (nisa.engine.unknown, nisa.engine.tensor)) -> Figures:
+    """On each of these engines, if the kernel offers a choice."""
+    reports = {}
+    for engine in engines if "engine" in inspect.signature(case.kernel).parameters else [nisa.engine.unknown]:
+        result, reports[engine] = _profiled(case, engine, cores=1)
     return Figures(floor_ns(_sizes(case.arguments()), _sizes(result)), reports)
 
 
@@ -173,7 +173,8 @@ def _our_row(case: Case) -> list[str]:
     figures = figures_of(case)
     times = {engine: _us(each["modelled_ns"], each["cautious_ns"]) for engine, each in figures.reports.items()}
     best_ns = figures.best["modelled_ns"]
-    busiest, use = next(iter(figures.best["engines"].items()))
+    # The floor speaks for DMA, whose transfers overlap each other.
+    busiest, use = next(each for each in figures.best["engines"].items() if each[0] != "dma")
     return [
         case.label,
         case.shape,

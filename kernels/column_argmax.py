@@ -1,14 +1,33 @@
-"""The largest entry of each column and its row: greedy sampling, with the vocabulary on axis 0."""
+"""The largest entry of each column and its row: greedy sampling, with the vocabulary on axis 0.
+
+Each lane finds the best of its own rows, and the lanes are crossed only at the end. A row travels as its *rank*, the
+number of rows from it to the end, so that a maximum picks the first of several and 0 is no row at all. AWS does not say
+what a maximum does with NaN, so none ever sees one.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
-from nkilib_ext import all_reduce, nisa, nki, nl, reduce, where
+from nkilib_ext import all_reduce, broadcast, nisa, nki, nl, reduce
 
 from .arguments import check_engine, check_matrix
 from .checking import Array, check, normal
-from .tiling import Tile, along_rows, blocks, depth_for, output, prefetch, strips, tile
+from .cores import from_other_core, share_start, splits_rows, this_core
+from .tiling import STRIP, Tile, along_rows, blocks, depth_for, load, output, prefetch, strips, tile
+from .totals import fold_rows
 
-_MAX_ROWS = 16777216  # row numbers travel as float32, which holds them exactly up to here
+_MAX_ROWS = 16777216  # ranks are float32, which holds them exactly up to here
+_SEARCHED_COLUMNS = 4  # up to so many, each column gets instructions of its own
+_SEARCHED_BLOCK = 4096  # elements a lane
+
+
+@dataclass
+class Best(nl.NKIObject):
+    """The best entry that each lane has seen in each column."""
+
+    values: Tile
+    ranks: Tile
 
 
 @nki.jit
@@ -19,55 +38,129 @@ def column_argmax(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> tuple[T
     check_engine("column_argmax", engine)
     values = output((1, x.shape[1]), x.dtype)
     indices = output((1, x.shape[1]), nl.int32)
-    for strip in strips([x, values, indices]):
-        best, best_rows = best_in_each_slot(blocks(strip[0], depth_for(strip[0])))
-        by_lane = tile((best.shape[0], best.shape[2]))
-        nisa.tensor_reduce(dst=by_lane, op=nl.maximum, data=best.permute((0, 2, 1)), axis=2)
-        peak = tile(by_lane.shape, x.dtype)
-        all_reduce(peak, by_lane, nl.maximum, engine=engine)
+    by_rows = splits_rows(x)
+    for strip in strips([x, values, indices], by_rows):
+        first_row = share_start(x.shape[0], this_core()) if by_rows else 0
+        best = best_in_each_lane(strip[0], first_rank=x.shape[0] - first_row)
+        if by_rows:
+            keep_better(best, Best(from_other_core(best.values), from_other_core(best.ranks)))
+        if first_row > 0:
+            break  # core 0 finishes the job
+        peak = tile(best.values.shape)
+        highest(peak, best.values, engine)
         nisa.dma_copy(dst=strip[1], src=peak[0:1])
-
-        # Of the slots that hold the peak, the lowest row wins, which need not be in the lowest lane.
-        holds_peak = tile(best.shape, nl.uint8)
-        nisa.tensor_tensor(dst=holds_peak, data1=best, data2=along_rows(peak, best), op=nl.equal)
-        where(best_rows, holds_peak, best_rows, x.shape[0] - 1)
-        nisa.tensor_reduce(dst=by_lane, op=nl.minimum, data=best_rows.permute((0, 2, 1)), axis=2)
         first = tile(strip[2].shape)
-        reduce(first, by_lane, nl.minimum, engine=engine)
-        nisa.dma_copy(dst=strip[2], src=first)
+        highest(first, ranks_where_equal(best.ranks, best.values, peak), engine)
+        rows = tile(first.shape, nl.int32)
+        nisa.tensor_scalar(dst=rows, data=first, op0=nl.subtract, operand0=float(x.shape[0]), reverse0=True)
+        nisa.dma_copy(dst=strip[2], src=rows)
     return values, indices
 
 
-def best_in_each_slot(views: list[Tile]) -> tuple[Tile, Tile]:
-    """For each place in a block, the largest value that any block had there, and its row. No lane is crossed."""
-    loads = prefetch(views)
-    best = without_nan(loads.get(0))
-    best_rows = row_numbers(best, 0)
-    first = 0
-    for i in range(1, len(views)):
-        first += views[i - 1].shape[0] * views[i - 1].shape[1]
-        block = without_nan(loads.get(i))
-        lanes, depth, _ = block.shape
-        better = tile(block.shape, nl.uint16)
-        nisa.tensor_tensor(dst=better, data1=block, data2=best[0:lanes, 0:depth], op=nl.greater)
-        nisa.tensor_tensor(dst=best[0:lanes, 0:depth], data1=block, data2=best[0:lanes, 0:depth], op=nl.maximum)
-        nisa.tensor_copy_predicated(dst=best_rows[0:lanes, 0:depth], src=row_numbers(block, first), predicate=better)
-    return best, best_rows
+def best_in_each_lane(strip: Tile, first_rank: int) -> Best:
+    """``first_rank`` is that of the strip's first row."""
+    is_narrow = strip.shape[1] <= _SEARCHED_COLUMNS
+    views = blocks(strip, depth_for(strip, _SEARCHED_BLOCK if is_narrow else STRIP))
+    found = []
+    rows_done = 0
+    while len(views) > 0:
+        lanes, depth, _ = views[0].shape
+        if is_narrow and depth >= 8:  # a search needs eight
+            count = 1
+            found.append(search_columns(load(views[0]), first_rank - rows_done))
+        else:
+            count = (strip.shape[0] - rows_done) // (lanes * depth)  # all the blocks of this shape
+            found.append(compare_blocks(views[0:count], first_rank - rows_done))
+        if rows_done > 0:
+            keep_better(found[0], found.pop())
+        rows_done += count * lanes * depth
+        views = views[count:]
+    return found[0]
 
 
-def without_nan(block: Tile) -> Tile:
-    """Write -inf over each NaN, because AWS does not say what a maximum does with one."""
+def search_columns(block: Tile, first_rank: int) -> Best:
+    """For each column in turn: replace NaN while taking each lane's maximum, and then find where that is."""
+    lanes, depth, columns = block.shape
+    best = Best(tile((lanes, columns), block.dtype), tile((lanes, columns)))
+    lane_ranks = tile((lanes, 1))
+    nisa.iota(dst=lane_ranks, pattern=[[0, 1]], offset=first_rank, channel_multiplier=-depth)
     is_number = tile(block.shape, nl.uint16)
     nisa.tensor_scalar(dst=is_number, data=block, op0=nl.greater_equal, operand0=float("-inf"))
-    nisa.tensor_copy_predicated(dst=block, src=float("-inf"), predicate=is_number, reverse_pred=True)
-    return block
+    for i in range(columns):
+        column = tile((lanes, depth), block.dtype)
+        peak = best.values[:, i : i + 1]
+        nisa.select_reduce(
+            dst=column,
+            predicate=is_number[:, :, i],
+            on_true=block[:, :, i],
+            on_false=float("-inf"),
+            reduce_res=peak,
+            reduce_cmd=nisa.reduce_cmd.reset_reduce,
+        )
+        places = tile((lanes, 8), nl.uint16)
+        nisa.nc_find_index8(dst=places, data=column, vals=peak.broadcast(1, 8))
+        nisa.tensor_scalar(
+            dst=best.ranks[:, i : i + 1], data=places[:, 0:1], op0=nl.subtract, operand0=lane_ranks, reverse0=True
+        )
+    return best
 
 
-def row_numbers(block: Tile, first: int) -> Tile:
-    _, depth, columns = block.shape
-    numbers = tile(block.shape)
-    nisa.iota(dst=numbers, pattern=[[1, depth], [0, columns]], offset=first, channel_multiplier=depth)
-    return numbers
+def compare_blocks(views: list[Tile], first_rank: int) -> Best:
+    """For each place in these blocks of one shape, keep the largest entry and the number of its block."""
+    loads = prefetch(views)
+    lanes, depth, columns = views[0].shape
+    values = tile((lanes, depth, columns), views[0].dtype)
+    owners = tile(values.shape, nl.uint16 if len(views) <= 65536 else nl.float32)
+    nisa.memset(dst=values, value=float("-inf"))
+    nisa.memset(dst=owners, value=0)
+    for i in range(len(views)):
+        is_better = tile(values.shape, nl.uint16)
+        nisa.tensor_tensor(dst=is_better, data1=loads.get(i), data2=values, op=nl.greater)  # false for NaN
+        nisa.tensor_copy_predicated(dst=values, src=loads.get(i), predicate=is_better)
+        if i > 0:  # a maximum of 16-bit numbers takes half as long as a second predicated copy
+            claims = tile(values.shape, owners.dtype)
+            nisa.activation(dst=claims, op=nl.copy, data=is_better, scale=float(i))
+            nisa.tensor_tensor(dst=owners, data1=owners, data2=claims, op=nl.maximum)
+
+    ranks = tile(values.shape)
+    nisa.iota(dst=ranks, pattern=[[-1, depth], [0, columns]], offset=first_rank, channel_multiplier=-depth)
+    nisa.scalar_tensor_tensor(
+        dst=ranks, data=owners, op0=nl.multiply, operand0=float(-lanes * depth), op1=nl.add, operand1=ranks
+    )
+    peaks = fold_rows(values, nl.maximum)
+    return Best(peaks, fold_rows(ranks_where_equal(ranks, values, along_rows(peaks, values)), nl.maximum))
+
+
+def keep_better(best: Best, later: Best) -> None:
+    """``later`` comes from later rows, so it loses a tie."""
+    lanes = later.values.shape[0]
+    is_better = tile(later.values.shape, nl.uint16)
+    nisa.tensor_tensor(dst=is_better, data1=later.values, data2=best.values[0:lanes], op=nl.greater)
+    nisa.tensor_copy_predicated(dst=best.values[0:lanes], src=later.values, predicate=is_better)
+    nisa.tensor_copy_predicated(dst=best.ranks[0:lanes], src=later.ranks, predicate=is_better)
+
+
+def ranks_where_equal(ranks: Tile, values: Tile, peaks: Tile) -> Tile:
+    kept = tile(ranks.shape)
+    if ranks.size == ranks.shape[0] and peaks.dtype == nl.float32:  # one peak a lane, so one instruction does both
+        nisa.scalar_tensor_tensor(dst=kept, data=values, op0=nl.equal, operand0=peaks, op1=nl.multiply, operand1=ranks)
+    else:
+        is_equal = tile(values.shape, nl.uint16)
+        nisa.tensor_tensor(dst=is_equal, data1=values, data2=peaks, op=nl.equal)
+        nisa.tensor_tensor(dst=kept, data1=ranks, data2=is_equal, op=nl.multiply)
+    return kept
+
+
+def highest(dst: Tile, src: Tile, engine: nisa.engine) -> None:
+    """Each column's maximum, in every lane of dst."""
+    if src.shape[1] > _SEARCHED_COLUMNS and dst.shape[0] == 1:
+        reduce(dst, src, nl.maximum, engine=engine)
+    elif src.shape[1] > _SEARCHED_COLUMNS:
+        all_reduce(dst, src, nl.maximum, engine=engine)
+    else:  # GpSimd is slow for each column, but needs one instruction, and works while the Vector Engine searches
+        nisa.tensor_partition_reduce(dst=dst[0:1], op=nl.maximum, data=src)
+        if dst.shape[0] > 1:
+            broadcast(dst, dst[0:1])
 
 
 def reference(x: Array) -> tuple[Array, Array]:

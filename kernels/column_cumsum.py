@@ -7,60 +7,118 @@ from typing import Optional
 
 import numpy as np
 
-from nkilib_ext import copy_lanes, exclusive_scan, nisa, nki, nl
+from nkilib_ext import copy_lanes, exclusive_scan, nisa, nki, nl, reduce
 
 from .arguments import KERNEL_FLOATS, check_engine, check_matrix
 from .checking import Array, check, normal
-from .tiling import Tile, blocks, output, prefetch, strips, tile
+from .cores import from_other_core, splits_rows, this_core
+from .tiling import BANK, TILE_ROWS, Tile, blocks, depth_for, float32_operand, load, output, strips, tile
 
 _RUN = 32  # rows a lane: at most 128 KiB
 
 
 @nki.jit
 def column_cumsum(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
-    """Floats are carried in float32, and int32 exactly. The Tensor Engine takes finite floats only."""
+    """Floats are carried in float32, and int32 exactly. The Tensor Engine takes finite floats only.
+
+    Float sums are rounded along a tree, so they can fall by a last place even where no entry is negative.
+    """
     check_matrix("column_cumsum", "x", x, KERNEL_FLOATS + (nl.int32,))
     check_engine("column_cumsum", engine)
     assert engine != nisa.engine.tensor or x.dtype in KERNEL_FLOATS, (
         f"column_cumsum: the Tensor Engine takes floats only, got {x.dtype}. Leave engine out"
     )
     y = output(x.shape, x.dtype)
+    identity = nl.shared_identity_matrix(TILE_ROWS, dtype=x.dtype) if engine == nisa.engine.tensor else None
+    if splits_rows(x):
+        scan_in_turns(blocks(y, _RUN), blocks(x, _RUN), identity, engine)
+        return y
     for strip in strips([x, y]):
         views = blocks(strip[0], _RUN)
         stores = blocks(strip[1], _RUN)
         carry = None
         for i in range(len(views)):
-            last = scan_block(stores[i], views[i], carry, engine)
+            parts = load_parts(views[i])
+            last = scan_block(stores[i], parts, run_totals(parts, identity), carry, engine)
             if i + 1 < len(views):
                 carry = tile((1, last.shape[1]), last.dtype)
                 copy_lanes(carry, last, dst_start=0, src_start=last.shape[0] - 1, count=1)
     return y
 
 
-def scan_block(y: Tile, x: Tile, carry: Optional[Tile], engine: nisa.engine) -> Tile:
-    """Returns the last prefix of each lane's run."""
+def scan_in_turns(stores: list[Tile], views: list[Tile], identity: Optional[Tile], engine: nisa.engine) -> None:
+    """Two cores each take one block of a pair, and tell each other its sum."""
+    core = this_core()
+    carry = None
+    for i in range(core, len(views), 2):
+        parts = load_parts(views[i])
+        totals = run_totals(parts, identity)
+        starts: list[Optional[Tile]] = [carry]  # of core 0's block, of core 1's, and of the next pair
+        if core == 1 or i + 1 < len(views):
+            own_sum = sums_like(totals[0:1])
+            reduce(own_sum, totals, nl.add, engine=engine)
+            other_sum = from_other_core(own_sum)
+            for block_sum in [own_sum, other_sum] if core == 0 else [other_sum, own_sum]:
+                carry = block_sum if carry is None else plus(carry, block_sum)
+                starts.append(carry)
+        scan_block(stores[i], parts, totals, starts[core], engine)
+
+
+def load_parts(block: Tile) -> list[Tile]:
+    """The block in parts, each with so many of a lane's rows that it is worth a DMA."""
+    depth = depth_for(block[:, 0, :])
+    parts = []
+    for first in range(0, block.shape[1], depth):
+        parts.append(load(block[:, first : min(first + depth, block.shape[1]), :]))
+    return parts
+
+
+def run_totals(parts: list[Tile], identity: Optional[Tile]) -> Tile:
+    """The sum of each lane's run. Given an identity, the Tensor Engine adds, and leaves the Vector Engine free."""
     rows = []
-    for row in range(x.shape[1]):
-        rows.append(x[:, row, :])
-    loads = prefetch(rows)
-    totals = loads.get(0)
-    for row in range(1, len(rows)):
-        totals = plus(totals, loads.get(row))
+    for part in parts:
+        for i in range(part.shape[1]):
+            rows.append(part[:, i, :])
+    totals = rows[0]
+    if identity is None:
+        for i in range(1, len(rows)):
+            totals = plus(totals, rows[i])
+        return totals
+    lanes, columns = totals.shape
+    totals = tile(totals.shape, nl.float32, nl.psum)
+    for i in range(len(rows)):
+        for first in range(0, columns, BANK):
+            end = min(first + BANK, columns)
+            nisa.nc_matmul(
+                dst=totals[:, first:end],
+                stationary=identity[0:lanes, 0:lanes],
+                moving=rows[i][:, first:end],
+                is_stationary_onezero=True,
+                accumulate=i > 0,
+            )
+    return totals
+
+
+def scan_block(y: Tile, parts: list[Tile], totals: Tile, carry: Optional[Tile], engine: nisa.engine) -> Tile:
+    """Overwrites the parts with their prefixes, and stores them. Returns the last prefix of each lane's run."""
     running = sums_like(totals)
     exclusive_scan(running, totals, nl.add, initial=carry, engine=engine)
-    for row in range(len(rows)):
-        running = plus(running, loads.get(row))
-        result = running
-        if x.dtype in KERNEL_FLOATS:
-            result = loads.get(row)
-            nisa.activation(dst=result, op=nl.copy, data=running)
-        nisa.dma_copy(dst=y[:, row, :], src=result)
+    first = 0
+    for part in parts:
+        for i in range(part.shape[1]):
+            running = plus(running, part[:, i, :])
+            if y.dtype in KERNEL_FLOATS:
+                nisa.activation(dst=part[:, i, :], op=nl.copy, data=running)
+            else:  # the Scalar Engine would round to float32
+                nisa.tensor_copy(dst=part[:, i, :], src=running, engine=nisa.engine.vector)
+        nisa.dma_copy(dst=y[:, first : first + part.shape[1], :], src=part)
+        first += part.shape[1]
     return running
 
 
 def sums_like(rows: Tile) -> Tile:
-    """Float sums are twice as fast in PSUM. Integer sums are exact only in SBUF."""
-    return tile(rows.shape, nl.float32, nl.psum) if rows.dtype in KERNEL_FLOATS else tile(rows.shape, nl.int32)
+    """Integer sums are exact only in SBUF."""
+    return float32_operand(rows.shape) if rows.dtype in KERNEL_FLOATS else tile(rows.shape, nl.int32)
 
 
 def plus(sums: Tile, rows: Tile) -> Tile:

@@ -8,27 +8,33 @@ from nkilib_ext import nisa, nki, nl
 
 from .arguments import check_engine, check_matrix
 from .checking import Array, check, normal
+from .cores import splits_rows, this_core
 from .tiling import Tile, blocks, depth_for, output, prefetch, strips, tile
 from .totals import Total
 
 
 @nki.jit
 def column_reduce(x: Tile, op: Any, engine: nisa.engine = nisa.engine.unknown) -> Tile:
-    """Returns ``(1, F)`` in x's dtype. On the Tensor Engine, sums need finite data."""
+    """Returns ``(1, F)`` in x's dtype.
+
+    An infinity or NaN stays in its column. On the Tensor Engine, a sum with an infinity in it may be NaN.
+    """
     check_matrix("column_reduce", "x", x)
     assert op == nl.add or op == nl.maximum or op == nl.minimum, (
         f"column_reduce: op must be nl.add, maximum or minimum, got {op!r}"
     )
     check_engine("column_reduce", engine)
     y = output((1, x.shape[1]), x.dtype)
-    for strip in strips([x, y]):
+    by_rows = splits_rows(x)
+    for strip in strips([x, y], by_rows):
         loads = prefetch(blocks(strip[0], depth_for(strip[0])))
-        total = Total(op, engine)
+        total = Total(op, engine, by_rows)
         for i in range(len(loads.views)):
             total.add(loads.get(i))
         row = tile(strip[1].shape, x.dtype)
         total.finish(row)
-        nisa.dma_copy(dst=strip[1], src=row)
+        if not by_rows or this_core() == 0:
+            nisa.dma_copy(dst=strip[1], src=row)
     return y
 
 

@@ -1,63 +1,90 @@
 """A stable softmax down each column, as decode attention needs."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from nkilib_ext import nisa, nki, nl
 
 from .arguments import check_engine, check_matrix
 from .checking import Array, check, normal
-from .tiling import Tile, along_rows, blocks, depth_for, output, prefetch, strips, tile
+from .cores import splits_rows
+from .tiling import LONG_BLOCK, Tile, along_rows, blocks, depth_for, float32_operand, output, prefetch, strips, tile
 from .totals import Total
 
 LOWEST = -3.4028234663852886e38
-_RESIDENT_BLOCKS = 32  # 128 KiB a lane. A longer strip is read three times instead.
+# A column of -inf sums to 0, and any other to at least 1. Adding this leaves the others alone, and NaN as it is.
+NEVER_ZERO = 2.0**-40
+_SOFTMAX_STRIP = 512  # columns: nothing can follow the maximum until a whole strip has arrived
+_KEPT_BLOCKS = 16  # of exponentials: 128 KiB a lane. A strip that does not fit is read three times instead.
 
 
 @nki.jit
 def column_softmax(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
-    """An entry of ``-inf`` gives 0, even if its whole column is ``-inf``."""
+    """An entry of ``-inf`` gives 0, even if its whole column is ``-inf``. NaN or ``+inf`` makes its column NaN."""
     check_matrix("column_softmax", "x", x)
     check_engine("column_softmax", engine)
-    assert engine != nisa.engine.tensor or nisa.get_nc_version() != nisa.nc_version.gen2, (
-        "column_softmax: Trn1's Tensor Engine turns -inf into NaN, got engine=nisa.engine.tensor. Leave engine out"
-    )
     y = output(x.shape, x.dtype)
-    for strip in strips([x, y]):
-        views = blocks(strip[0], depth_for(strip[0]))
-        stores = blocks(strip[1], depth_for(strip[0]))
-        resident = len(views) <= _RESIDENT_BLOCKS
-        row_shape = (views[0].shape[0], views[0].shape[2])
-
-        loads = prefetch(views)
-        maximum = Total(nl.maximum, engine)
-        for i in range(len(views)):
-            maximum.add(loads.get(i))
-        peak = tile(row_shape, nl.float32, nl.psum)
-        maximum.finish(peak)
-        nisa.tensor_scalar(dst=peak, data=peak, op0=nl.maximum, operand0=LOWEST)  # never -inf minus -inf
-
-        loads = loads if resident else prefetch(views)
-        total = Total(nl.add, engine)
-        powers = []
-        for i in range(len(views) + 1):  # the sum runs a block behind, so that it never waits for the Scalar Engine
-            if i < len(views):
-                powers.append(exponentials(loads.get(i), peak))
-            if i > 0:
-                total.add(powers[i - 1])
-        scale = tile(row_shape, nl.float32, nl.psum)
-        total.finish(scale)
-        nisa.tensor_scalar(dst=scale, data=scale, op0=nl.maximum, operand0=1.0)  # only a column of -inf sums to less
-        nisa.activation(dst=scale, op=nl.reciprocal, data=scale)
-
-        loads = loads if resident else prefetch(views)
-        for i in range(len(views) + 1):
-            if i < len(views) and not resident:
-                powers[i] = exponentials(loads.get(i), peak)
-            if i > 0:
-                block = tile(views[i - 1].shape, x.dtype)
-                nisa.tensor_tensor(dst=block, data1=powers[i - 1], data2=along_rows(scale, block), op=nl.multiply)
-                nisa.dma_copy(dst=stores[i - 1], src=block)
+    by_rows = splits_rows(x)
+    work = strips([x, y], by_rows, _SOFTMAX_STRIP)
+    room = _KEPT_BLOCKS if len(work) == 1 else _KEPT_BLOCKS // 2
+    surveys = []
+    for i in range(len(work) + 1):  # a strip is written while the next one waits for its sums
+        if i < len(work):
+            surveys.append(survey(work[i][0], room, by_rows, engine))
+        if i > 0:
+            write_strip(work[i - 1][1], surveys[i - 1])
     return y
+
+
+@dataclass
+class Survey(nl.NKIObject):
+    """What two passes over a strip have found."""
+
+    views: list[Tile]
+    peak: Tile
+    scale: Tile
+    powers: list[Tile]  # for each view, or none if there is no room for them
+
+
+def survey(strip: Tile, room: int, by_rows: bool, engine: nisa.engine) -> Survey:
+    views = blocks(strip, depth_for(strip, LONG_BLOCK))
+    fits = len(views) <= room
+    row_shape = (views[0].shape[0], strip.shape[1])
+
+    loads = prefetch(views)
+    maximum = Total(nl.maximum, engine, by_rows)
+    for i in range(len(views)):
+        maximum.add(loads.get(i))
+    peak = float32_operand(row_shape)
+    maximum.finish(peak)
+    nisa.tensor_scalar(dst=peak, data=peak, op0=nl.maximum, operand0=LOWEST)  # never -inf minus -inf
+
+    loads = loads if fits else prefetch(views)
+    total = Total(nl.add, engine, by_rows)
+    powers = []
+    for i in range(len(views) + 1):  # the sum runs a block behind, so that it never waits for the Scalar Engine
+        if i < len(views):
+            powers.append(exponentials(loads.get(i), peak))
+        if i > 0:
+            total.add(powers[i - 1])
+    scale = float32_operand(row_shape)
+    total.finish(scale)
+    nisa.tensor_scalar(dst=scale, data=scale, op0=nl.add, operand0=NEVER_ZERO)
+    nisa.activation(dst=scale, op=nl.reciprocal, data=scale)
+    return Survey(views, peak, scale, powers if fits else [])
+
+
+def write_strip(strip: Tile, found: Survey) -> None:
+    stores = blocks(strip, depth_for(strip, LONG_BLOCK))
+    powers = found.powers
+    loads = prefetch(found.views if len(powers) == 0 else [])
+    for i in range(len(stores)):
+        while len(powers) < min(i + 2, len(stores)):
+            powers.append(exponentials(loads.get(len(powers)), found.peak))
+        block = tile(stores[i].shape, strip.dtype)
+        nisa.tensor_tensor(dst=block, data1=powers[i], data2=along_rows(found.scale, block), op=nl.multiply)
+        nisa.dma_copy(dst=stores[i], src=block)
 
 
 def exponentials(block: Tile, peak: Tile) -> Tile:
@@ -69,7 +96,8 @@ def exponentials(block: Tile, peak: Tile) -> Tile:
 
 def reference(x: Array) -> Array:
     wide = x.astype(np.float64)
-    powers = np.exp(wide - np.nan_to_num(wide.max(axis=0), neginf=0))
+    peak = wide.max(axis=0)
+    powers = np.exp(wide - np.select([peak == -np.inf, peak == np.inf], [0, np.nan], peak))
     return np.asarray(powers / np.maximum(powers.sum(axis=0), 1), x.dtype)
 
 

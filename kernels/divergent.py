@@ -10,6 +10,7 @@ from nkilib_ext import branch, nisa, nki, nl
 
 from .arguments import check_matrix
 from .checking import Array, check, normal
+from .cores import splits_rows
 from .tiling import Tile, blocks, depth_for, output, prefetch, strips, tile
 
 
@@ -17,7 +18,7 @@ from .tiling import Tile, blocks, depth_for, output, prefetch, strips, tile
 def divergent(x: Tile) -> Tile:
     check_matrix("divergent", "x", x)
     y = output(x.shape, x.dtype)
-    for strip in strips([x, y]):
+    for strip in strips([x, y], splits_rows(x)):
         loads = prefetch(blocks(strip[0], depth_for(strip[0])))
         stores = blocks(strip[1], depth_for(strip[0]))
         for i in range(len(stores)):

@@ -1,12 +1,17 @@
-"""Rotary position embedding, with the head dimension on axis 0."""
+"""Rotary position embedding, with the head dimension on axis 0.
+
+The DMAs put the first row of every pair in the lower half of the lanes, and the second in the upper half. So both
+layouts look alike on the chip, and only whole quadrants have to trade places. There are twice as many DMAs that way,
+so they ask for static descriptors, which issue soonest.
+"""
 
 import numpy as np
 
-from nkilib_ext import lane_id, nisa, nki, nl, permute, shuffle_xor
+from nkilib_ext import nisa, nki, nl
 
 from .arguments import check_matrix, check_shape
 from .checking import Array, check, normal
-from .tiling import Tile, output, prefetch, strips, tile
+from .tiling import Tile, output, strips, tile
 
 
 @nki.jit
@@ -24,46 +29,49 @@ def rope(x: Tile, cos: Tile, sin: Tile, interleaved: bool = False) -> Tile:
     check_shape("rope", "sin", sin, (rows, tokens))
     y = output(x.shape, x.dtype)
 
-    distance = 1 if interleaved else head // 2
-    pairs = []
-    for lane in range(head):
-        pairs.append(lane // 2 if interleaved else lane % distance)
-    sign = tile((head, 1))  # -1 for the first row of a pair, 1 for the second
-    lane_id(sign, width=2 * distance)
-    nisa.tensor_scalar(dst=sign, data=sign, op0=nl.greater_equal, operand0=float(distance))
-    nisa.tensor_scalar(dst=sign, data=sign, op0=nl.multiply, operand0=2.0, op1=nl.subtract, operand1=1.0)
-
     work = strips([x, cos, sin, y])
     inputs = []
-    for strip in work:
-        inputs.extend(strip[0:3])
-    loads = prefetch(inputs)
-    for i in range(len(work)):
-        block = loads.get(3 * i)
-        partner = tile(block.shape, x.dtype)
-        shuffle_xor(partner, block, distance)
-        straight = tile(block.shape)
-        crossed = tile(block.shape)
-        nisa.tensor_tensor(dst=straight, data1=block, data2=by_row(loads.get(3 * i + 1), pairs), op=nl.multiply)
-        nisa.scalar_tensor_tensor(
-            dst=crossed,
-            data=partner,
-            op0=nl.multiply,
-            operand0=sign,
-            op1=nl.multiply,
-            operand1=by_row(loads.get(3 * i + 2), pairs),
-        )
-        nisa.tensor_tensor(dst=block, data1=straight, data2=crossed, op=nl.add)
-        nisa.dma_copy(dst=work[i][3], src=block)
+    for i in range(len(work) + 1):  # the loads run a strip ahead
+        if i < len(work):
+            for view in work[i][0:3]:
+                inputs.append(load_halves(view, head, interleaved))
+        if i > 0:
+            block = inputs[3 * i - 3]
+            turn(block, cos=inputs[3 * i - 2], sin=inputs[3 * i - 1])
+            stores = halves(work[i - 1][3], head, interleaved)
+            nisa.dma_copy(dst=stores[0], src=block[0 : head // 2], dge_mode=nisa.dge_mode.none)
+            nisa.dma_copy(dst=stores[1], src=block[head // 2 : head], dge_mode=nisa.dge_mode.none)
     return y
 
 
-def by_row(angles: Tile, pairs: list[int]) -> Tile:
-    if angles.shape[0] == len(pairs):
-        return angles
-    repeated = tile((len(pairs), angles.shape[1]), angles.dtype)
-    permute(repeated, angles, pairs)
-    return repeated
+def turn(block: Tile, cos: Tile, sin: Tile) -> None:
+    """In place. The Scalar Engine swaps the halves and negates one, while the Vector Engine multiplies."""
+    head = block.shape[0]
+    partner = tile(block.shape, block.dtype)
+    nisa.activation(dst=partner[0 : head // 2], op=nl.copy, data=block[head // 2 : head], scale=-1.0)
+    nisa.activation(dst=partner[head // 2 : head], op=nl.copy, data=block[0 : head // 2])
+    straight = tile(block.shape)
+    crossed = tile(block.shape)
+    nisa.tensor_tensor(dst=straight, data1=block, data2=cos, op=nl.multiply)
+    nisa.tensor_tensor(dst=crossed, data1=partner, data2=sin, op=nl.multiply)
+    nisa.tensor_tensor(dst=block, data1=straight, data2=crossed, op=nl.add)
+
+
+def halves(view: Tile, head: int, interleaved: bool) -> list[Tile]:
+    """The first row of each pair, and the second. A table with one row for each pair serves as both."""
+    if view.shape[0] < head:
+        return [view, view]
+    if interleaved:
+        return [view[0:head:2], view[1:head:2]]
+    return [view[0 : head // 2], view[head // 2 : head]]
+
+
+def load_halves(view: Tile, head: int, interleaved: bool) -> Tile:
+    loaded = tile((head, view.shape[1]), view.dtype)
+    sources = halves(view, head, interleaved)
+    nisa.dma_copy(dst=loaded[0 : head // 2], src=sources[0], dge_mode=nisa.dge_mode.none)
+    nisa.dma_copy(dst=loaded[head // 2 : head], src=sources[1], dge_mode=nisa.dge_mode.none)
+    return loaded
 
 
 def reference(x: Array, cos: Array, sin: Array, interleaved: bool = False) -> Array:

@@ -6,7 +6,21 @@ from nkilib_ext import broadcast, nisa, nki, nl
 
 from .arguments import check_engine, check_matrix, check_shape
 from .checking import Array, check, normal
-from .tiling import TILE_ROWS, Tile, along_rows, blocks, depth_for, load, output, prefetch, strips, tile
+from .cores import splits_rows
+from .tiling import (
+    LONG_BLOCK,
+    TILE_ROWS,
+    Tile,
+    along_rows,
+    blocks,
+    depth_for,
+    float32_operand,
+    load,
+    output,
+    prefetch,
+    strips,
+    tile,
+)
 
 
 @nki.jit
@@ -17,11 +31,12 @@ def scale_bias(x: Tile, scale: Tile, bias: Tile, engine: nisa.engine = nisa.engi
     check_shape("scale_bias", "bias", bias, (1, x.shape[1]))
     check_engine("scale_bias", engine)
     y = output(x.shape, x.dtype)
-    for strip in strips([x, scale, bias, y]):
+    for strip in strips([x, scale, bias, y], splits_rows(x)):
         scales = on_every_lane(strip[1], engine)
         biases = on_every_lane(strip[2], engine)
-        loads = prefetch(blocks(strip[0], depth_for(strip[0])))
-        stores = blocks(strip[3], depth_for(strip[0]))
+        depth = depth_for(strip[0], LONG_BLOCK)
+        loads = prefetch(blocks(strip[0], depth))
+        stores = blocks(strip[3], depth)
         for i in range(len(stores)):
             block = loads.get(i)
             scaled = tile(block.shape)
@@ -32,8 +47,7 @@ def scale_bias(x: Tile, scale: Tile, bias: Tile, engine: nisa.engine = nisa.engi
 
 
 def on_every_lane(row: Tile, engine: nisa.engine) -> Tile:
-    """In PSUM, where it doubles the speed of each tensor_tensor that reads it."""
-    rows = tile((TILE_ROWS, row.shape[1]), nl.float32, nl.psum)
+    rows = float32_operand((TILE_ROWS, row.shape[1]))
     broadcast(rows, load(row, nl.float32), engine=engine)
     return rows
 

@@ -5,10 +5,14 @@ from typing import Any, Optional
 
 from nkilib_ext import nisa, nl
 
+from .cores import is_trn1, own_rows, share_start, this_core
+
 Tile = nl.NkiTensor
 TILE_ROWS = 128
 STRIP = 1024  # columns
-_AHEAD = 3  # loads in flight: the DMA queue runs in order, so a load must not wait behind the store before it
+LONG_BLOCK = 2048  # elements a lane, for kernels that the Vector Engine bounds: each instruction costs it 75 more
+BANK = 512  # float32 columns of PSUM that one matmul may write
+_AHEAD = 3  # loads in flight, so that none waits behind the store before it even if the compiler keeps their order
 
 
 def output(shape: tuple[int, ...], dtype: str) -> Tile:
@@ -20,30 +24,41 @@ def tile(shape: tuple[int, ...], dtype: str = nl.float32, buffer: Any = nl.sbuf)
     return nl.ndarray((TILE_ROWS,) + tuple(shape[1:]), dtype=dtype, buffer=buffer)[0 : shape[0]]
 
 
+def float32_operand(shape: tuple[int, ...]) -> Tile:
+    """For one input of many ``tensor_tensor``. Trn1 runs those twice as fast if it is in PSUM; later chips do not."""
+    return tile(shape, nl.float32, nl.psum if is_trn1() else nl.sbuf)
+
+
 def load(view: Tile, dtype: Optional[str] = None) -> Tile:
     loaded = tile(view.shape, view.dtype if dtype is None else dtype)
     nisa.dma_copy(dst=loaded, src=view)
     return loaded
 
 
-def strips(tensors: list[Tile]) -> list[list[Tile]]:
-    """This core's share of the columns, in strips. Each entry holds the same columns of every tensor."""
+def strips(tensors: list[Tile], by_rows: bool = False, width: int = STRIP) -> list[list[Tile]]:
+    """This core's share of the columns, in strips. Each entry holds the same columns of every tensor.
+
+    With ``by_rows`` there is one strip: this core's share of the rows, and the whole of any tensor of one row.
+    """
+    if by_rows:
+        halves = []
+        for tensor in tensors:
+            halves.append(own_rows(tensor) if tensor.shape[0] > 1 else tensor)
+        return [halves]
     columns = tensors[0].shape[1]
-    cores = nl.num_programs(0) if nl.program_ndim() > 0 else 1
-    core = nl.program_id(0) if nl.program_ndim() > 0 else 0
-    end = columns * (core + 1) // cores
+    end = share_start(columns, this_core() + 1)
     result = []
-    for first in range(columns * core // cores, end, STRIP):
+    for first in range(share_start(columns, this_core()), end, width):
         strip = []
         for tensor in tensors:
-            strip.append(tensor[:, first : min(first + STRIP, end)])
+            strip.append(tensor[:, first : min(first + width, end)])
         result.append(strip)
     return result
 
 
-def depth_for(strip: Tile) -> int:
-    """The rows that a lane needs to hold for a narrow strip to fill an instruction."""
-    return STRIP // strip.shape[1]
+def depth_for(strip: Tile, elements: int = STRIP) -> int:
+    """The rows that a lane needs to hold for an instruction to be that long."""
+    return elements // strip.shape[1]
 
 
 def blocks(strip: Tile, depth: int) -> list[Tile]:

@@ -5,45 +5,61 @@ from typing import Any, Optional
 
 from nkilib_ext import all_reduce, nisa, nl, reduce
 
-from .tiling import TILE_ROWS, Tile, tile
-
-_BANK = 512  # float32 columns that one matmul may write
+from .cores import from_other_core, is_trn1
+from .tiling import BANK, STRIP, TILE_ROWS, Tile, float32_operand, tile
 
 
 @dataclass
 class Total(nl.NKIObject):
-    """Partial results wait in PSUM, where a ``tensor_tensor`` runs at twice its speed in SBUF."""
+    """Blocks are combined element by element into one partial result. The first block must be the largest."""
 
     op: Any
     engine: nisa.engine
+    by_rows: bool = False  # whether the other core has the other half of the rows
     partial: Optional[Tile] = None
     ones: Optional[Tile] = None
 
     def add(self, block: Tile) -> None:
-        """Take in a block. The first must be the largest."""
-        lanes, rows, _ = block.shape
-        is_first = self.partial is None
+        _, rows, columns = block.shape
+        if self._keeps_dtype():
+            self._combine(block)
+            return
+        by_matmul = self.op == nl.add and self.engine == nisa.engine.tensor
+        step = max(1, (BANK if by_matmul else STRIP) // columns)  # so that the partial result fits PSUM
+        for first in range(0, rows, step):
+            part = block[:, first : min(first + step, rows), :]
+            if by_matmul:
+                self._multiply_by_ones(part)
+            else:
+                self._combine(part)
+
+    def _keeps_dtype(self) -> bool:
+        """A maximum or minimum is exact in the blocks' own dtype, and from Trn2 on 16-bit floats go twice as fast."""
+        return bool(self.op != nl.add and not is_trn1())
+
+    def _combine(self, block: Tile) -> None:
         if self.partial is None:
-            self.partial = tile(block.shape, nl.float32, nl.psum)
-        partial = self.partial[0:lanes, 0:rows]
-        if self.op == nl.add and self.engine == nisa.engine.tensor:
-            self._multiply_by_ones(self.partial[:, 0:rows].flatten_dims(1, 2), block.flatten_dims(1, 2), is_first)
-        elif is_first:
-            nisa.tensor_copy(dst=partial, src=block, engine=nisa.engine.vector)
+            self.partial = tile(block.shape, block.dtype) if self._keeps_dtype() else float32_operand(block.shape)
+            nisa.activation(dst=self.partial, op=nl.copy, data=block)
         else:
+            partial = self.partial[0 : block.shape[0], 0 : block.shape[1]]
             nisa.tensor_tensor(dst=partial, data1=block, data2=partial, op=self.op)
 
-    def _multiply_by_ones(self, sums: Tile, block: Tile, is_first: bool) -> None:
+    def _multiply_by_ones(self, block: Tile) -> None:
         """The Tensor Engine sums the lanes as it accumulates, and gives every lane the result."""
-        if self.ones is None:
-            self.ones = tile((TILE_ROWS, sums.shape[0]), block.dtype)
+        is_first = self.partial is None
+        if self.partial is None or self.ones is None:
+            self.partial = tile(block.shape, nl.float32, nl.psum)
+            self.ones = tile((TILE_ROWS, block.shape[0]), block.dtype)
             nisa.memset(dst=self.ones, value=1.0)
-        for first in range(0, block.shape[1], _BANK):
-            end = min(first + _BANK, block.shape[1])
+        sums = self.partial[:, 0 : block.shape[1]].flatten_dims(1, 2)
+        terms = block.flatten_dims(1, 2)
+        for first in range(0, terms.shape[1], BANK):
+            end = min(first + BANK, terms.shape[1])
             nisa.nc_matmul(
                 dst=sums[:, first:end],
                 stationary=self.ones[0 : block.shape[0]],
-                moving=block[:, first:end],
+                moving=terms[:, first:end],
                 is_stationary_onezero=True,
                 accumulate=not is_first,
             )
@@ -51,14 +67,30 @@ class Total(nl.NKIObject):
     def finish(self, dst: Tile) -> None:
         """Write each column's result to dst: one lane, or as many as the first block had."""
         assert self.partial is not None
-        lanes, rows, columns = self.partial.shape
         by_lane = self.partial[:, 0, :]
-        if rows > 1:
-            by_lane = tile((lanes, columns))
-            nisa.tensor_reduce(dst=by_lane, op=self.op, data=self.partial.permute((0, 2, 1)), axis=2)
+        if self.partial.shape[1] > 1 or self.by_rows:
+            by_lane = fold_rows(self.partial, self.op)
+        if self.by_rows:
+            nisa.tensor_tensor(dst=by_lane, data1=by_lane, data2=from_other_core(by_lane), op=self.op)
         if self.ones is not None:
-            nisa.tensor_copy(dst=dst, src=by_lane[0 : dst.shape[0]], engine=nisa.engine.vector)
+            nisa.activation(dst=dst, op=nl.copy, data=by_lane[0 : dst.shape[0]])
         elif dst.shape[0] == 1:
             reduce(dst, by_lane, self.op, engine=self.engine)
         else:
             all_reduce(dst, by_lane, self.op, engine=self.engine)
+
+
+def fold_rows(block: Tile, op: Any) -> Tile:
+    """Combine the rows that each lane holds."""
+    lanes, rows, columns = block.shape
+    # A reduction has no fast mode for 16-bit floats, so long ones are halved first.
+    while block.dtype != nl.float32 and rows % 2 == 0 and rows * columns >= STRIP:
+        rows = rows // 2
+        halved = tile((lanes, rows, columns), block.dtype)
+        nisa.tensor_tensor(dst=halved, data1=block[:, 0:rows], data2=block[:, rows : 2 * rows], op=op)
+        block = halved
+    if rows == 1 and block.buffer == nl.sbuf:
+        return block[:, 0, :]
+    by_lane = tile((lanes, columns), block.dtype)
+    nisa.tensor_reduce(dst=by_lane, op=op, data=block.permute((0, 2, 1)), axis=2)
+    return by_lane

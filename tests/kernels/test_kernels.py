@@ -5,12 +5,15 @@ import numpy as np
 import pytest
 
 from benchmarks.whole_kernels import KERNELS
-from nkilib_ext import nisa, nl, profile
-from tests.running import FLOATS, TARGETS, assert_same_bits, bfloat16, needs_trn2_or_later, random_bits, run
+from kernels.checking import DEVICE_TOLERANCE
+from nkilib_ext import backend_name, nisa, nl, profile
+from tests.running import FLOATS, TARGETS, assert_same_bits, bfloat16, random_bits, run
 
 VECTOR, TENSOR = nisa.engine.vector, nisa.engine.tensor
 SHAPES = [(1, 1), (127, 3), (129, 1030), (5000, 5), (300, 129), (1, 2100)]
 NAMES = sorted({kernel.__name__ for kernel, _, _ in KERNELS.values()})
+# The embedded simulator's activations are nearly exact, so there the tests can ask for more than a device promises.
+FLOAT32_TOLERANCE = 1e-5 if backend_name() == "embedded" else DEVICE_TOLERANCE
 
 
 def normal(shape, dtype=np.float32, seed=0):
@@ -21,16 +24,16 @@ def kernel_named(name):
     return getattr(importlib.import_module(f"kernels.{name}"), name)
 
 
-def check(name, *args, engine=None, cores=1, target=None, scale=1.0):
+def check(name, *args, engine=None, cores=1, target=None, scale=1.0, has_nan=False):
     """Within a last place of the output's dtype, and of float32 at ``scale``, the size of the partial results."""
     kernel = kernel_named(name)
     results = run(kernel, *args, *[engine] * (engine is not None), target=target, cores=cores)
     wanted = importlib.import_module(f"kernels.{name}").reference(*args)
     for got, expected in zip(results, wanted, strict=True) if isinstance(wanted, tuple) else [(results, wanted)]:
         assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
-        rtol = {"float32": 1e-5, "bfloat16": 2**-7, "float16": 2**-10}.get(got.dtype.name, 0)
+        rtol = {"float32": FLOAT32_TOLERANCE, "bfloat16": 2**-7, "float16": 2**-10}.get(got.dtype.name, 0)
         atol = max(scale * 1e-6, 2**-24 * (got.dtype == np.float16)) * (rtol > 0)
-        np.testing.assert_allclose(got.astype(np.float64), expected.astype(np.float64), rtol, atol, equal_nan=False)
+        np.testing.assert_allclose(got.astype(np.float64), expected.astype(np.float64), rtol, atol, equal_nan=has_nan)
     return results
 
 
@@ -46,7 +49,7 @@ def test_any_shape(shape, dtype, engine, cores):
     check("column_reduce", x, nl.add, scale=rows, **options)
     check("column_reduce", x, nl.maximum, scale=0, **options)
     check("column_reduce", x, nl.minimum, scale=0, **options)
-    check("column_softmax", x * dtype(4), scale=1e-6, **{**options, "target": "trn2"})
+    check("column_softmax", x * dtype(4), scale=1e-6, **options)
     check("column_rmsnorm", x, normal((rows, 1), dtype, 2), 1e-5, **options)
     check("column_cumsum", x, scale=rows, **options)
     check("column_argmax", np.round(x), scale=0, **options)
@@ -66,19 +69,18 @@ def test_rope(head, interleaved, dtype):
 
 
 @pytest.mark.parametrize("engine", [VECTOR, TENSOR])
-@pytest.mark.parametrize("shape", [(300, 6), (4300, 520)])
-def test_softmax_is_stable_and_gives_zero_for_minus_infinity(engine, shape):
-    needs_trn2_or_later()
+@pytest.mark.parametrize(("shape", "target"), [((300, 6), "trn1"), ((300, 6), "trn3"), ((4300, 520), "trn2")])
+def test_softmax_is_stable_and_gives_zero_for_minus_infinity(engine, shape, target):
     x = normal(shape) + np.resize([0, 1e4, -1e4, 1e30], shape[1]).astype(np.float32)
     x[::3], x[:, 5] = -np.inf, -np.inf
-    y = check("column_softmax", x, engine=engine, scale=1e-6)
+    y = check("column_softmax", x, engine=engine, target=target, scale=1e-6)
     assert not y[np.isinf(x)].any()
-    _, _, weights = check("router_topk", x[:9], 8, engine=engine)
+    _, _, weights = check("router_topk", x[:9], 8, engine=engine, target=target)
     assert not weights[6:].any()
 
 
 @pytest.mark.parametrize("engine", [VECTOR, TENSOR])
-@pytest.mark.parametrize("target", ["trn1", "trn2"])
+@pytest.mark.parametrize("target", TARGETS)
 def test_the_selecting_kernels_take_nan_and_infinities(engine, target):
     options = {"engine": engine, "target": target}
     _, experts, weights = check("router_topk", np.full((16, 2), np.nan, np.float32), 4, **options)
@@ -93,6 +95,71 @@ def test_the_selecting_kernels_take_nan_and_infinities(engine, target):
     x[[0, 2, 3], 0], x[1099, 1], x[7, 2] = (2, 9, 4), -5, -np.inf
     values, rows = check("column_argmax", x, **options)
     assert (values[0, :4].tolist(), rows[0, :4].tolist()) == ([9, -5, -np.inf, -np.inf], [2, 1099, 0, 0])
+
+
+@pytest.mark.parametrize("engine", [VECTOR, TENSOR])
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16])
+def test_nan_and_infinities_stay_in_their_column(engine, target, dtype):
+    options = {"engine": engine, "target": target}
+    x = normal((140, 6), dtype)
+    x[3, 0], x[130, 1], x[5, 2], x[:, 3] = np.inf, -np.inf, np.nan, -np.inf
+    with np.errstate(invalid="ignore"):
+        y = check("column_softmax", x, scale=1e-6, has_nan=True, **options)
+    assert np.isnan(y).all(axis=0).tolist() == [True, False, True, False, False, False]
+    for op, defined in ((nl.maximum, [0, 1, 3, 4, 5]), (nl.minimum, [0, 1, 3, 4, 5]), (nl.add, [4, 5])):
+        got = run(kernel_named("column_reduce"), x, op, engine, target=target)
+        wanted = getattr(np, op.__name__).reduce(x[:, defined].astype(np.float32))
+        np.testing.assert_allclose(got[0, defined].astype(np.float32), wanted, 2**-8 * (op == nl.add))
+
+    x[[1, 8], 4] = np.inf
+    _, experts, weights = check("router_topk", x[:9], 3, **options)
+    assert (experts[:2, 4].tolist(), weights[:, 4].tolist(), weights[:, 0].tolist()) == (
+        [1, 8],
+        [0.5, 0.5, 0],
+        [1, 0, 0],
+    )
+
+
+@pytest.mark.parametrize("engine", [VECTOR, TENSOR])
+@pytest.mark.parametrize("target", TARGETS)
+def test_rmsnorm_over_its_stated_range(engine, target):
+    x = np.tile(np.float32([1e-15, 1, 5e14, 1e17, -1e19]), (3000, 1))
+    y = check("column_rmsnorm", x, np.ones((3000, 1), np.float32), 0.0, engine=engine, target=target)
+    np.testing.assert_allclose(y, np.sign(x), FLOAT32_TOLERANCE)
+
+
+@pytest.mark.parametrize(("engine", "target"), [(VECTOR, "trn3"), (TENSOR, "trn2")])
+@pytest.mark.parametrize("shape", [(513, 256), (9001, 3), (13_000, 9)])
+def test_two_cores_that_split_the_rows(engine, target, shape):
+    options = {"engine": engine, "cores": 2, "target": target}
+    x = normal(shape, bfloat16)
+    check("column_reduce", x, nl.add, scale=shape[0], **options)
+    check("column_reduce", x, nl.maximum, scale=0, **options)
+    check("column_softmax", x, scale=1e-6, **options)
+    check("column_rmsnorm", x, normal((shape[0], 1)), 1e-5, **options)
+    check("column_cumsum", x, scale=shape[0], **options)
+    check("column_cumsum", random_bits(shape, np.int32), cores=2, target=target)
+
+
+@pytest.mark.parametrize("columns", [1, 4, 5, 40])
+@pytest.mark.parametrize("cores", [1, 2])
+def test_argmax_finds_the_first_of_two_peaks_wherever_they_are(columns, cores):
+    rng = np.random.default_rng([columns, cores])
+    rows = (600_000 if columns == 4 else 290_000) // columns + 77  # whole blocks, a shallower one, and few lanes
+    for first in (0, rows // 2 - 1, rows // 2, rows - 200, rows - 3):
+        x = rng.choice(np.array([-2, -np.inf, np.nan], bfloat16), (rows, columns))
+        x[first] = x[rng.integers(first, rows, columns), range(columns)] = -1
+        engine, target = (TENSOR, VECTOR)[first % 2], TARGETS[first % 3]
+        assert (check("column_argmax", x, engine=engine, cores=cores, target=target)[1] == first).all()
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("experts", "tokens", "k"), [(8, 1, 8), (9, 1153, 1), (61, 257, 3), (7, 5, 2), (20, 5, 9)])
+def test_the_router_on_the_tensor_engine(dtype, experts, tokens, k):
+    logits = np.round(normal((experts, tokens), dtype))
+    logits[logits == 1], logits[logits == -1] = np.nan, -np.inf
+    check("router_topk", logits, k, engine=TENSOR, target="trn2")
 
 
 def test_narrow_floats_accumulate_in_float32():
@@ -141,7 +208,6 @@ X = np.zeros((64, 4), np.float32)
         ("column_reduce", lambda x, row: (x, nl.multiply), "op must be"),
         ("column_reduce", lambda x, row: (x[0], nl.add), r"two axes, got shape \(4,\)"),
         ("column_softmax", lambda x, row: (x.view(nl.int32),), "got int32"),
-        ("column_softmax", lambda x, row: (x, TENSOR), "Trn1's Tensor Engine turns -inf into NaN"),
         ("column_rmsnorm", lambda x, row: (x, row, 1e-6), r"gamma must have shape \(64, 1\)"),
         ("column_rmsnorm", lambda x, row: (x, x[:, :1], -1.0), "eps must be a number from 0 up, got -1.0"),
         ("column_cumsum", lambda x, row: (x.view(nl.int32), TENSOR), "floats only, got int32"),
@@ -164,8 +230,8 @@ def test_misuse_is_named_before_any_instruction(name, arguments, message):
 @pytest.mark.embedded
 @pytest.mark.parametrize("label", KERNELS)
 def test_two_cores_share_the_work_and_the_largest_strips_fit_the_smallest_chip(label):
-    kernel, arguments, (rows, _) = KERNELS[label]
-    shape = (min(rows, 4096), 2048)
+    kernel, arguments, (rows, columns) = KERNELS[label]
+    shape = (min(rows, 4096), max(columns, 2048))
     args = [each.astype(np.float32) if isinstance(each, np.ndarray) else each for each in arguments(*shape)]
     one, two = (profile(kernel[cores], "trn1")(*args)[1].to_dict() for cores in (1, 2))
     assert two["modelled_ns"] < 0.65 * one["modelled_ns"]
