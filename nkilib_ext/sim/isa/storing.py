@@ -14,6 +14,8 @@ from ..machine.races import Races
 from ..machine.regions import MemoryRegion
 from .outcome import Outcome
 
+_VISIT_ONCE = "write to a view that visits each element once"
+
 
 class Read(NamedTuple):
     """One input of a call, and how it reaches the result."""
@@ -37,7 +39,12 @@ def store(outputs: list[Operand], reads: list[Read], outcome: Outcome, engine: s
                 steering = earliest(steering, inherited)
             else:
                 marks = earliest(marks, inherited)
-    if result.repeats():
+    # AWS's kernels save memory with a dst that repeats, where they want only what the instruction reduces.
+    repeats = result.repeats()
+    is_discarded = repeats and outcome.accumulation is not None and outcome.accumulation.adds
+    if is_discarded:
+        _check_not_read(result, reads)
+    elif repeats:
         _check_repeated_result(result, values, outcome.written, reads)
     races = result.core.run.races
     if races is not None and result.buffer is MemoryRegion.shared_hbm:
@@ -53,6 +60,9 @@ def store(outputs: list[Operand], reads: list[Read], outcome: Outcome, engine: s
         result.spoil_lanes_beyond(outcome.stray_lanes, event)
     if len(outputs) > 1 or outcome.accumulation:
         _store_others(outputs, earliest(marks, steering), outcome)
+    if is_discarded:
+        event = f"left undefined by {find_caller().nki_function}, whose dst repeats elements"
+        result.spoil(np.full((1, 1, 1), result.core.run.origins.mark_for(event), np.uint8))
     if outcome.unspecified is not None and outcome.unspecified.any():
         mark = result.core.run.origins.mark_for(f"left unspecified by {find_caller().nki_function}")
         for output in outputs:
@@ -80,13 +90,17 @@ def _store_others(outputs: list[Operand], marks: Marks, outcome: Outcome) -> Non
 
 def _check_repeated_result(result: Operand, values: Array, written: Array | None, reads: list[Read]) -> None:
     """AWS does not say which write wins. If they all agree, and none is read back, that cannot matter."""
-    problem, way_out = f"{result} repeats elements", "write to a view that visits each element once"
-    if any(share_bytes(result, each.operand) for each in reads):
-        refuse(Rule.OVERLAP, f"{problem}, which the instruction also reads", way_out)
+    problem = f"{result} repeats elements"
+    _check_not_read(result, reads)
     if values.size > 1:
         region, bits = result.region, values.reshape(-1, result.count).view(f"u{values.itemsize}")
         steps = [stride * np.arange(size) for size, stride in zip(region.shape, region.strides, strict=True)]
         _, first, place = np.unique(np.ravel(sum(np.ix_(*steps))), return_index=True, return_inverse=True)
         if (written is not None and written.ndim == 2) or not np.array_equal(bits, bits[:, first[place]]):
-            refuse(Rule.OVERLAP, f"{problem}, which would receive different values", way_out)
-    warn(Rule.OVERLAP, problem, way_out)
+            refuse(Rule.OVERLAP, f"{problem}, which would receive different values", _VISIT_ONCE)
+    warn(Rule.OVERLAP, problem, _VISIT_ONCE)
+
+
+def _check_not_read(result: Operand, reads: list[Read]) -> None:
+    if any(share_bytes(result, each.operand) for each in reads):
+        refuse(Rule.OVERLAP, f"{result} repeats elements, which the instruction also reads", _VISIT_ONCE)

@@ -15,7 +15,7 @@ from .memory import Memory
 from .names import no_such_name
 from .objects import NKIObject
 from .python_values import NoPythonValue
-from .run import ACTIVE, Core, Run
+from .run import ACTIVE, Core, Run, frown
 
 AxisNames = tuple[str | tuple[str, ...], ...]
 _PACKAGE = __name__.partition(".")[0] + "."
@@ -223,13 +223,6 @@ class NkiTensor(NoPythonValue, NKIObject):
     ) -> "NkiTensor":
         dtype = self.dtype if dtype is None else checked_dtype(dtype)
         self._check_tile_alignment(dtype)
-        if offset is None:
-            offset, rest = divmod(self.offset * SIZE[self.dtype], SIZE[dtype])
-            if rest:
-                refuse(Rule.ALIGNMENT, f"offset {self.offset} is misaligned for {dtype}", "start on a whole element")
-        elif self.offset:
-            problem = "AWS's pages disagree on whether an explicit offset adds to a view's own or replaces it"
-            refuse(Rule.LAYOUT, problem, "call .ap() on the whole tensor, or leave offset out")
         if not isinstance(pattern, Sequence) or not all(
             isinstance(pair, Sequence) and len(pair) == 2 for pair in pattern
         ):
@@ -241,7 +234,7 @@ class NkiTensor(NoPythonValue, NKIObject):
             return self._cut_to(self._layout._replace(shape=counts))
         shape = checked_shape(counts)
         strides = tuple(whole(stride, "a stride") for stride, _ in pattern)
-        layout = Layout(shape, strides, whole(offset, "offset"), self._layout.on_chip).replace_axes(0, 0, (), ())
+        layout = self._in_storage(shape, strides, offset, dtype).replace_axes(0, 0, (), ())
         view = self._seen_as(layout, dtype)
         try:
             if scalar_offset is not None or vector_offset is not None:
@@ -251,6 +244,27 @@ class NkiTensor(NoPythonValue, NKIObject):
         except OutOfRange as fault:
             return BadView(view, fault, layout.shape)
         return view
+
+    def _in_storage(self, shape: Shape, strides: Shape, offset: int | None, dtype: str) -> Layout:
+        """Where a pattern of ``.ap`` lies in the whole tensor."""
+        on_chip, size = self._layout.on_chip, SIZE[dtype]
+        start, rest = divmod(self.offset * SIZE[self.dtype], size)
+        if rest:
+            refuse(Rule.ALIGNMENT, f"offset {self.offset} is misaligned for {dtype}", "start on a whole element")
+        given, lane_size = 0 if offset is None else whole(offset, "offset"), self._allocation.lane_bytes // size
+        own_bytes = math.prod(self.shape[1:]) * SIZE[self.dtype]
+        if on_chip and strides[0] != lane_size and strides[0] * size == own_bytes and self.is_contiguous():
+            # AWS's library takes a run of columns for a tile of that width, and counts the offset within it.
+            lane, column = divmod(given, strides[0])
+            low, high = reach(shape[1:], strides[1:])
+            if column + low >= 0 and column + high < strides[0]:
+                problem = f"the pattern steps {strides[0]} elements across lanes, the width of a view, not of its tile"
+                frown(Rule.LANE_STRIDE, problem, f"call .ap() on the whole tile, and make the first stride {lane_size}")
+                return Layout(shape, (lane_size, *strides[1:]), start + lane * lane_size + column, on_chip)
+        if start and offset is not None:
+            problem = "AWS's pages disagree on whether an explicit offset adds to a view's own or replaces it"
+            refuse(Rule.LAYOUT, problem, "call .ap() on the whole tensor, or leave offset out")
+        return Layout(shape, strides, start + given, on_chip)
 
     def _check_inside(self, layout: Layout, lane_size: int) -> None:
         lane, column = divmod(layout.offset, lane_size)
