@@ -18,7 +18,7 @@ NOT_IN_STUBS = {"collectives", "isa", "language", "typing", "simulate_kernel", "
 # AWS's repository has no stubs after 0.6, so what 0.7 and 0.8 added or changed cannot be compared.
 NEWER = {
     *("NkiScalar", "if_else", "scalar_alu", "scalar_load", "scalar_store", "lnc", "multi_rank_simulate"),
-    "sendrecv_compute",
+    *("sendrecv_compute", "grid_element_offset"),
     *("NkiBlockGrid", "NkiGrid", "NkiTileGrid", "alloc_blocks", "alloc_tiles", "blocks", "tiles", "empty_like", "data"),
     *("compiler", "int64", "log1p", "profiler_region_close", "profiler_region_open", "psum_fmax_bytes"),
 }

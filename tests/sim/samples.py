@@ -67,8 +67,9 @@ def sample(call, target="trn2", cores=1, **arguments):
     return Sample(call, arguments, target, cores)
 
 
-def _all_reduce(dst, src):
-    nki.collectives.all_reduce([src], [dst], nki.collectives.ReplicaGroup([[0]]), nl.add)
+def _ring(dst, src, second):
+    alone = nki.collectives.ReplicaGroup([[0]])
+    nki.collectives.collective_permute_implicit_reduce([[src]], [[second]], [[dst]], alone, nl.add)
 
 
 def _dma_compute(dst, srcs):
@@ -178,7 +179,7 @@ SAMPLES = {
     "sendrecv_compute": sample(
         _to_the_other_core(nki.lnc.sendrecv_compute), cores=2, src=T(), dst=OUT, reduce_op=nl.add
     ),
-    "collective": sample(_all_reduce, dst=OUT, src=T()),
+    "collective": sample(_ring, dst=OUT, src=T(), second=T()),
 }
 SAMPLES["core_barrier"].arguments["cores"] = (0, 1)
 

@@ -135,3 +135,44 @@ def test_one_rank_needs_no_special_launch_and_is_priced():
     arguments = inputs(1)[0], CASES["sum"][0], (12, 5), nl.sbuf, Group([[0]])
     assert_same_bits(simulate(through)(*arguments), arguments[0])
     assert profile(through)(*arguments)[1].to_dict()["instructions"][1]["duration_ns"] > 0
+
+
+@pytest.mark.parametrize("buffer", [nl.sbuf, nl.private_hbm])
+def test_a_ring_brings_every_ranks_data_and_says_whose_it_is(buffer):
+    @nki.jit
+    def gather(x, group):
+        held = [nl.ndarray(x.shape, x.dtype, buffer) for _ in range(2)]
+        result = nl.ndarray((2, 6, *x.shape), x.dtype, nl.shared_hbm)
+        nl.store(result.reshape((12, x.size)), nl.zeros((12, x.size), x.dtype))
+        for each in held:
+            nisa.dma_copy(each, x)
+        for step in range(3):
+            for channel, each in enumerate(held):
+                owner = collectives.collective_permute_implicit_current_processing_rank_id(step, group, channel)
+                nisa.dma_copy(result[channel][owner], each)
+            sent, held = held, [nl.ndarray(x.shape, x.dtype, buffer) for _ in range(2)]
+            collectives.collective_permute_implicit([sent[:1], sent[1:]], [held[:1], held[1:]], group, [0, 1])
+        return result
+
+    x = inputs(6)
+    for rank, got in enumerate(on_ranks(gather, x, Group([[4, 0, 2], [1, 3, 5]]))):
+        in_my_list = np.arange(6) % 2 == rank % 2
+        np.testing.assert_array_equal(got, [x * in_my_list[:, None, None]] * 2)
+
+
+def test_a_ring_sends_the_reduction_of_two_sources():
+    @nki.jit
+    def kernel(x, group):
+        mine, received = nl.load(x), nl.ndarray(x.shape, x.dtype)
+        collectives.collective_permute_implicit_reduce([[mine]], [[nl.square(mine)]], [[received]], group, nl.add)
+        nl.store(result := nl.ndarray(x.shape, x.dtype, nl.shared_hbm), received)
+        return result
+
+    x = inputs(3)
+    np.testing.assert_array_equal(on_ranks(kernel, x, Group([[0, 1, 2]])), np.roll(x + x**2, 1, axis=0))
+
+
+@pytest.mark.parametrize(("channels", "message"), [([1], "channel_ids is"), ([0, 1], "does not suit 2 channel")])
+def test_a_ring_checks_its_channels(channels, message):
+    with pytest.raises(SimulationError, match=message):
+        simulate(lambda x: collectives.collective_permute_implicit([[x]], [[x]], Group([[0]]), channels))(inputs(1))

@@ -1,6 +1,5 @@
 """What AWS's shipped kernels do, though AWS's pages do not promise it."""
 
-import numpy as np
 import pytest
 
 from nkilib_ext import SimulationError, SimulationWarning, nisa, nl, profile

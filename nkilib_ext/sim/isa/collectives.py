@@ -67,7 +67,7 @@ class ReplicaGroup(NKIObject):
         return ReplicaGroup(list(lists.values()))
 
 
-class _Plan(NamedTuple):
+class Plan(NamedTuple):
     """How a rank makes its result from every rank's source. All the ranks of a list must have the same plan."""
 
     name: str
@@ -77,7 +77,7 @@ class _Plan(NamedTuple):
     senders: dict[int, int] | None = None  # for each rank, the one rank whose source it takes
 
 
-def _my_list(replica_group: object) -> Sequence[int]:
+def my_list(replica_group: object) -> Sequence[int]:
     run = current().run
     if not isinstance(replica_group, ReplicaGroup):
         refuse(Rule.ARGUMENT, f"replica_group is {replica_group!r}", "pass nki.collectives.ReplicaGroup([[0, 1]])")
@@ -91,27 +91,36 @@ def _my_list(replica_group: object) -> Sequence[int]:
     return mine
 
 
-def _run(plan: _Plan, srcs: Tensors, dsts: Tensors, replica_group: ReplicaGroup, priority: int | None) -> None:
+def run_collective(
+    plan: Plan,
+    srcs: Tensors,
+    dsts: Tensors,
+    replica_group: ReplicaGroup,
+    priority: int | None,
+    second: NkiTensor | None = None,
+) -> None:
+    """``second`` is reduced with the only source before that is sent."""
     check_priority(priority)
-    ranks = _my_list(replica_group)
+    ranks = my_list(replica_group)
     if not (isinstance(srcs, list | tuple) and isinstance(dsts, list | tuple) and len(srcs) == len(dsts) > 0):
         refuse(Rule.ARGUMENT, "srcs and dsts must be lists of the same length", "write srcs=[src], dsts=[dst]")
     sources, results = [Operand("srcs", each) for each in srcs], [Operand("dsts", each) for each in dsts]
-    _check_buffers(plan, sources, results)
+    seconds = [] if second is None else [Operand("srcs1", second)]
+    _check_buffers(plan, sources + seconds, results)
     # The two cores of a rank share such tensors, so they do the collective together.
-    shared = [each.memory for each in sources + results if each.buffer is MemoryRegion.shared_hbm]
+    shared = [each.memory for each in sources + seconds + results if each.buffer is MemoryRegion.shared_hbm]
     core = current()
     programs = range(core.run.programs) if shared else [core.program]
     together = [CoreId(core.run.rank, program) for program in programs]
     rendezvous("collective", together, barrier_on=shared).wait()
     for src, dst in zip(srcs, dsts, strict=True):
-        collective(dst, src, plan, ranks)
+        collective(dst, src, plan, ranks, second)
     rendezvous("collective", together, barrier_on=shared).wait()
 
 
-def _check_buffers(plan: _Plan, sources: list[Operand], results: list[Operand]) -> None:
+def _check_buffers(plan: Plan, sources: list[Operand], results: list[Operand]) -> None:
     on_chip = [each.region.allocation.on_chip for each in sources + results]
-    if any(on_chip) and (not all(on_chip) or len(sources) > 1 or plan.name in ("all_to_all", "collective_permute")):
+    if any(on_chip) and (not all(on_chip) or len(results) > 1 or plan.name in ("all_to_all", "collective_permute")):
         way_out = "put them all in HBM; all_reduce, all_gather and reduce_scatter also take one pair of SBUF tiles"
         refuse(Rule.BUFFER, "the tensors are not all in HBM", way_out)
     for role, tensors in (("srcs", sources), ("dsts", results)):
@@ -127,11 +136,12 @@ def _check_buffers(plan: _Plan, sources: list[Operand], results: list[Operand]) 
 @instruction(
     dst=Writes(rank=None, buffers=SBUF_OR_HBM),
     src=Reads(SENT, rank=None, buffers=SBUF_OR_HBM, dtype_of="dst"),
+    second=Reads(SENT, rank=None, buffers=SBUF_OR_HBM, like="src", dtype_of="dst", optional=True),
     engine="dma",
     cost=Kind.COLLECTIVE,
     arithmetic=False,
 )
-def collective(dst: Operand, src: Operand, plan: _Plan, ranks: Sequence[int]) -> Outcome:
+def collective(dst: Operand, src: Operand, plan: Plan, ranks: Sequence[int], second: Operand | None) -> Outcome:
     """One pair of tensors of any collective."""
     core = src.core
     axis = plan.dim if src.buffer is SBUF else 1  # a tensor in HBM counts as one long lane
@@ -151,15 +161,18 @@ def collective(dst: Operand, src: Operand, plan: _Plan, ranks: Sequence[int]) ->
             parcels = [each.part(parties.index(core.id), len(parties), axis) for each in parcels]
         return joined(parcels, axis) if plan.operator is None else reduced(parcels, plan.operator)
 
-    meeting = rendezvous("collective", parties, (terms, Parcel.of(src)), receive)
+    sent = Parcel.of(src)
+    if second is not None and plan.operator is not None:
+        sent = reduced([sent, Parcel.of(second)], plan.operator)
+    meeting = rendezvous("collective", parties, (terms, sent), receive)
     return Outcome(None, tuple(filter(None, (plan.name, plan.operator))), rendezvous=meeting)
 
 
-def _in_words(plan: _Plan, ranks: Sequence[int], shape: tuple[int, ...], dtype: str) -> str:
+def _in_words(plan: Plan, ranks: Sequence[int], shape: tuple[int, ...], dtype: str) -> str:
     return f"{plan.name}{f' by nl.{plan.operator}' if plan.operator else ''} of {shape} {dtype} among {list(ranks)}"
 
 
-def _check_shapes(dst: Operand, src: Operand, plan: _Plan, ranks: int, axis: int) -> None:
+def _check_shapes(dst: Operand, src: Operand, plan: Plan, ranks: int, axis: int) -> None:
     sizes = [src.lanes, src.count]
     if plan.scatters:
         if src.shape[0] % ranks:
@@ -181,7 +194,7 @@ def all_reduce(
     name: str | None = None,
 ) -> None:
     """Every rank gets the sum, maximum or minimum of all the ranks' sources."""
-    _run(_Plan("all_reduce", operator_name("op", op, REDUCING_OPERATORS)), srcs, dsts, replica_group, priority)
+    run_collective(Plan("all_reduce", operator_name("op", op, REDUCING_OPERATORS)), srcs, dsts, replica_group, priority)
 
 
 def all_gather(
@@ -193,7 +206,7 @@ def all_gather(
     name: str | None = None,
 ) -> None:
     """Every rank gets all the ranks' sources, one after the other."""
-    _run(_Plan("all_gather", dim=whole(collective_dim, "collective_dim")), srcs, dsts, replica_group, priority)
+    run_collective(Plan("all_gather", dim=whole(collective_dim, "collective_dim")), srcs, dsts, replica_group, priority)
 
 
 def reduce_scatter(
@@ -207,7 +220,7 @@ def reduce_scatter(
 ) -> None:
     """The i-th rank gets the i-th part of what ``all_reduce`` gives."""
     operator, dim = operator_name("op", op, REDUCING_OPERATORS), whole(collective_dim, "collective_dim")
-    _run(_Plan("reduce_scatter", operator, scatters=True, dim=dim), srcs, dsts, replica_group, priority)
+    run_collective(Plan("reduce_scatter", operator, scatters=True, dim=dim), srcs, dsts, replica_group, priority)
 
 
 def all_to_all(
@@ -219,8 +232,8 @@ def all_to_all(
     name: str | None = None,
 ) -> None:
     """The i-th rank gets the i-th part of every rank's source, one after the other."""
-    plan = _Plan("all_to_all", scatters=True, dim=whole(collective_dim, "collective_dim"))
-    _run(plan, srcs, dsts, replica_group, priority)
+    plan = Plan("all_to_all", scatters=True, dim=whole(collective_dim, "collective_dim"))
+    run_collective(plan, srcs, dsts, replica_group, priority)
 
 
 def collective_permute(
@@ -240,4 +253,4 @@ def collective_permute(
         not_modelled("a collective_permute in which a rank does not send and receive exactly once")  # AWS is silent
     if isinstance(srcs, Sequence) and len(srcs) > 1:
         refuse(Rule.ARGUMENT, f"srcs holds {len(srcs)} tensors", "call it once for each")
-    _run(_Plan("collective_permute", senders=senders), srcs, dsts, ReplicaGroup([everyone]), priority)
+    run_collective(Plan("collective_permute", senders=senders), srcs, dsts, ReplicaGroup([everyone]), priority)

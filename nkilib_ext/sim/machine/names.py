@@ -15,8 +15,7 @@ _OF_NKI = {
         rng set_rng_seed""",
     "nki.language": "dropout rand random_seed",
     "nki.collectives": """all_gather_v all_gather_v_prepare all_gather_v_trigger all_to_all_v all_to_all_v_prepare
-        all_to_all_v_trigger collective_permute_implicit collective_permute_implicit_current_processing_rank_id
-        collective_permute_implicit_reduce""",
+        all_to_all_v_trigger""",
 }
 NKI_NAMES = {owner: frozenset(names.split()) for owner, names in _OF_NKI.items()}
 

@@ -11,6 +11,11 @@ from ..isa.collectives import (
     reduce_scatter,
     rg_partition_op,
 )
+from ..language.rings import (
+    collective_permute_implicit,
+    collective_permute_implicit_current_processing_rank_id,
+    collective_permute_implicit_reduce,
+)
 from ..language.scalars import rank_id
 from ..machine.names import module_getattr
 
@@ -20,6 +25,9 @@ __all__ = [
     "all_reduce",
     "all_to_all",
     "collective_permute",
+    "collective_permute_implicit",
+    "collective_permute_implicit_current_processing_rank_id",
+    "collective_permute_implicit_reduce",
     "rank_id",
     "reduce_scatter",
     "rg_partition_op",
