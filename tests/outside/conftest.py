@@ -2,9 +2,12 @@
 
 import importlib
 import os
+import sys
 from pathlib import Path
 
 import pytest
+
+from tests.outside.survey.stand_ins import library_finders
 
 
 def _checkout(variable, repository, landmark):
@@ -22,6 +25,8 @@ def sdk():
 
 @pytest.fixture
 def library(monkeypatch):
-    """Imports a module of the NKI Library's ``core`` by name."""
-    monkeypatch.syspath_prepend(_checkout("NKI_LIBRARY_CHECKOUT", "nki-library", "src/nkilib_src") / "src")
-    return lambda name: importlib.import_module(f"nkilib_src.nkilib.core.{name}")
+    """Imports a module of the NKI Library by name, from ``core`` unless another part is named."""
+    checkout = _checkout("NKI_LIBRARY_CHECKOUT", "nki-library", "src/nkilib_src")
+    monkeypatch.syspath_prepend(checkout / "src")
+    monkeypatch.setattr(sys, "meta_path", [*library_finders(checkout), *sys.meta_path])
+    return lambda name, part="core": importlib.import_module(f"nkilib_src.nkilib.{part}.{name}")
