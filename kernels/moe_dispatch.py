@@ -12,6 +12,7 @@ from nkilib_ext import broadcast, exclusive_scan, nisa, nki, nl
 
 from .arguments import check_matrix
 from .checking import Array, check, normal
+from .cores import share_start, this_core
 from .tiling import TILE_ROWS, Loads, Tile, blocks, output, prefetch, tile
 
 _MOST_EXPERTS = 128
@@ -76,11 +77,9 @@ def moe_dispatch(x: Tile, experts: Tile, expert_count: int) -> tuple[Tile, Tile,
 
 def _token_tiles(matrix: Tile) -> list[Tile]:
     """This core's share of the rows, as views with one token in each lane."""
-    cores = nl.num_programs(0) if nl.program_ndim() > 0 else 1
-    core = nl.program_id(0) if nl.program_ndim() > 0 else 0
-    end = matrix.shape[0] * (core + 1) // cores
+    end = share_start(matrix.shape[0], this_core() + 1)
     views = []
-    for first in range(matrix.shape[0] * core // cores, end, TILE_ROWS):
+    for first in range(share_start(matrix.shape[0], this_core()), end, TILE_ROWS):
         views.append(matrix[first : min(first + TILE_ROWS, end)])
     return views
 

@@ -13,6 +13,7 @@ from nkilib_ext import all_reduce, argmax, broadcast, gather, inclusive_scan, ni
 
 from .arguments import check_matrix, check_shape
 from .checking import Array, check, normal
+from .cores import share_start, this_core
 from .tiling import TILE_ROWS, Tile, output, tile
 
 _MOST_CANDIDATES = 64
@@ -49,16 +50,15 @@ def sample(logits: Tile, uniform: Tile, temperature: float, k: int, p: float) ->
     assert _is_a(Real, p) and 0 < p <= 1, f"sample: p must be a number above 0 and at most 1, got {p!r}"
 
     result = output((batch, 1), nl.int32)
-    cores = nl.num_programs(0) if nl.program_ndim() > 0 else 1
-    core = nl.program_id(0) if nl.program_ndim() > 0 else 0
-    end = batch * (core + 1) // cores
-    for first in range(batch * core // cores, end, TILE_ROWS):
+    end = share_start(batch, this_core() + 1)
+    for first in range(share_start(batch, this_core()), end, TILE_ROWS):
         rows = min(TILE_ROWS, end - first)
         values, tokens = _top_of_rows(logits[first : first + rows], min(int(k), vocabulary))
         draws = tile(values.shape, uniform.dtype)
         broadcast(draws, uniform.reshape((1, batch))[:, first : first + rows])
+        winner = _draw(_weights(values, float(temperature)), draws, float(p))
         chosen = tile((1, rows), nl.int32)
-        gather(chosen, src=tokens, lanes=_draw(_weights(values, float(temperature)), draws, float(p)))
+        gather(chosen, src=tokens, lanes=winner)
         nisa.dma_copy(dst=result.reshape((1, batch))[:, first : first + rows], src=chosen)
     return result
 
@@ -125,6 +125,7 @@ def _search(table: Tile, k: int) -> tuple[Tile, Tile]:
 
 
 def _transposed(source: Tile) -> Tile:
+    """On the Vector Engine, which keeps every bit on every target."""
     lanes, columns = source.shape
     result = tile((columns, lanes), source.dtype)
     for i in range(0, lanes, 32):
@@ -190,6 +191,8 @@ def _draw(weights: Tile, draws: Tile, p: float) -> Tile:
     inclusive_scan(sums, weights, nl.add)
     # A scan adds in a tree, so its sums may rise by a rounding even where the weight is 0. Those lanes must not pass.
     nisa.scalar_tensor_tensor(dst=sums, data=weights, op0=nl.greater, operand0=0.0, op1=nl.multiply, operand1=sums)
+
+    # The prefix ends at the first sum that reaches p, and that sum is what it keeps of the total.
     all_reduce(total, sums, nl.maximum)
     nisa.scalar_tensor_tensor(dst=passes, data=total, op0=nl.multiply, operand0=p, op1=nl.less_equal, operand1=sums)
     all_reduce(kept, sums, nl.minimum, mask=passes)
