@@ -6,26 +6,23 @@ across the lanes, as they do in the cache, so the softmax's maximum and sum are 
 
 import math
 from dataclasses import dataclass
-from typing import Any, Optional
+from typing import Any
 
 import numpy as np
 
 from nkilib_ext import all_reduce, nisa, nki, nl, where
 
-# isort: split
-import nki.lnc as lnc
-
 from .arguments import check_matrix
 from .checking import Array, check, normal
-from .tiling import TILE_ROWS, Tile, load, output, tile
-from .transposes import is_trn1, pieces, transposed, transposed_in_psum
+from .cores import core_count, from_other_core, is_trn1, this_core
+from .tiling import BANK, TILE_ROWS, Tile, load, output, tile
+from .transposes import pieces, transposed, transposed_in_psum
 
 Scalar = Any  # an integer that may be known only when the kernel runs
 MAX_HEAD_SIZE = 4096
 _HEADS_AT_ONCE = 64
 _BLOCK_ELEMENTS = 8192  # of keys that a lane holds at a time, and as many of values
 _DMA_ELEMENTS = 1024  # in a lane; a DMA of fewer takes longer to issue than to run
-_BANK_COLUMNS = 512  # of float32 in a bank of PSUM
 _LOWEST_SCORE = -3e38  # finite, so that there is never -inf minus -inf
 
 
@@ -67,8 +64,8 @@ def check_arguments(q: Tile, k: Tile, v: Tile, length: Tile) -> None:
 def attend(y: Tile, q: Tile, k: Tile, v: Tile, length: Scalar) -> None:
     """Two cores take alternate blocks, so that they share the work even of a single kv head."""
     kv_heads, cache, d = k.shape
-    cores = nl.num_programs(0) if nl.program_ndim() > 0 and not is_trn1() else 1  # Trn1's cores cannot exchange tiles
-    core = nl.program_id(0) if cores > 1 else 0
+    cores = 1 if is_trn1() else core_count()  # Trn1's cores cannot exchange tiles, so each does all the work
+    core = this_core() if cores > 1 else 0
     rows = rows_a_lane(q.shape[0], kv_heads, cache, d)
     block = min(rows * TILE_ROWS, cache)
     first, step = core * block, cores * block
@@ -99,7 +96,7 @@ def attend(y: Tile, q: Tile, k: Tile, v: Tile, length: Scalar) -> None:
     scores = scores_of(queries, keys)
     where(scores, is_counted[:, 0], scores, -math.inf)
     softmax.add(scores, values)
-    softmax.finish(y, partner=1 - core if cores > 1 else None)
+    softmax.finish(y, is_shared=cores > 1)
 
 
 def at_least(value: Scalar, bound: int) -> Scalar:
@@ -113,7 +110,7 @@ def at_most(value: Scalar, bound: int) -> Scalar:
 def rows_a_lane(heads: int, kv_heads: int, cache: int, d: int) -> int:
     """Large blocks pay for each iteration's waits, and small ones follow the length closely. Aim for eight blocks."""
     wanted = max(4, cache // (8 * TILE_ROWS))
-    return max(1, min(wanted, cache // TILE_ROWS, _BLOCK_ELEMENTS // (kv_heads * d), _BANK_COLUMNS // heads))
+    return max(1, min(wanted, cache // TILE_ROWS, _BLOCK_ELEMENTS // (kv_heads * d), BANK // heads))
 
 
 def fetch(block: Tile, cache: Tile, start: Scalar) -> None:
@@ -207,24 +204,21 @@ class RunningSoftmax(nl.NKIObject):
             nisa.tensor_tensor(dst=each, data1=each, data2=decay[0 : each.shape[0]], op=nl.multiply)
         nisa.tensor_copy(dst=self.peak, src=peak, engine=nisa.engine.vector)
 
-    def finish(self, y: Tile, partner: Optional[int]) -> None:
-        """Add the partner core's share, if there is one, and store the result."""
+    def finish(self, y: Tile, is_shared: bool) -> None:
+        """Add the other core's share, if it has one, and store the result."""
         total, sums = self.total, self.sums
-        if partner is not None:
-            self.raise_peak(combined(self.peak, partner, nl.maximum))
-            total, *sums = [combined(each, partner, nl.add) for each in [total, *sums]]
+        if is_shared:
+            peak = from_other_core(self.peak)
+            nisa.tensor_tensor(dst=peak, data1=peak, data2=self.peak, op=nl.maximum)
+            self.raise_peak(peak)
+            for each in [total, *sums]:
+                nisa.tensor_tensor(dst=each, data1=each, data2=from_other_core(each), op=nl.add)
         all_reduce(total, total, nl.add, engine=nisa.engine.tensor)
         nisa.tensor_scalar(dst=total, data=total, op0=nl.maximum, operand0=0.5)  # it is less only if length is 0
         nisa.reciprocal(dst=total, data=total)
         for each, part in zip(sums, pieces(0, y.shape[1], TILE_ROWS), strict=True):
             nisa.tensor_tensor(dst=each, data1=each, data2=total[0 : each.shape[0]], op=nl.multiply)
             nisa.dma_copy(dst=y[:, part], src=transposed([each], y.dtype))
-
-
-def combined(mine: Tile, partner: int, op: Any) -> Tile:
-    both = tile(mine.shape)
-    lnc.sendrecv_compute(mine, both, partner, partner, op)
-    return both
 
 
 def reference(q: Array, k: Array, v: Array, length: Array) -> Array:

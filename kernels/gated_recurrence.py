@@ -13,10 +13,10 @@ from nkilib_ext import copy_lanes, inclusive_scan, linear_scan, nisa, nki, nl, r
 
 from .arguments import check_matrix, check_shape
 from .checking import Array, check, normal
-from .tiling import TILE_ROWS, Tile, load, output, strips, tile
-from .transposes import is_trn1, pieces, transposed, transposed_in_psum
+from .cores import is_trn1
+from .tiling import BANK, TILE_ROWS, Tile, load, output, strips, tile
+from .transposes import pieces, transposed, transposed_in_psum
 
-_SCAN_TOKENS = 512  # a bank of PSUM in float32
 _LAG = 2  # groups between a scan and its way back, so that the Tensor Engine never waits for a scan
 _EXPONENT_BITS = 0x7F800000
 
@@ -54,7 +54,7 @@ def scan_all_sequences(strip: list[Tile], heads: Tile) -> Tile:
     states = tile((TILE_ROWS, len(groups)))
     nisa.memset(dst=states, value=0.0)
     whole = tokens - tokens % TILE_ROWS
-    chunks = pieces(0, whole, _SCAN_TOKENS) + pieces(whole, tokens, TILE_ROWS)
+    chunks = pieces(0, whole, BANK) + pieces(whole, tokens, TILE_ROWS)
     loads = ([load(in_blocks(each[chunk])) for each in (heads, a, b)] for chunk in chunks)
     upcoming = next(loads)
     for chunk in chunks:

@@ -5,20 +5,20 @@ then for the sums. A collective takes all the columns at once, so there are two 
 """
 
 from collections.abc import Iterator
-from typing import Any, Optional
+from typing import Any
 
 import numpy as np
 
-from nkilib_ext import broadcast, nisa, nki, nl, reduce
+from nkilib_ext import broadcast, nisa, nki, nl
 
 # isort: split
 import nki.collectives as ncc
-import nki.lnc as lnc
 
 from .arguments import check_matrix
-from .checking import Array, normal
-from .tiling import STRIP, TILE_ROWS, Tile, along_rows, blocks, depth_for, output, prefetch, tile
-from .transposes import is_trn1, pieces
+from .checking import DEVICE_TOLERANCE, Array, normal
+from .cores import core_count, splits_rows
+from .tiling import TILE_ROWS, Tile, along_rows, blocks, depth_for, output, prefetch, strips, tile
+from .totals import Total
 
 _LOWEST_PEAK = -3.4028234663852886e38  # finite, so that there is never -inf minus -inf
 
@@ -35,25 +35,23 @@ def sharded_softmax(x: Tile, replica_group: ncc.ReplicaGroup) -> Tile:
         f"sharded_softmax: replica_group must be like nki.collectives.ReplicaGroup([[0, 1]]), got {replica_group!r}"
     )
     y = output(x.shape, x.dtype)
-    rows, columns = x.shape
-    # Two cores split the rows, which keeps a DMA's runs long, and then issue each collective together.
-    cores = nl.num_programs(0) if nl.program_ndim() > 0 else 1
-    partner = 1 - nl.program_id(0) if cores > 1 and rows > 1 and not is_trn1() else None
-    my_rows = slice(0, rows) if partner is None else pieces(0, rows, (rows + 1) // 2)[nl.program_id(0)]
-    buffer = nl.shared_hbm if cores > 1 else nl.private_hbm
-    my_peaks, peaks, my_totals, totals = (nl.ndarray((1, columns), nl.float32, buffer) for _ in range(4))
-    strips = pieces(0, columns, STRIP)
+    # Two cores issue each collective together, on memory that they share. AWS wants private memory for one core's.
+    buffer = nl.shared_hbm if core_count() > 1 else nl.private_hbm
+    my_peaks, peaks, my_totals, totals = (nl.ndarray((1, x.shape[1]), nl.float32, buffer) for _ in range(4))
+    by_rows = splits_rows(x)
 
-    for strip in strips:
-        store_reduced(my_peaks[:, strip], loaded(x[my_rows, strip]), nl.maximum, _LOWEST_PEAK, partner)
+    for strip, my_peak in strips([x, my_peaks], by_rows):
+        largest = reduced(loaded(strip), nl.maximum, by_rows)
+        nisa.tensor_scalar(dst=largest, data=largest, op0=nl.maximum, operand0=_LOWEST_PEAK)
+        nisa.dma_copy(dst=my_peak, src=largest)
     ncc.all_reduce(srcs=[my_peaks], dsts=[peaks], replica_group=replica_group, op=nl.maximum)
 
-    for strip in strips:
-        store_reduced(my_totals[:, strip], exponentials(x[my_rows, strip], peaks[:, strip]), nl.add, 0.0, partner)
+    for strip, peak, my_total in strips([x, peaks, my_totals], by_rows):
+        nisa.dma_copy(dst=my_total, src=reduced(exponentials(strip, peak), nl.add, by_rows))
     ncc.all_reduce(srcs=[my_totals], dsts=[totals], replica_group=replica_group, op=nl.add)
 
-    for strip in strips:
-        store_scaled(y[my_rows, strip], exponentials(x[my_rows, strip], peaks[:, strip]), totals[:, strip])
+    for strip, peak, total, results in strips([x, peaks, totals, y], by_rows):
+        store_scaled(results, exponentials(strip, peak), total)
     return y
 
 
@@ -78,21 +76,14 @@ def in_every_lane(row: Tile) -> Tile:
     return result
 
 
-def store_reduced(row: Tile, tiles: Iterator[Tile], op: Any, start: float, partner: Optional[int]) -> None:
-    """Combine the blocks element by element, so that the lanes are crossed only once. The first is the largest."""
-    first = next(tiles)
-    partial = tile(first.shape)
-    nisa.tensor_scalar(dst=partial, data=first, op0=op, operand0=start)
+def reduced(tiles: Iterator[Tile], op: Any, by_rows: bool) -> Tile:
+    """One row, over all of this chip's rows."""
+    total = Total(op, nisa.engine.unknown, by_rows)
     for block in tiles:
-        part = partial[0 : block.shape[0], 0 : block.shape[1]]
-        nisa.tensor_tensor(dst=part, data1=part, data2=block, op=op)
-    by_lane, result = tile((first.shape[0], row.shape[1])), tile(row.shape)
-    nisa.tensor_reduce(dst=by_lane, op=op, data=partial.permute((0, 2, 1)), axis=2)
-    reduce(result, by_lane, op)
-    if partner is not None:
-        mine, result = result, tile(row.shape)
-        lnc.sendrecv_compute(mine, result, partner, partner, op)
-    nisa.dma_copy(dst=row, src=result)
+        total.add(block)
+    row = tile((1, block.shape[2]))
+    total.finish(row)
+    return row
 
 
 def store_scaled(y: Tile, tiles: Iterator[Tile], total_in_hbm: Tile) -> None:
@@ -117,6 +108,6 @@ if __name__ == "__main__":
     shards = list(np.where(normal(3, 1000, 64) > 1, -np.inf, 5 * normal(3, 1000, 64)))
     inputs: list[Any] = [((shard, ncc.ReplicaGroup([[0, 1, 2]])), {}) for shard in shards]
     got, wanted = nki.multi_rank_simulate(sharded_softmax, world_size=3, per_rank_inputs=inputs), reference(shards)
-    np.testing.assert_allclose(got, wanted, rtol=2e-4, atol=1e-9)
+    np.testing.assert_allclose(got, wanted, rtol=DEVICE_TOLERANCE, atol=1e-9)
     error = np.abs(np.subtract(got, wanted)).max()
     print(f"sharded_softmax on 3 ranks of {shards[0].shape}, simulated: matches NumPy, largest error {error:.2g}")

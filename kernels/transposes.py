@@ -1,13 +1,12 @@
-"""Transposes on the Tensor Engine, for the kernels that keep their data transposed between steps."""
+"""Transposes on the Tensor Engine, for the kernels that keep their data transposed between steps.
+
+Trn1 transposes by a matmul. There the result is float32, and an infinity or NaN spoils its column.
+"""
 
 from nkilib_ext import nisa, nl
 
+from .cores import is_trn1
 from .tiling import Tile, tile
-
-
-def is_trn1() -> bool:
-    """Its Tensor Engine transposes by a matmul. The result is float32, and an infinity or NaN spoils its column."""
-    return bool(nisa.get_nc_version() == nisa.nc_version.gen2)
 
 
 def pieces(first: int, end: int, size: int) -> list[slice]:

@@ -42,6 +42,7 @@ def check(shards, lists=None, cores=1, target="trn2"):
         ((2, 129, 1030), bfloat16, "trn2"),
         ((2, 5000, 5), np.float32, "trn1"),
         ((3, 300, 129), np.float16, "trn3"),
+        ((3, 777, 33), bfloat16, "trn2"),  # two cores split these rows
         ((3, 1, 1), np.float32, "trn2"),
         ((8, 127, 3), np.float32, "trn2"),
         ((1, 40, 2), bfloat16, "trn1"),
