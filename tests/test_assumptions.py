@@ -247,6 +247,20 @@ def test_nan_compares_false(dtype):
 
 
 @nki.jit
+def compared(a_hbm, b_hbm):
+    is_greater = nl.ndarray(a_hbm.shape, dtype=nl.uint16, buffer=nl.sbuf)
+    nisa.tensor_tensor(dst=is_greater, data1=loaded(a_hbm), data2=loaded(b_hbm), op=nl.greater)
+    return stored(is_greater)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16, np.float16])
+def test_nan_is_never_greater(dtype):
+    others = np.tile(np.array([-np.inf, -1, 0, np.inf], dtype), (128, 2))
+    nans = np.tile(np.array([np.nan] * 4 + [-np.nan] * 4, dtype), (128, 1))
+    assert not run(compared, nans, others).any()
+
+
+@nki.jit
 def halves_transposed(x_hbm):
     x = loaded(x_hbm)
     floats = nl.ndarray(x.shape, dtype=nl.float32, buffer=nl.sbuf)
