@@ -34,7 +34,8 @@ def where(
     Args:
         dst: Tile of any dtype.
         predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns. Nonzero is true.
-        on_true: A tile with ``dst``'s shape and dtype, or a number.
+        on_true: A tile with ``dst``'s shape and dtype, or a number that this dtype holds. So -1e9 is refused for
+            float16: mask with ``float("-inf")``.
         on_false: Likewise.
         alloc: Source of scratch: at most 18 KiB a lane.
 

@@ -47,14 +47,15 @@ def reduce(
         width: Lanes in a group; the last may be short. By default the whole tile.
         mask: The lanes that take part: a tuple of lanes, or a tile of any dtype, ``(P, 1)`` or with ``src``'s shape,
             that is nonzero for them. Others never affect a result; a group with none gives ``op``'s identity.
-        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` is
-            several times faster, for floats. Its maxima and minima are exact, and its products take an order of their
-            own. Its sums are within ``P * 2**-23 * sum(abs(src))`` before they are rounded to ``dst``, and need
-            finite data: one infinity or NaN can turn its column's sums into NaN, even from a lane that a tuple masks
-            out. A tile as ``mask`` does keep it out.
+        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` takes
+            floats. Its sums are several times faster. They are within ``P * 2**-23 * sum(abs(src))`` before they are
+            rounded to ``dst``, and need finite data: one infinity or NaN can turn its column's sums into NaN, even
+            from a lane that a tuple masks out. A tile as ``mask`` does keep it out. Its maxima and minima are exact,
+            and its products take an order of their own. Those three are faster only on wide tiles with large groups,
+            and slower on Trn1.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
-    Cost: about 7 Vector cycles a float32 column on a wide tile.
+    Cost: about 7 Vector cycles a float32 column on a wide tile, or 9 with a tile as ``mask``.
     """
     check_pair("reduce", dst, src)
     groups = make_groups("reduce", src.shape[0], width, known_lanes("reduce", mask, "src", src))
@@ -90,14 +91,15 @@ def all_reduce(
         width: Lanes in a group; the last may be short. By default the whole tile.
         mask: The lanes that take part: a tuple of lanes, or a tile of any dtype, ``(P, 1)`` or with ``src``'s shape,
             that is nonzero for them. Others never affect a result; a group with none gives ``op``'s identity.
-        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` is
-            several times faster, for floats. Its maxima and minima are exact, and its products take an order of their
-            own. Its sums are within ``P * 2**-23 * sum(abs(src))`` before they are rounded to ``dst``, and need
-            finite data: one infinity or NaN can turn its column's sums into NaN, even from a lane that a tuple masks
-            out. A tile as ``mask`` does keep it out.
+        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` takes
+            floats. Its sums are several times faster. They are within ``P * 2**-23 * sum(abs(src))`` before they are
+            rounded to ``dst``, and need finite data: one infinity or NaN can turn its column's sums into NaN, even
+            from a lane that a tuple masks out. A tile as ``mask`` does keep it out. Its maxima and minima are exact,
+            and its products take an order of their own. Those three are faster only on wide tiles with large groups,
+            and slower on Trn1.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
-    Cost: about 7 Vector cycles a float32 column on a wide tile.
+    Cost: about 7 Vector cycles a float32 column on a wide tile, or 9 with a tile as ``mask``.
     """
     check_pair("all_reduce", dst, src)
     groups = make_groups("all_reduce", src.shape[0], width, known_lanes("all_reduce", mask, "src", src))

@@ -48,10 +48,10 @@ def inclusive_scan(
         reverse: Run from each group's last lane to its first.
         initial: A number, or a tile of one lane, folded into every lane of every group. To scan more than 128 rows,
             pass the last lane of the previous tile's inclusive scan. A number must be one that ``dst`` can hold.
-        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` is
-            several times faster, for floats. Its maxima and minima are exact, and its products run in lane order.
-            Its sums keep ``reduce``'s bound and need finite data: one infinity or NaN can turn its whole column into
-            NaN, earlier lanes included.
+        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` takes
+            floats. Its sums are several times faster. They keep ``reduce``'s bound and need finite data: one infinity
+            or NaN can turn its whole column into NaN, earlier lanes included. Its maxima and minima are exact, and its
+            products run in lane order. Those three are faster with large groups, and gain nothing on Trn1.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: about 12 Vector cycles a float32 column on a wide tile.
@@ -90,10 +90,10 @@ def exclusive_scan(
         reverse: Run from each group's last lane to its first.
         initial: A number, or a tile of one lane, folded into every lane of every group. To scan more than 128 rows,
             pass the last lane of the previous tile's inclusive scan. A number must be one that ``dst`` can hold.
-        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` is
-            several times faster, for floats. Its maxima and minima are exact, and its products run in lane order.
-            Its sums keep ``reduce``'s bound and need finite data: one infinity or NaN can turn its whole column into
-            NaN, earlier lanes included.
+        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` takes
+            floats. Its sums are several times faster. They keep ``reduce``'s bound and need finite data: one infinity
+            or NaN can turn its whole column into NaN, earlier lanes included. Its maxima and minima are exact, and its
+            products run in lane order. Those three are faster with large groups, and gain nothing on Trn1.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: about 12 Vector cycles a float32 column on a wide tile.

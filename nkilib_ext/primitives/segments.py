@@ -55,18 +55,20 @@ def segmented_scan(
         exclusive: Leave each lane's own value out, so that a segment starts with ``op``'s identity.
         reverse: Run from each segment's last lane to its head. The segments stay the same.
         initial: A number, or a tile of one lane. It enters only the lanes before the first head, which continue the
-            previous tile's last segment: pass the last lane of that tile's inclusive scan. With ``reverse`` it enters
-            the last segment, so there it must be ``op``'s identity if the next tile starts with a head.
-        engine: ``nisa.engine.tensor`` is several times faster for sums, maxima and minima of floats; products take
-            the default route. Its sums are within ``reduce``'s bound for their own segment, but must stay finite: an
-            infinity or NaN can turn its whole column into NaN. Its maxima and minima are exact and take
-            infinities, but a NaN may cross a head.
+            previous tile's last segment: pass the last lane of that tile's inclusive scan. With ``reverse`` it always
+            enters the last segment: pass lane 0 of the next tile's inclusive scan, or ``op``'s identity where that
+            lane is a head, since the segment then ends with this tile.
+        engine: ``nisa.engine.tensor`` is several times faster on wide tiles, for sums, maxima and minima of floats;
+            products take the default route. Its sums are within ``reduce``'s bound for their own segment, but must
+            stay finite: an infinity or NaN can turn its whole column into NaN. Its maxima and minima are exact and
+            take infinities, but a NaN may cross a head.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Example:
         segmented_scan(totals, tokens, heads=starts_a_sequence, op=nl.add, initial=carry)
 
-    Cost: about 28 Vector cycles a float32 column on a wide tile.
+    Cost: about 28 Vector cycles a float32 column on a wide tile, or 34 with heads for each column. ``exclusive``
+    adds 7.
     """
     name = "segmented_scan"
     check_switch(name, "exclusive", exclusive)
@@ -108,7 +110,7 @@ def segmented_all_reduce(
     Example:
         segmented_all_reduce(largest, scores, heads=starts_a_sequence, op=nl.maximum)
 
-    Cost: about 49 Vector cycles a float32 column on a wide tile.
+    Cost: about 48 Vector cycles a float32 column on a wide tile, or 60 with heads for each column.
     """
     operator = _checked_operator("segmented_all_reduce", dst, src, heads, op, engine)
     job = Segments(src.shape[0], operator, TOTAL, reverse=False, heads_are_wide=columns(heads) > 1, engine=engine)
@@ -164,13 +166,14 @@ def linear_scan(
         b: Tile of floats, of 1 to 128 lanes.
         initial: What stands for ``dst[-1]``: a number, or a tile of floats with one lane. By default 0.
         reverse: Run from the last lane to the first, so that ``dst[i] = a[i] * dst[i + 1] + b[i]``.
-        engine: ``nisa.engine.tensor`` is several times faster, and gives the same values.
+        engine: ``nisa.engine.tensor`` gives the same values, and from Trn2 on is several times faster on wide tiles.
+            On Trn1 it gains only on very wide ones.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Example:
         linear_scan(states, a=decays, b=inputs, initial=last_state, engine=nisa.engine.tensor)
 
-    Cost: about 40 Vector cycles a column on a wide tile, or 28 if ``a`` is one column.
+    Cost: about 40 Vector cycles a column on a wide tile, or 28 if ``a`` is one column. ``reverse`` adds up to a third.
     """
     name = "linear_scan"
     tiles = {"dst": dst, "a": a, "b": b, "initial": initial}

@@ -37,6 +37,9 @@ def argmax(
 
     NaN counts as -inf, so it wins only where nothing is larger, and ``dst`` then gets -inf. The two zeros tie.
 
+    Example:
+        argmax(best, best_lane, scores)  # best and best_lane have one lane
+
     Args:
         dst: Tile with one lane for each group. Any float dtype for floats, else ``src``'s.
         dst_lane: int32 or uint32 tile of ``dst``'s shape. Lanes count from the tile's lane 0, not the group's.
@@ -45,10 +48,11 @@ def argmax(
         mask: The lanes that take part: a tuple with a lane of every group, or a tile of any dtype, ``(P, 1)`` or with
             ``src``'s shape, that is nonzero for them. Where a tile leaves a group no lane, the results are the
             identity of a maximum and the group's first lane.
-        engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
+        engine: ``nisa.engine.tensor`` takes floats, is as exact, and is faster on wide tiles. On Trn1 it means the
+            default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
-    Cost: about two reductions; less on a narrow tile without a mask.
+    Cost: about two reductions on a wide tile, or three with a mask tile or small groups. Less on a narrow tile.
     """
     _check_outputs("argmax", dst, dst_lane, src)
     groups = _contested_groups("argmax", dst, src, width, mask)
@@ -74,6 +78,9 @@ def argmin(
 
     NaN counts as +inf, so it wins only where nothing is smaller, and ``dst`` then gets +inf. The two zeros tie.
 
+    Example:
+        argmin(best, best_lane, distances)  # best and best_lane have one lane
+
     Args:
         dst: Tile with one lane for each group. Any float dtype for floats, else ``src``'s.
         dst_lane: int32 or uint32 tile of ``dst``'s shape. Lanes count from the tile's lane 0, not the group's.
@@ -81,7 +88,8 @@ def argmin(
         width: Lanes in a group; the last may be short. By default the whole tile.
         mask: As for ``argmax``. Where a tile leaves a group no lane, the results are the identity of a minimum and
             the group's first lane.
-        engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
+        engine: ``nisa.engine.tensor`` takes floats, is as exact, and is faster on wide tiles. On Trn1 it means the
+            default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: as ``argmax``.
@@ -105,15 +113,19 @@ def topk(
     The lowest lane comes first on a tie, and no lane comes twice, whatever the data. NaN counts as -inf, and is
     returned as -inf. The two zeros tie.
 
+    Example:
+        topk(weights, experts, scores)  # k is 8 if weights and experts have 8 lanes
+
     Args:
         dst: Tile of 1 to P lanes. Any float dtype for floats, else ``src``'s.
         dst_lane: int32 or uint32 tile of ``dst``'s shape.
         src: Tile of P lanes, 1 to 128.
-        engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
+        engine: ``nisa.engine.tensor`` takes floats, is as exact, and is faster on wide tiles. On Trn1 it means the
+            default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: a transpose each way, and one search for every 8 of k. With k = 1 it is ``argmax``. 32-bit integers are
-    searched twice, and take k more instructions for every 128 columns.
+    searched twice, and take k more instructions for every 128 columns, so from about k = 48 ``sort`` is faster.
     """
     _check_outputs("topk", dst, dst_lane, src)
     k = dst.shape[0]
@@ -149,7 +161,8 @@ def sort(
             refuses an index that comes from uninitialised memory.
         descending: Whether the largest comes first.
         width: Lanes in a group; the last may be short. By default the whole tile.
-        engine: ``nisa.engine.tensor`` is faster and as exact, for floats. On Trn1 it means the default route.
+        engine: ``nisa.engine.tensor`` takes floats, is as exact, and is faster on wide tiles. On Trn1 it means the
+            default route.
         alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Example:
