@@ -28,7 +28,7 @@ from .copies import convert
 from .scratch import Scratch, measuring, reserve
 from .staging import PRIVATE, Operand, converts_apart, is_constant, needs_staging, stage_in, staging_ns, take_stage
 from .tiles import columns, flattened, pieces
-from .types import Alloc, Tile
+from .types import Alloc, Tile, ceil_div
 
 Route = Any  # NKI's classes cannot derive from a protocol
 Tiles = dict[str, Any]  # by operand: a tile, a number or None
@@ -61,6 +61,15 @@ class Piece(nl.NKIObject):
 
 
 @dataclass
+class Batch(nl.NKIObject):
+    """The pieces of a call that have one width, and the route that they take."""
+
+    pieces: list[Tiles]
+    route: Route
+    is_new_route: bool  # false if the batch before took it too
+
+
+@dataclass
 class Plan(nl.NKIObject):
     """A route, with the scratch for pieces of one width."""
 
@@ -69,45 +78,55 @@ class Plan(nl.NKIObject):
     count: int
     taken: Any
     stages: list[list[Any]]  # by turn and operand; None where the route gets the tile itself
-    converted: list[Any]  # by operand; a spare tile, where staging needs one
+    spares: list[Any]  # by operand; a second tile, where staging needs one to convert in
 
 
 def run_cheapest(routes: list[Route], tiles: Tiles, limits: Limits) -> None:
     """Do a job by the cheapest of its routes. A last, narrower piece may take another route than the rest."""
-    operands = routes[0].operands()
     widest = limits.widest
     while True:
-        batches = _cut(operands, tiles, widest)
+        batches = _batches(routes, tiles, widest)
         measured = measuring()
-        choices = []
         for batch in batches:
-            choice = cheapest(routes, batch[0], in_scratch=False)
-            choices.append(choice)
-            measured.used = 0
-            _plan(routes[choice], batch[0], min(limits.turns, len(batch)), in_scratch=False, scratch=measured)
-        if 4 * measured.peak <= limits.scratch_bytes or widest == 1:
+            _plan_batch(batch, limits, measured)
+        if measured.peak_bytes() <= limits.scratch_bytes or widest == 1:
             break
-        widest = (widest + 1) // 2
+        widest = ceil_div(widest, 2)
+    _run_batches(batches, limits, reserve(limits.alloc, measured))
 
-    scratch = reserve(limits.alloc, measured)
+
+def _batches(routes: list[Route], tiles: Tiles, widest: int) -> list[Batch]:
+    batches = []
+    previous = None
+    for alike in _cut(routes[0].operands(), tiles, widest):
+        choice = cheapest(routes, alike[0], in_scratch=False)
+        batches.append(Batch(alike, routes[choice], is_new_route=previous is None or choice != previous))
+        previous = choice
+    return batches
+
+
+def _plan_batch(batch: Batch, limits: Limits, scratch: Scratch) -> Plan:
+    """Batches run one after another, so each has all of the scratch."""
+    scratch.clear()
+    turns = min(limits.turns, len(batch.pieces))
+    return _plan(batch.route, batch.pieces[0], turns, in_scratch=False, scratch=scratch)
+
+
+def _run_batches(batches: list[Batch], limits: Limits, scratch: Scratch) -> None:
     total = 0
     for batch in batches:
-        total += len(batch)
+        total += len(batch.pieces)
     index = 0
-    for i in range(len(batches)):
-        batch = batches[i]
-        scratch.used = 0
-        scratch.preparations = []
-        plan = _plan(routes[choices[i]], batch[0], min(limits.turns, len(batch)), in_scratch=False, scratch=scratch)
-        is_new_route = i == 0 or choices[i] != choices[i - 1]
-        if is_new_route:
-            for preparation in scratch.preparations:
-                prepare, taken = preparation
-                prepare(taken)
-        for turn in range(len(batch)):
-            is_first = turn == 0 and is_new_route
-            piece = Piece({}, [], plan.count, index, remaining=total - index - 1, is_first=is_first)
-            _run_piece(plan, piece, batch[turn], turn, limits.engine)
+    for batch in batches:
+        plan = _plan_batch(batch, limits, scratch)
+        if batch.is_new_route:
+            scratch.prepare()
+        for turn in range(len(batch.pieces)):
+            is_first = turn == 0 and batch.is_new_route
+            piece = Piece(
+                tiles={}, staged=[], count=plan.count, index=index, remaining=total - index - 1, is_first=is_first
+            )
+            _run_piece(plan, piece, batch.pieces[turn], turn, limits.engine)
             index += 1
 
 
@@ -118,7 +137,7 @@ def take_nested(routes: list[Route], tiles: Tiles, scratch: Scratch) -> Plan:
 
 def run_nested(plan: Plan, tiles: Tiles, engine: nisa.engine) -> None:
     """For a route's ``run``: do that job, on flat tiles on lane 0 with the planned shapes and dtypes."""
-    piece = Piece({}, [], plan.count, index=0, remaining=0, is_first=True)
+    piece = Piece(tiles={}, staged=[], count=plan.count, index=0, remaining=0, is_first=True)
     _run_piece(plan, piece, tiles, turn=0, engine=engine)
 
 
@@ -188,21 +207,20 @@ def _cut(operands: list[Operand], tiles: Tiles, widest: int) -> list[list[Tiles]
 def _plan(route: Route, tiles: Tiles, turns: int, in_scratch: bool, scratch: Scratch) -> Plan:
     operands = route.operands()
     count = _leading_columns(operands, tiles)
-    plan = Plan(route, operands, count, route.take(count, scratch), [], [])
+    plan = Plan(route, operands, count, taken=route.take(count, scratch), stages=[], spares=[])
     for _ in range(turns):
         plan.stages.append([None] * len(operands))
     _take_stages(plan, tiles, is_read=True, in_scratch=in_scratch, scratch=scratch)
 
     # The spare tiles are dead once the inputs are staged, so the outputs lie on them.
     inputs_end = scratch.used
-    spares_end = scratch.used
     for operand in operands:
         given = tiles[operand.name]
         spare = None
         if operand.dtype is not None and converts_apart(operand, given):
             spare = scratch.take(columns(given), operand.dtype, given.shape[0])
-        plan.converted.append(spare)
-        spares_end = scratch.used
+        plan.spares.append(spare)
+    spares_end = scratch.used
     scratch.used = inputs_end
     _take_stages(plan, tiles, is_read=False, in_scratch=in_scratch, scratch=scratch)
     scratch.used = max(scratch.used, spares_end)
@@ -220,6 +238,7 @@ def _take_stages(plan: Plan, tiles: Tiles, is_read: bool, in_scratch: bool, scra
 
 
 def _run_piece(plan: Plan, piece: Piece, tiles: Tiles, turn: int, engine: nisa.engine) -> None:
+    """Stage the inputs among ``tiles``, let the route run on ``piece``, and bring the staged outputs back."""
     stages = plan.stages[turn % len(plan.stages)]
     for i in range(len(plan.operands)):
         operand = plan.operands[i]
@@ -231,10 +250,11 @@ def _run_piece(plan: Plan, piece: Piece, tiles: Tiles, turn: int, engine: nisa.e
             continue
         piece.tiles[operand.name] = stages[i]
         piece.staged.append(operand.name)
+        # What every piece gets whole is staged once for each turn, unless the route may overwrite it.
         same_for_all = is_constant(given) or columns(given) != plan.count
         still_there = same_for_all and turn >= len(plan.stages) and operand.form != PRIVATE
         if operand.is_read and not still_there:
-            stage_in(stages[i], given, operand, plan.converted[i], engine)
+            stage_in(stages[i], given, operand, plan.spares[i], engine)
     plan.route.run(piece, plan.taken)
     for i in range(len(plan.operands)):
         operand = plan.operands[i]

@@ -35,7 +35,7 @@ class Scratch(nl.NKIObject):
     words: Optional[Tile]
     psum: Optional[Tile]
     preparations: list[list[Any]]  # see ``once``
-    used: int = 0
+    used: int = 0  # words, as is the peak
     peak: int = 0
     psum_dtype: Optional[str] = None
 
@@ -56,6 +56,19 @@ class Scratch(nl.NKIObject):
         """Have ``prepare(taken)`` called before the route's first piece is staged, which it can then overlap."""
         self.preparations.append([prepare, taken])
 
+    def prepare(self) -> None:
+        for preparation in self.preparations:
+            function, taken = preparation
+            function(taken)
+
+    def clear(self) -> None:
+        """Give everything back. The peak stays."""
+        self.used = 0
+        self.preparations = []
+
+    def peak_bytes(self) -> int:
+        return 4 * self.peak
+
     def take_psum(self, dtype: str) -> Any:
         """Both of the call's banks of PSUM, as one tile. Every taker gets the same tile, so all name one dtype."""
         assert self.psum_dtype is None or self.psum_dtype == dtype, "one call's routes must agree on PSUM's dtype"
@@ -64,12 +77,12 @@ class Scratch(nl.NKIObject):
 
 
 def measuring() -> Scratch:
-    return Scratch(None, None, [])
+    return Scratch(words=None, psum=None, preparations=[])
 
 
 def reserve(alloc: Optional[Alloc], measured: Scratch) -> Scratch:
     """The memory for what was taken from ``measured``. Asking for words keeps every tile aligned."""
-    scratch = Scratch(None, None, [])
+    scratch = Scratch(words=None, psum=None, preparations=[])
     if measured.psum_dtype is not None:
         scratch.psum = _request(alloc, _psum_columns(measured.psum_dtype), measured.psum_dtype, nl.psum)
     if measured.peak > 0:

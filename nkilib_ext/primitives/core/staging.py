@@ -58,7 +58,7 @@ def reads(
 
 def writes(name: str, form: str = ANY_VIEW, dtype: Optional[str] = None, partly: bool = False) -> Operand:
     """An output, which the route writes in ``dtype``. With ``partly``, what the route leaves alone is kept."""
-    return Operand(name, form, dtype, None, None, is_read=partly, is_written=True)
+    return Operand(name, form, dtype, lanes=None, pad=None, is_read=partly, is_written=True)
 
 
 def has_form(tile: Tile, form: str) -> bool:
@@ -127,8 +127,8 @@ def _is_straight(operand: Operand, lanes: int) -> bool:
     return operand.lanes == lane_range(0, lanes) + [KEEP] * max(0, len(operand.lanes) - lanes)
 
 
-def stage_in(stage: Tile, given: Any, operand: Operand, converted: Tile, engine: nisa.engine) -> None:
-    """Fill ``stage`` from what the caller gave. ``converted`` is a spare tile, if ``converts_apart``."""
+def stage_in(stage: Tile, given: Any, operand: Operand, spare: Tile, engine: nisa.engine) -> None:
+    """Fill ``stage`` from what the caller gave. ``spare`` is needed only if ``converts_apart``."""
     if is_constant(given):
         fill(stage, given)
         return
@@ -139,8 +139,8 @@ def stage_in(stage: Tile, given: Any, operand: Operand, converted: Tile, engine:
         convert(stage[0:lanes], given)
         return
     if given.dtype != stage.dtype:
-        convert(converted, given)
-        given = converted
+        convert(spare, given)
+        given = spare
     end = len(operand.lanes)
     while end > 0 and operand.lanes[end - 1] == KEEP:
         end -= 1
