@@ -79,9 +79,6 @@ class ThroughScratch(nl.NKIObject):
     def applies(self, count: int) -> bool:
         return True
 
-    def cost(self, count: int) -> float:
-        return _price(self.itinerary, count, self.dtype)
-
     def operands(self) -> list[Operand]:
         return [writes("dst"), reads("src")]
 

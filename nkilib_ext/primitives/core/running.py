@@ -1,9 +1,9 @@
 """Carries out a call: cuts its tiles into pieces, chooses a route by cost, reserves scratch, stages, and runs.
 
-A *route* is one way to do a job. It is a dataclass with five methods, in which ``count`` is a piece's columns:
+A *route* is one way to do a job. It is a dataclass with these methods, in which ``count`` is a piece's columns:
 
     applies(count)        whether it can do the job
-    cost(count)           roughly how many nanoseconds it takes, from ``prices``
+    cost(count)           roughly how many nanoseconds it takes, from ``prices``; left out if it never has a rival
     operands()            the tiles that it ``reads`` and ``writes``, and the form in which it needs each
     take(count, scratch)  takes its scratch tiles and returns them, in a list, a dict or a record
     run(piece, taken)     issues the instructions for one piece
@@ -154,21 +154,26 @@ def nested_ns(routes: list[Route], count: int) -> float:
 def cheapest(routes: list[Route], tiles: Tiles, in_scratch: bool) -> int:
     """The index of the route that costs least for one piece, with its staging. The earlier one wins a tie."""
     count = _leading_columns(routes[0].operands(), tiles)
-    best = -1
-    least = 0.0
+    candidates = []
     for i in range(len(routes)):
         route = routes[i]
-        if not route.applies(count):
-            continue
-        cost = route.cost(count)
-        for operand in route.operands():
-            if needs_staging(operand, tiles[operand.name], in_scratch):
-                cost += staging_ns(operand, tiles[operand.name], count)
-        if best < 0 or cost < least:
-            best = i
-            least = cost
-    assert best >= 0, "no route applies to this call, which is a fault in nkilib_ext"
-    return best
+        if route.applies(count):
+            candidates.append(i)
+    assert len(candidates) > 0, "no route applies to this call, which is a fault in nkilib_ext"
+    if len(candidates) == 1:
+        return candidates[0]
+    costs = []
+    for i in candidates:
+        costs.append(_cost_with_staging(routes[i], tiles, count, in_scratch))
+    return candidates[costs.index(min(costs))]
+
+
+def _cost_with_staging(route: Route, tiles: Tiles, count: int, in_scratch: bool) -> float:
+    cost: float = route.cost(count)
+    for operand in route.operands():
+        if needs_staging(operand, tiles[operand.name], in_scratch):
+            cost += staging_ns(operand, tiles[operand.name], count)
+    return cost
 
 
 def _leading_columns(operands: list[Operand], tiles: Tiles) -> int:

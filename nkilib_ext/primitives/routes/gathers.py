@@ -15,7 +15,7 @@ import nki.language as nl
 from ..core.copies import copy, fill
 from ..core.dtypes import WORD_INTEGERS, size_of
 from ..core.flags import Flags, choose_ns, take_flags
-from ..core.prices import SHORTEST_QUICK_STORE, WAIT, copy_ns, hbm_round_trip_ns, lookup_ns, vector_ns
+from ..core.prices import SHORTEST_QUICK_STORE, WAIT, copy_ns, hbm_round_trip_ns, lookup_ns
 from ..core.psum import evict
 from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, take_rows, to_rows
 from ..core.running import Piece
@@ -25,7 +25,7 @@ from ..core.types import Tile, legal_starts, round_up
 from .matmul import BANK_COLUMNS, multiplied_dtype
 from .replicas import replicate_by_tensor
 from .source_lanes import Finder
-from .transposed import Block, take_transposer, transposed_input, transposed_ns
+from .transposed import Block, take_transposer, transposed_input
 
 Mover = Any
 _DMA_LANES = 16  # a DMA with an index for each lane moves a multiple of this many
@@ -81,10 +81,6 @@ class ByElement(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return True
-
-    def cost(self, count: int) -> float:
-        cost: float = self.mover.cost(count)
-        return cost
 
     def operands(self) -> list[Operand]:
         operands: list[Operand] = self.mover.operands() + [reads("steering", FLAT, nl.uint32)]
@@ -249,9 +245,6 @@ class OneHotMatmul(nl.NKIObject):
     def index_dtype(self) -> str:
         return nl.float32
 
-    def cost(self, count: int) -> float:
-        return 2000 + 2 * vector_ns(count)
-
     def operands(self) -> list[Operand]:
         return [writes("dst", FLAT, partly=True), reads("src", ON_LANE_ZERO, multiplied_dtype(self.job.dtype))]
 
@@ -305,9 +298,6 @@ class TransposedLookup(nl.NKIObject):
 
     def _carrier(self) -> str:
         return self.job.dtype if self.job.dtype in WORD_INTEGERS else nl.float32
-
-    def cost(self, count: int) -> float:
-        return transposed_ns(count, 3, lookup_ns(self.job.dst_lanes)) + 2 * WAIT + choose_ns(count)
 
     def operands(self) -> list[Operand]:
         return [writes("dst", FLAT, partly=True), transposed_input("src", self._carrier())]

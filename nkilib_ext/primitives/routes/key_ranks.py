@@ -55,6 +55,7 @@ class KeyRanks(nl.NKIObject):
         return True
 
     def cost(self, count: int) -> float:
+        """By the Vector Engine or by DMA. The Tensor Engine is never weighed against them."""
         comparing = 3 * (vector_ns(count * self.lanes) + WAIT)
         if self.shown_by == _SHOWN_BY_DMA:
             row_bytes = count * size_of(self.dtype)
@@ -63,8 +64,6 @@ class KeyRanks(nl.NKIObject):
             trip = hbm_round_trip_ns(self.lanes, row_bytes, loaded_bytes=row_bytes * self.lanes)
             # Only the first piece waits for a whole trip. The others travel two at a time, during the comparisons.
             return (comparing + trip + (self.pieces - 1) * max(comparing, trip / 2)) / self.pieces
-        if self.shown_by == _SHOWN_BY_TENSOR:
-            return comparing + 1000 + 107 * count
         return comparing + replicate_by_vector_ns(round_up(self.lanes, QUADRANT), count, self.dtype, self.engine)
 
     def operands(self) -> list[Operand]:

@@ -68,9 +68,6 @@ class DmaPerRun(nl.NKIObject):
     def applies(self, count: int) -> bool:
         return True
 
-    def cost(self, count: int) -> float:
-        return 0.0  # it has no rival on its engine
-
     def operands(self) -> list[Operand]:
         return [writes("dst", PACKED, partly=self.keeps_lanes), reads("src", PRIVATE if self.may_overlap else PACKED)]
 

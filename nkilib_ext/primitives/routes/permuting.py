@@ -9,7 +9,6 @@ import nki.language as nl
 from ..core.copies import fill
 from ..core.flags import take_flags
 from ..core.moving import fill_lanes
-from ..core.prices import fill_ns, vector_ns
 from ..core.running import Piece
 from ..core.scratch import Scratch, typed
 from ..core.staging import ANY_VIEW, FLAT, ON_LANE_ZERO, Operand, reads, writes
@@ -32,9 +31,6 @@ class PermutingMatmul(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return count <= BANK_COLUMNS
-
-    def cost(self, count: int) -> float:
-        return ceil_div(len(self.lanes), _SOURCES_IN_A_WORD) * fill_ns(1) + 2 * vector_ns(count)
 
     def operands(self) -> list[Operand]:
         return [

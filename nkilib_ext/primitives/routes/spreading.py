@@ -8,12 +8,11 @@ import nki.language as nl
 
 from ..core.copies import copy, repeat, transpose
 from ..core.moving import move
-from ..core.prices import copy_ns
 from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import Operand, reads, writes
 from ..core.types import QUADRANT, Tile, lane_range
-from .transposed import Block, Transposer, take_transposer, transposed_input, transposed_ns, transposed_output
+from .transposed import Block, Transposer, take_transposer, transposed_input, transposed_output
 
 
 @dataclass
@@ -25,9 +24,6 @@ class LoadAndMove(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return True
-
-    def cost(self, count: int) -> float:
-        return 1900 + copy_ns(count, self.dtype)
 
     def operands(self) -> list[Operand]:
         return [writes("dst"), reads("src")]
@@ -71,9 +67,6 @@ class TransposedColumn(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return True
-
-    def cost(self, count: int) -> float:
-        return transposed_ns(count, tiles=1, work_ns=0.0)
 
     def operands(self) -> list[Operand]:
         return [transposed_output("dst", self.dtype), transposed_input("src", self.dtype)]
