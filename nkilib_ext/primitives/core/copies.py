@@ -3,28 +3,26 @@
 Where a function takes ``engine``, that is the caller's choice. Unless it is ``vector``, the Scalar Engine may help.
 """
 
-from typing import Optional
-
 import nki.isa as nisa
 import nki.language as nl
 
-from .dtypes import FLOATS, WORD_INTEGERS, size_of
+from .dtypes import FLOATS, WORD_INTEGERS, signed_maximum, size_of
 from .prices import FEWEST_TO_REPACK, WAIT, copy_ns, is_trn1, scalar_copy_ns
 from .tiles import MAX_COUNT, can_view, columns, pieces
 from .types import QUADRANT, Tile
 
 
-def _carrier(dst: Tile, src: Tile, dtype: str) -> Optional[str]:
-    """``dtype``, if a move between these tiles can travel as it and is long enough to gain."""
+def _repacks_as(dst: Tile, src: Tile, dtype: str) -> bool:
+    """Whether a move between these tiles can travel as another dtype, and is long enough to gain."""
     pays = src.dtype == dst.dtype and src.dtype != dtype and columns(src) > FEWEST_TO_REPACK
-    return dtype if pays and can_view(dst, dtype) and can_view(src, dtype) else None
+    return pays and can_view(dst, dtype) and can_view(src, dtype)
 
 
 def _carried(dst: Tile, src: Tile, dtype: str) -> list[list[Tile]]:
     """Both tiles in pieces that one instruction can address, seen as ``dtype`` where that pays."""
-    if _carrier(dst, src, dtype) is None:
-        return pieces([dst, src], MAX_COUNT)
-    return pieces([dst.view(dtype), src.view(dtype)], MAX_COUNT)
+    if _repacks_as(dst, src, dtype):
+        return pieces([dst.view(dtype), src.view(dtype)], MAX_COUNT)
+    return pieces([dst, src], MAX_COUNT)
 
 
 def _as_words(dst: Tile, src: Tile) -> list[list[Tile]]:
@@ -55,8 +53,7 @@ def scalar_helps(engine: nisa.engine) -> bool:
 
 def travels_singly(dst: Tile, src: Tile) -> bool:
     """Whether a wide move of a small dtype must go element by element, because a tile is not laid out in words."""
-    is_repacked = _carrier(dst, src, nl.int32) is not None
-    return size_of(src.dtype) < 4 and columns(src) > FEWEST_TO_REPACK and not is_repacked
+    return size_of(src.dtype) < 4 and columns(src) > FEWEST_TO_REPACK and not _repacks_as(dst, src, nl.int32)
 
 
 def copy_aside(dst: Tile, src: Tile, engine: nisa.engine) -> None:
@@ -84,6 +81,7 @@ def copy_all(dsts: list[Tile], srcs: list[Tile], engine: nisa.engine) -> None:
     """Copies of one width that do not depend on each other, dealt out to both engines."""
     share = _scalar_share(len(dsts), columns(srcs[0]), srcs[0].dtype, engine)
     for i in range(len(dsts)):
+        # The Scalar Engine's copies are spread evenly among the others.
         if (i + 1) * share // len(dsts) > i * share // len(dsts):
             copy_aside(dsts[i], srcs[i], engine)
         else:
@@ -95,13 +93,18 @@ def copy_all_ns(copies: int, count: int, dtype: str, engine: nisa.engine) -> flo
     return max(share * scalar_copy_ns(count, dtype), (copies - share) * copy_ns(count, dtype))
 
 
+def in_whole_words(count: float) -> int:
+    """So many columns, rounded down so that the next one starts on a word, whatever the dtype."""
+    return int(count) // 4 * 4
+
+
 def _vector_columns(count: int, dtype: str, engine: nisa.engine) -> int:
     """How many columns of one copy the Vector Engine takes, so that both engines finish together."""
     if not scalar_helps(engine):
         return count
     vector_rate = copy_ns(1, dtype) - copy_ns(0, dtype)
     scalar_rate = scalar_copy_ns(1, dtype) - scalar_copy_ns(0, dtype)
-    share = int((scalar_copy_ns(count, dtype) - copy_ns(0, dtype)) / (vector_rate + scalar_rate)) // 4 * 4
+    share = in_whole_words((scalar_copy_ns(count, dtype) - copy_ns(0, dtype)) / (vector_rate + scalar_rate))
     return share if count - share > FEWEST_TO_REPACK else count
 
 
@@ -120,40 +123,50 @@ def copy_together_ns(count: int, dtype: str, engine: nisa.engine) -> float:
     return copy_ns(_vector_columns(count, dtype, engine), dtype)
 
 
-def _doubling_ns(lanes: int, filled: int, count: int, dtype: str, engine: nisa.engine) -> float:
-    total = 0.0
+def doublings(lanes: int, filled: int) -> list[int]:
+    """The lanes that are filled before each copy, if every copy doubles them."""
+    before = []
     while filled < lanes:
-        total += WAIT + copy_together_ns(count, dtype, engine)
+        before.append(filled)
         filled *= 2
-    return total
+    return before
+
+
+def _doubling_ns(lanes: int, filled: int, count: int, dtype: str, engine: nisa.engine) -> float:
+    return len(doublings(lanes, filled)) * (WAIT + copy_together_ns(count, dtype, engine))
+
+
+def _at_once_ns(lanes: int, filled: int, count: int, dtype: str, engine: nisa.engine) -> float:
+    return WAIT + copy_all_ns((lanes - 1) // filled, count, dtype, engine)
 
 
 def repeat_ns(lanes: int, filled: int, count: int, dtype: str, engine: nisa.engine) -> float:
     if filled >= lanes:
         return 0.0
-    at_once = WAIT + copy_all_ns((lanes - 1) // filled, count, dtype, engine)
-    return min(at_once, _doubling_ns(lanes, filled, count, dtype, engine))
+    return min(_at_once_ns(lanes, filled, count, dtype, engine), _doubling_ns(lanes, filled, count, dtype, engine))
 
 
 def repeat(tile: Tile, filled: int, engine: nisa.engine = nisa.engine.vector) -> None:
     """Fill a tile with copies of its first 32 or 64 lanes: all at once if it has few columns, else by doubling."""
     lanes = tile.shape[0]
-    count = columns(tile)
-    if 2 * filled < lanes and repeat_ns(lanes, filled, count, tile.dtype, engine) < _doubling_ns(
-        lanes, filled, count, tile.dtype, engine
-    ):
-        dsts = []
-        srcs = []
-        for first in range(filled, lanes, filled):
-            size = min(filled, lanes - first)
-            dsts.append(tile[first : first + size])
-            srcs.append(tile[0:size])
-        copy_all(dsts, srcs, engine)
-        return
-    while filled < lanes:
-        size = min(filled, lanes - filled)
-        copy_together(tile[filled : filled + size], tile[0:size], engine)
-        filled *= 2
+    if 2 * filled < lanes:
+        at_once = _at_once_ns(lanes, filled, columns(tile), tile.dtype, engine)
+        if at_once < _doubling_ns(lanes, filled, columns(tile), tile.dtype, engine):
+            _repeat_at_once(tile, filled, engine)
+            return
+    for first in doublings(lanes, filled):
+        size = min(first, lanes - first)
+        copy_together(tile[first : first + size], tile[0:size], engine)
+
+
+def _repeat_at_once(tile: Tile, filled: int, engine: nisa.engine) -> None:
+    dsts = []
+    srcs = []
+    for first in range(filled, tile.shape[0], filled):
+        size = min(filled, tile.shape[0] - first)
+        dsts.append(tile[first : first + size])
+        srcs.append(tile[0:size])
+    copy_all(dsts, srcs, engine)
 
 
 def shuffle(dst: Tile, src: Tile, mask: list[int]) -> None:
@@ -165,7 +178,7 @@ def fill(dst: Tile, value: float) -> None:
     """In a 32-bit integer tile the value may have either signedness, so -1 stands for uint32's all ones."""
     if dst.dtype == nl.uint32 and value < 0:
         dst = dst.view(nl.int32)
-    elif dst.dtype == nl.int32 and value > 2147483647:
+    elif dst.dtype == nl.int32 and value > signed_maximum(nl.int32):
         dst = dst.view(nl.uint32)
     for piece in pieces([dst], MAX_COUNT):
         nisa.memset(dst=piece[0], value=float(value) if dst.dtype in FLOATS else int(value))

@@ -9,7 +9,7 @@ from .types import KEEP, QUADRANT, Tile, ceil_div, round_up
 
 
 def across_bit(bit: int, takers: int, flip: int) -> list[int]:
-    """The shuffle mask by which lanes with ``lane & bit == takers`` take lane ``lane ^ flip``."""
+    """The shuffle mask by which lanes with ``lane & bit == takers`` take lane ``lane ^ flip``. With no bit, all do."""
     mask = []
     for lane in range(QUADRANT):
         mask.append(lane ^ flip if lane & bit == takers else KEEP)
@@ -18,7 +18,7 @@ def across_bit(bit: int, takers: int, flip: int) -> list[int]:
 
 def swap_partners(dst: Tile, src: Tile, bit: int) -> None:
     """Each lane takes the lane whose number differs from its own in ``bit``."""
-    shuffle(dst, src, across_bit(0, 0, bit))
+    shuffle(dst, src, across_bit(bit=0, takers=0, flip=bit))
 
 
 def can_halve(count: int, times: int) -> bool:

@@ -5,7 +5,19 @@ from dataclasses import dataclass
 import nki.isa as nisa
 import nki.language as nl
 
-from .copies import copy, copy_all, copy_aside, fill, repeat, repeat_ns, scalar_helps, shuffle, travels_singly
+from .copies import (
+    copy,
+    copy_all,
+    copy_aside,
+    doublings,
+    fill,
+    in_whole_words,
+    repeat,
+    repeat_ns,
+    scalar_helps,
+    shuffle,
+    travels_singly,
+)
 from .planner import Step, plan
 from .prices import FEWEST_TO_REPACK, WAIT, copy_ns, is_trn1, scalar_copy_ns, shuffle_ns
 from .tiles import MAX_COUNT, columns, flattened, pieces
@@ -66,7 +78,7 @@ class DirectMove(nl.NKIObject):
             repeat(dst, self.filled, self.engine)
             return
         issue(dst[:, 0:left], src[:, 0:left], self.steps)
-        for filled in self._doublings():
+        for filled in doublings(self.lanes, self.filled):
             size = min(filled, self.lanes - filled)
             copy_aside(dst[filled : filled + size, 0:left], dst[0:size, 0:left], self.engine)
         issue(dst[:, left:], src[:, left:], self.steps)
@@ -79,16 +91,10 @@ class DirectMove(nl.NKIObject):
         # Both times are linear in the columns, so two points tell where they meet.
         lead_with_none = self._vector_ns(count) - self._scalar_ns(0)
         lag_with_all = self._scalar_ns(count) - self._vector_ns(0)
-        left = int(count * lead_with_none / (lead_with_none + lag_with_all)) // 4 * 4
+        left = in_whole_words(count * lead_with_none / (lead_with_none + lag_with_all))
         if min(left, count - left) <= FEWEST_TO_REPACK:
             return 0
         return left if self._side_by_side_ns(left, count - left) < self._in_turn_ns(count) else 0
-
-    def _doublings(self) -> list[int]:
-        """The lanes that are filled before each copy."""
-        if 2 * self.filled < self.lanes:
-            return [self.filled, 2 * self.filled]
-        return [self.filled]
 
     def _in_turn_ns(self, count: int) -> float:
         repeating = repeat_ns(self.lanes, self.filled, count, self.dtype, self.engine)
@@ -98,7 +104,7 @@ class DirectMove(nl.NKIObject):
         return steps_ns(self.steps, left, self.dtype) + max(self._scalar_ns(left), self._vector_ns(right))
 
     def _scalar_ns(self, left: int) -> float:
-        return len(self._doublings()) * (WAIT + scalar_copy_ns(left, self.dtype))
+        return len(doublings(self.lanes, self.filled)) * (WAIT + scalar_copy_ns(left, self.dtype))
 
     def _vector_ns(self, right: int) -> float:
         repeating = repeat_ns(self.lanes, self.filled, right, self.dtype, nisa.engine.vector)

@@ -7,9 +7,11 @@ that reads the result of the one before it pays ``WAIT`` as well.
 import nki.isa as nisa
 
 from .dtypes import size_of
+from .types import QUADRANT
 
 WAIT = 118.0
 SHORTEST_QUICK_STORE = 32  # bytes a lane; shorter stores to HBM take turns
+_TRN1_CYCLE = 0.857  # of Trn2's, on the Vector Engine and on GpSimd
 FEWEST_TO_REPACK = 64  # columns; fewer gain too little from travelling as another dtype
 
 
@@ -18,11 +20,15 @@ def is_trn1() -> bool:
 
 
 def _clock() -> float:
-    """How much longer the Vector Engine's cycle is than on Trn2, where the prices were measured."""
+    """The Vector Engine's cycle, as a share of that on Trn2, where the prices were measured."""
     version = nisa.get_nc_version()
     if version == nisa.nc_version.gen3:
         return 1.0
-    return 0.857 if version == nisa.nc_version.gen2 else 0.8
+    return _TRN1_CYCLE if version == nisa.nc_version.gen2 else 0.8
+
+
+def _gpsimd_clock() -> float:
+    return _TRN1_CYCLE if is_trn1() else 1.0
 
 
 def vector_ns(count: float) -> float:
@@ -67,19 +73,21 @@ def combine_ns(count: int, dtype: str) -> float:
 
 def gpsimd_ns(count: int) -> float:
     """A ``tensor_tensor`` of 32-bit integers, which only GpSimd computes exactly."""
-    return (0.857 if is_trn1() else 1.0) * (95 + 2.14 * count)
+    return _gpsimd_clock() * (95 + 2.14 * count)
 
 
 def lookup_ns(count: int) -> float:
     """An ``nc_n_gather`` of this many elements, on GpSimd."""
-    return (0.857 if is_trn1() else 1.0) * (177 + 3.33 * count)
+    return _gpsimd_clock() * (177 + 3.33 * count)
 
 
 def hbm_round_trip_ns(lanes: int, stored_bytes: int, loaded_bytes: int) -> float:
     """A DMA to HBM and one back, until the data can be read. The bytes are those of one lane."""
-    waits, bytes_per_ns = 2560.0, 17.0 if is_trn1() else 23.0
+    waits = 2560.0
+    bytes_per_ns = 17.0 if is_trn1() else 23.0
     if nisa.get_nc_version() == nisa.nc_version.gen4:
-        waits, bytes_per_ns = 1260.0, 38.0
+        waits = 1260.0
+        bytes_per_ns = 38.0
     share = min(lanes, 8)  # the lanes of one DMA engine
     store = share * stored_bytes / bytes_per_ns
     if stored_bytes < SHORTEST_QUICK_STORE:
@@ -96,11 +104,11 @@ def hidden_fill_ns(count: int) -> float:
     return fill_ns(count) if is_trn1() else max(0.0, fill_ns(count) - WAIT)
 
 
-def transposes_ns(count: int, columns: int = 32) -> float:
+def transposes_ns(count: int) -> float:
     """A run of Vector transposes between the same two quadrants. From Trn2 on, the first holds the engine longer."""
     if is_trn1():
-        return count * vector_ns(columns)
-    return _clock() * (141 + count * (60 + 1.04 * columns))
+        return count * vector_ns(QUADRANT)
+    return _clock() * (141 + count * (60 + 1.04 * QUADRANT))
 
 
 def transpose_wait_ns(count: int) -> float:

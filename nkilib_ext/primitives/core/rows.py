@@ -47,14 +47,15 @@ def take_stack(lanes: int, count: int, dtype: str, scratch: Scratch) -> Any:
 
 def to_rows(rows: Tile, src: Tile, stack: Optional[Tile] = None, engine: nisa.engine = nisa.engine.vector) -> None:
     quadrants = _quadrants(src)
-    for index in range(1, len(quadrants)):
-        if stack is not None:
+    if stack is not None:
+        for index in range(1, len(quadrants)):
             stacked = _in_stack(stack, quadrants[index], index)
             copy_aside(stacked, quadrants[index], engine)
             quadrants[index] = stacked
     for index in range(len(quadrants)):
         for pair in _squares(quadrants[index], rows, index):
-            transpose(pair[1], pair[0])
+            square, place = pair
+            transpose(place, square)
 
 
 def from_rows(dst: Tile, rows: Tile, stack: Optional[Tile] = None, engine: nisa.engine = nisa.engine.vector) -> None:
@@ -63,9 +64,11 @@ def from_rows(dst: Tile, rows: Tile, stack: Optional[Tile] = None, engine: nisa.
     for index in range(len(quadrants) - 1, -1, -1):
         target = quadrants[index] if stack is None or index == 0 else _in_stack(stack, quadrants[index], index)
         for pair in _squares(target, rows, index):
-            transpose(pair[0], pair[1])
-    for index in range(len(quadrants) - 1, 0, -1):
-        if stack is not None:
+            square, place = pair
+            transpose(square, place)
+    if stack is not None:
+        # The Vector Engine has no transposes left by the last copy, so it takes that one itself.
+        for index in range(len(quadrants) - 1, 0, -1):
             stacked = _in_stack(stack, quadrants[index], index)
             copy_aside(quadrants[index], stacked, engine if index > 1 else nisa.engine.vector)
 
