@@ -14,16 +14,16 @@ from .core.moving import (
     issue,
     issue_from_scratch,
     periods,
+    plan_move,
     priced_dtype,
     steps_ns,
-    straight_across,
 )
 from .core.planner import Step, in_place_order, plan
 from .core.running import Limits, Piece, run_cheapest
 from .core.scratch import Scratch
 from .core.staging import Operand, reads, writes
 from .core.tiles import columns, flattened
-from .core.types import KEEP, LANES, QUADRANT, Alloc, Tile, round_up
+from .core.types import KEEP, LANES, QUADRANT, Alloc, Tile, lane_range, round_up
 from .routes.lane_runs import move_by_dma
 from .routes.matmul import matmul_limits
 from .routes.permuting import PermutingMatmul
@@ -38,6 +38,9 @@ class Itinerary(nl.NKIObject):
     stage: list[Step]  # from src into scratch; empty if the steps read src itself
     steps: list[Step]
     filled: int  # the lanes of dst that the steps cover; the others repeat them
+
+    def takes_scratch(self) -> bool:
+        return len(self.stage) > 0
 
 
 def move_limits(alloc: Optional[Alloc], dtype: str) -> Limits:
@@ -63,7 +66,7 @@ def _shuffle_and_copy(dst: Tile, src: Tile, lanes: list[int], alloc: Optional[Al
     dtype = priced_dtype(dst, src)
     engine = copying_engine(dst, src, engine)
     chosen = _cheapest(src, lanes, dtype, engine)
-    if len(chosen.stage) == 0:
+    if not chosen.takes_scratch():
         DirectMove(chosen.steps, chosen.filled, len(lanes), dtype, engine).run(dst, src)
         return
     run_cheapest([ThroughScratch(chosen, src.dtype, engine)], {"dst": dst, "src": src}, move_limits(alloc, src.dtype))
@@ -91,50 +94,45 @@ class ThroughScratch(nl.NKIObject):
 
 
 def _cheapest(src: Tile, lanes: list[int], dtype: str, engine: nisa.engine) -> Itinerary:
+    """Of the itineraries that repeat a period of the lanes, and the one that does not."""
     candidates = []
-    for period in periods(lanes):
-        candidates.append(_plan(lanes[0:period], len(lanes), src.shape[0]))
-    candidates.append(_plan(lanes, len(lanes), src.shape[0]))
-    best = candidates[0]
-    least = -1.0
+    for filled in periods(lanes) + [len(lanes)]:
+        candidates.append(_plan(lanes[0:filled], len(lanes), src.shape[0]))
+    # The first says whether the move takes scratch, so that this does not depend on the tile's width.
+    first = candidates[0]
+    alike = []
+    costs = []
     for candidate in candidates:
-        rest = DirectMove(candidate.steps, candidate.filled, len(lanes), dtype, engine)
-        cost = steps_ns(candidate.stage, columns(src), dtype) + rest.cost(columns(src))
-        is_alike = (len(candidate.stage) == 0) == (len(best.stage) == 0)
-        if is_alike and (least < 0 or cost < least):
-            best = candidate
-            least = cost
-    return best
+        if candidate.takes_scratch() == first.takes_scratch():
+            rest = DirectMove(candidate.steps, candidate.filled, len(lanes), dtype, engine)
+            alike.append(candidate)
+            costs.append(steps_ns(candidate.stage, columns(src), dtype) + rest.cost(columns(src)))
+    return alike[costs.index(min(costs))]
 
 
 def _plan(lanes: list[int], dst_lanes: int, src_lanes: int) -> Itinerary:
+    """A way to fill dst's first ``len(lanes)`` lanes that is right wherever dst lies on src."""
     merged = in_place_order(plan(lanes, src_lanes, merge=True, overpaint=False), dst_lanes, src_lanes)
     if merged is not None:
-        return Itinerary([], merged, len(lanes))
+        return Itinerary(stage=[], steps=merged, filled=len(lanes))
 
     # In place, the fewest steps would read a lane that they had overwritten: take more steps, or go through scratch.
     candidates = []
     separate = in_place_order(plan(lanes, src_lanes, merge=False, overpaint=False), dst_lanes, src_lanes)
     if separate is not None:
-        candidates.append(Itinerary([], separate, len(lanes)))
-    candidates.append(_staged(straight_across([True] * src_lanes), lanes, src_lanes))
+        candidates.append(Itinerary(stage=[], steps=separate, filled=len(lanes)))
+    candidates.append(_staged(lane_range(0, src_lanes), lanes, src_lanes))
     shared = _shared_mask(lanes)
     if shared is not None:
         candidates.append(_staged_by_shuffle(shared, lanes, src_lanes))
-    best = candidates[0]
-    for other in candidates:
-        if _price(other, _TYPICAL_COLUMNS, nl.float32) < _price(best, _TYPICAL_COLUMNS, nl.float32):
-            best = other
-    return best
-
-
-def _price(candidate: Itinerary, count: int, dtype: str) -> float:
-    return steps_ns(candidate.stage + candidate.steps, count, dtype)
+    costs = []
+    for candidate in candidates:
+        costs.append(steps_ns(candidate.stage + candidate.steps, _TYPICAL_COLUMNS, nl.float32))
+    return candidates[costs.index(min(costs))]
 
 
 def _staged(into_scratch: list[int], out_of_scratch: list[int], src_lanes: int) -> Itinerary:
-    stage = plan(into_scratch, src_lanes, merge=True, overpaint=True)
-    return Itinerary(stage, plan(out_of_scratch, LANES, merge=True, overpaint=True), len(out_of_scratch))
+    return Itinerary(plan_move(into_scratch, src_lanes), plan_move(out_of_scratch, LANES), len(out_of_scratch))
 
 
 def _shared_mask(lanes: list[int]) -> Optional[list[int]]:

@@ -11,8 +11,21 @@ import nki.language as nl
 
 from .types import KEEP, LANES, QUADRANT, legal_starts
 
-# (quadrants, first lane in dst, first lane in src) of every block above one quadrant that an instruction can span
-_WIDE_BLOCKS = ((4, 0, 0), (3, 0, 0), (2, 0, 0), (2, 64, 64), (2, 0, 64), (2, 64, 0))
+_QUADRANTS = 4
+_PARTS = 16  # one for each quadrant of dst and each of src
+
+
+@dataclass
+class Block(nl.NKIObject):
+    """Neighbouring quadrants that one instruction can span, and their first lane in each tile."""
+
+    quadrants: int
+    dst: int
+    src: int
+
+    def offsets(self) -> list[int]:
+        """From the block's first lane to that of each of its quadrants."""
+        return [0, 32, 64, 96][0 : self.quadrants]
 
 
 @dataclass
@@ -28,87 +41,101 @@ class Step(nl.NKIObject):
 def plan(lanes: list[int], src_lanes: int, merge: bool, overpaint: bool) -> list[Step]:
     """Steps that give lane i of dst lane ``lanes[i]`` of src.
 
-    With ``overpaint``, a step may spoil a lane that a later step rewrites, so the order is fixed.
+    With ``merge``, a step may span several quadrants. With ``overpaint``, it may spoil a lane that a later step
+    rewrites, so the order is fixed.
     """
     pending = lanes + [KEEP] * (LANES - len(lanes))
-    parts = [0] * 16  # how many lanes of each are pending
+    parts = [0] * _PARTS  # how many lanes of each are pending
     for lane in range(len(lanes)):
         if lanes[lane] != KEEP:
             parts[_part(lane, lanes[lane])] += 1
-    blocks = list(_WIDE_BLOCKS) if merge else []
-    for part in range(16):
+    blocks = _wide_blocks() if merge else []
+    for part in range(_PARTS):
         if parts[part] > 0:
-            blocks.append((1, part // 4 * QUADRANT, part % 4 * QUADRANT))
+            blocks.append(Block(1, dst=part // _QUADRANTS * QUADRANT, src=part % _QUADRANTS * QUADRANT))
 
     steps = []
     for block in blocks:
-        quadrants, dst, src = block
-        wanted = min(quadrants, 2)  # a wide step must finish two parts, or it saves nothing
-        while _open_parts(parts, quadrants, dst, src) >= wanted:
-            step = _copy_step(pending, parts, quadrants, dst, src)
+        wanted = min(block.quadrants, 2)  # a wide step must finish two parts, or it saves nothing
+        while _open_parts(parts, block) >= wanted:
+            step = _copy_step(pending, parts, block)
             if step is None:
                 step = _shuffle_step(pending, block, len(lanes), src_lanes, overpaint)
+            served = _served_lanes(step, pending)
             left = parts.copy()
-            done = []
-            for i in range(len(step.sources)):
-                if step.sources[i] != KEEP and step.sources[i] == pending[dst + i]:
-                    left[_part(dst + i, step.sources[i])] -= 1
-                    done.append(dst + i)
-            if _open_parts(parts, quadrants, dst, src) - _open_parts(left, quadrants, dst, src) < wanted:
+            for lane in served:
+                left[_part(lane, pending[lane])] -= 1
+            if _open_parts(parts, block) - _open_parts(left, block) < wanted:
                 break
-            for lane in done:
+            for lane in served:
                 pending[lane] = KEEP
             parts = left
             steps.append(step)
     return steps
 
 
+def _wide_blocks() -> list[Block]:
+    """Every block of more than one quadrant, the widest first."""
+    blocks = [Block(4, dst=0, src=0), Block(3, dst=0, src=0)]
+    blocks.extend([Block(2, dst=0, src=0), Block(2, dst=64, src=64), Block(2, dst=0, src=64), Block(2, dst=64, src=0)])
+    return blocks
+
+
 def _part(dst_lane: int, src_lane: int) -> int:
-    return dst_lane // QUADRANT * 4 + src_lane // QUADRANT
+    return dst_lane // QUADRANT * _QUADRANTS + src_lane // QUADRANT
 
 
-def _open_parts(parts: list[int], quadrants: int, dst: int, src: int) -> int:
+def _open_parts(parts: list[int], block: Block) -> int:
     count = 0
-    for offset in range(0, quadrants * QUADRANT, QUADRANT):
-        if parts[_part(dst + offset, src + offset)] > 0:
+    for offset in block.offsets():
+        if parts[_part(block.dst + offset, block.src + offset)] > 0:
             count += 1
     return count
 
 
-def _copy_step(pending: list[int], parts: list[int], quadrants: int, dst: int, src: int) -> Optional[Step]:
+def _served_lanes(step: Step, pending: list[int]) -> list[int]:
+    """The lanes of dst to which the step gives what they are waiting for."""
+    served = []
+    for i in range(len(step.sources)):
+        if step.sources[i] != KEEP and step.sources[i] == pending[step.dst + i]:
+            served.append(step.dst + i)
+    return served
+
+
+def _copy_step(pending: list[int], parts: list[int], block: Block) -> Optional[Step]:
     """The block as a copy, if its lanes are one unbroken run in which none changes place within its quadrant."""
     run = 0
-    while run < quadrants * QUADRANT and pending[dst + run] == src + run:
+    while run < block.quadrants * QUADRANT and pending[block.dst + run] == block.src + run:
         run += 1
-    last = (quadrants - 1) * QUADRANT
-    if run <= last or run - last != parts[_part(dst + last, src + last)]:
+    # The run must reach the last quadrant, and leave nothing of that part pending.
+    last = (block.quadrants - 1) * QUADRANT
+    if run <= last or run - last != parts[_part(block.dst + last, block.src + last)]:
         return None
-    return Step(dst, src, pending[dst : dst + run], None)
+    return Step(block.dst, block.src, pending[block.dst : block.dst + run], mask=None)
 
 
-def _shuffle_step(
-    pending: list[int], block: tuple[int, int, int], dst_lanes: int, src_lanes: int, overpaint: bool
-) -> Step:
+def _shuffle_step(pending: list[int], block: Block, dst_lanes: int, src_lanes: int, overpaint: bool) -> Step:
     """The block as a shuffle, with every entry of the mask that all of its quadrants can accept."""
-    quadrants, dst, src = block
-    span = quadrants * QUADRANT
+    offsets = block.offsets()
     mask = [KEEP] * QUADRANT
-    sources = [KEEP] * span
+    sources = [KEEP] * (block.quadrants * QUADRANT)
     for position in range(QUADRANT):
+        # The first quadrant that wants a lane of its own part proposes the entry, and any quadrant may refuse it.
         entry = KEEP
-        for offset in range(0, span, QUADRANT):
-            if entry == KEEP and 0 <= pending[dst + offset + position] - src - offset < QUADRANT:
-                entry = pending[dst + offset + position] - src - offset
-        for offset in range(0, span, QUADRANT):
-            wanted = pending[dst + offset + position]
-            given = src + offset + entry
+        for offset in offsets:
+            place = pending[block.dst + offset + position] - block.src - offset
+            if entry == KEEP and 0 <= place < QUADRANT:
+                entry = place
+        for offset in offsets:
+            wanted = pending[block.dst + offset + position]
+            given = block.src + offset + entry
             if wanted == KEEP or (wanted != given and not (overpaint and given < src_lanes)):
                 entry = KEEP
         if entry != KEEP:
             mask[position] = entry
-            for offset in range(0, span, QUADRANT):
-                sources[offset + position] = src + offset + entry
-    return Step(dst, src, sources[0 : min(span, max(0, dst_lanes - dst))], mask)
+            for offset in offsets:
+                sources[offset + position] = block.src + offset + entry
+    return Step(block.dst, block.src, sources[0 : min(len(sources), max(0, dst_lanes - block.dst))], mask)
 
 
 def lane_offsets(dst_lanes: int, src_lanes: int) -> list[int]:
@@ -141,6 +168,7 @@ def in_place_order(steps: list[Step], dst_lanes: int, src_lanes: int) -> Optiona
 
 
 def _spoils(step: Step, readers: list[Step], offsets: list[int]) -> bool:
+    """Whether the step can change a lane that the readers need, with dst at any of these offsets from src."""
     needed = []
     for reader in readers:
         needed.extend(reader.sources)
