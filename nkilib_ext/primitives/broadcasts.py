@@ -97,11 +97,16 @@ def broadcast(
     elif engine != nisa.engine.tensor:
         route(dst, src, _sources(groups, lane), alloc, engine)
     else:
-        matmul = BandMatmul(Band(groups, groups.width, first=fixed_lane(lane), last=fixed_lane(lane)), src.dtype)
-        if groups.count == 1:  # only the one lane is read, so the others may hold anything
-            band = Band(groups_of(1, 1), groups.lanes, first=fixed_lane(0), last=fixed_lane(0))
-            matmul = BandMatmul(band, src.dtype, lanes=[lane])
-        run_cheapest([matmul], {"dst": dst, "src": src, "initial": None}, matmul_limits(alloc))
+        tiles = {"dst": dst, "src": src, "initial": None}
+        run_cheapest([_by_matmul(groups, lane, src.dtype)], tiles, matmul_limits(alloc))
+
+
+def _by_matmul(groups: Groups, lane: int, dtype: str) -> BandMatmul:
+    if groups.count > 1:
+        return BandMatmul(Band(groups, groups.width, first=fixed_lane(lane), last=fixed_lane(lane)), dtype)
+    # The matrix sees only the one lane, so the others may hold anything.
+    band = Band(groups_of(lanes=1, width=1), groups.lanes, first=fixed_lane(0), last=fixed_lane(0))
+    return BandMatmul(band, dtype, lanes=[lane])
 
 
 def _sources(groups: Groups, lane: int) -> list[int]:

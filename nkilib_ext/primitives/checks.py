@@ -13,6 +13,8 @@ from .core.operators import Operator, accumulates, is_bitwise, is_extreme, opera
 from .core.tiles import first_row
 from .core.types import LANES, Tile, legal_starts
 
+_OUTPUT_ROLES = ("dst", "dst_lane", "rank", "count")  # the names that the primitives give to tiles that they write
+
 
 def is_whole(value: Any) -> bool:
     if isinstance(value, int):
@@ -62,7 +64,7 @@ def check_tile(name: str, role: str, tile: Any) -> None:
         f"{name}: a view of {lanes} lane(s) must start on one of lanes {legal_starts(lanes)}, got {role} on lane "
         f"{first_row(tile)}. Pass the whole tile; copy_lanes and broadcast reach any lane of it"
     )
-    if role in ("dst", "dst_lane", "rank", "count"):
+    if role in _OUTPUT_ROLES:
         for axis in range(1, len(tile.shape)):
             assert tile.strides[axis] != 0 or tile.shape[axis] == 1, (
                 f"{name}: {role} must not repeat its elements, got strides {tile.strides} for shape {tile.shape}"
@@ -141,17 +143,22 @@ def check_constant(name: str, role: str, value: Any, dtype: str) -> None:
     fits = is_whole(value)
     if fits and dtype in SIGNED:
         fits = -signed_maximum(dtype) - 1 <= value <= signed_maximum(dtype)
-    elif fits:
+    elif fits:  # halved, because uint32's largest is no integer of the compiler's
         fits = value >= 0 and value // 2 <= signed_maximum(dtype)
     assert fits, f"{name}: {role} must be an integer that {dtype} holds, got {value!r}"
 
 
 def check_engine(name: str, engine: Any, dtype: str) -> None:
-    assert engine == nisa.engine.unknown or engine == nisa.engine.vector or engine == nisa.engine.tensor, (
-        f"{name}: engine must be nisa.engine.unknown, vector or tensor, got {engine!r}"
-    )
+    """For a primitive whose route on the Tensor Engine takes only floats."""
+    check_engine_or_tensor(name, engine)
     assert engine != nisa.engine.tensor or dtype in FLOATS, (
         f"{name}: the Tensor Engine's route takes floats only, got {dtype}. Leave engine out for the exact route"
+    )
+
+
+def check_engine_or_tensor(name: str, engine: Any) -> None:
+    assert engine == nisa.engine.unknown or engine == nisa.engine.vector or engine == nisa.engine.tensor, (
+        f"{name}: engine must be nisa.engine.unknown, vector or tensor, got {engine!r}"
     )
 
 

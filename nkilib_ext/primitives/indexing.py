@@ -3,9 +3,8 @@
 from typing import Optional
 
 import nki.isa as nisa
-import nki.language as nl
 
-from .checks import check_engine, check_lanes, check_move, check_per_lane, check_tile
+from .checks import check_engine_or_tensor, check_lanes, check_move, check_per_lane, check_tile
 from .core.dtypes import FLOATS, INTEGERS, WORD_INTEGERS, size_of
 from .core.running import Limits, Tiles, run_cheapest
 from .core.tiles import columns
@@ -51,7 +50,7 @@ def gather(
     check_move(name, dst, src)
     check_per_lane(name, "lanes", lanes, "dst", dst)
     _check_words(name, "lanes", lanes)
-    _check_any_engine(name, engine)
+    check_engine_or_tensor(name, engine)
     # One column of indices for one column of data has dst's shape, so the Tensor Engine must keep every value.
     is_by_element = columns(lanes) > 1 or (engine == nisa.engine.tensor and columns(dst) == 1)
     if not is_by_element:
@@ -94,7 +93,7 @@ def scatter(
     _check_column(name, "lanes", lanes)
     check_lanes(name, "lanes", lanes, src.shape[0], "as src has")
     _check_words(name, "lanes", lanes)
-    _check_any_engine(name, engine)
+    check_engine_or_tensor(name, engine)
     finder = HighestSender(Survey(src.shape[0], viewers=dst.shape[0], engine=engine))
     _move_lanes(finder, {"dst": dst, "src": src, "steering": lanes}, engine, alloc)
 
@@ -135,7 +134,7 @@ def compact(
     _check_words(name, "count", count)
     _check_column(name, "predicate", predicate)
     check_lanes(name, "predicate", predicate, src.shape[0], "as src has")
-    _check_any_engine(name, engine)
+    check_engine_or_tensor(name, engine)
     survey = Survey(src.shape[0], viewers=max(dst.shape[0], count.shape[0]), engine=engine)
     tiles = {"dst": dst, "src": src, "steering": predicate, "count": count}
     _move_lanes(FlaggedInOrder(survey, dst.shape[0]), tiles, engine, alloc)
@@ -178,7 +177,7 @@ def rank_by_key(
             f"{name}: {role} must have keys' shape {keys.shape}, got {tile.shape}"
         )
         _check_words(name, role, tile)
-    _check_any_engine(name, engine)
+    check_engine_or_tensor(name, engine)
     run_cheapest(key_rank_routes(keys, engine), tiles, Limits(alloc, engine, widest=KEY_COLUMNS))
 
 
@@ -187,9 +186,9 @@ def _move_lanes(finder: Finder, tiles: Tiles, engine: nisa.engine, alloc: Option
     src = tiles["src"]
     job = Gather(src.shape[0], dst.shape[0], src.dtype)
     if engine == nisa.engine.tensor and src.dtype in FLOATS:
-        run_cheapest([ByLane(job, finder, OneHotMatmul(job))], tiles, Limits(alloc, engine))
+        run_cheapest([ByLane(finder, OneHotMatmul(job))], tiles, Limits(alloc, engine))
         return
-    routes = [ByLane(job, finder, ThroughHbm(job, finder.cost())), ByLane(job, finder, LookupInRows(job))]
+    routes = [ByLane(finder, ThroughHbm(job, finder.cost())), ByLane(finder, LookupInRows(job))]
     run_cheapest(routes, tiles, Limits(alloc, engine, widest=_PARKED_BYTES // size_of(src.dtype), turns=2))
 
 
@@ -202,8 +201,3 @@ def _check_words(name: str, role: str, tile: Tile) -> None:
     assert tile.dtype in WORD_INTEGERS, (
         f"{name}: {role} must be int32 or uint32, got {tile.dtype}. Convert with nisa.tensor_copy"
     )
-
-
-def _check_any_engine(name: str, engine: nisa.engine) -> None:
-    """Every engine takes every dtype here, as it does floats elsewhere."""
-    check_engine(name, engine, nl.float32)

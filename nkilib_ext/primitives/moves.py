@@ -16,7 +16,7 @@ from .checks import (
     check_whole,
     is_sequence,
 )
-from .core.copies import copy
+from .core.copies import copy, number_lanes
 from .core.dtypes import HALF_FLOATS, INTEGERS
 from .core.moving import fill_lanes, move
 from .core.scratch import allocate
@@ -245,6 +245,7 @@ def rotate(
     lanes = []
     for lane in range(groups.lanes):
         size = groups.size(lane)
+        # This is ``-shift % size``, without ever taking the remainder of a negative number.
         back = size - shift % size if shift >= 0 else -shift % size
         lanes.append(groups.start(lane) + (lane - groups.start(lane) + back) % size)
     route(dst, src, lanes, alloc, engine)
@@ -342,14 +343,14 @@ def lane_id(dst: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = Non
         for piece in pieces([dst], MAX_COUNT):
             nisa.iota(dst=piece[0], pattern=[[0, columns(piece[0])]], channel_multiplier=1)
         return
-    tiles = allocate(alloc, tiles=2, count=1, dtype=nl.int32)
-    numbers = tiles[0][0 : groups.lanes]
-    nisa.iota(dst=numbers, pattern=[[0, 1]], channel_multiplier=1)
+    in_tile, in_group = allocate(alloc, tiles=2, count=1, dtype=nl.int32)
+    numbers = in_tile[0 : groups.lanes]
+    number_lanes(numbers)
     if groups.count > 1:
         sources = []
         for lane in range(groups.lanes):
             sources.append(lane % groups.width)
-        move(tiles[1][0 : groups.lanes], numbers, sources)
-        numbers = tiles[1][0 : groups.lanes]
+        move(in_group[0 : groups.lanes], numbers, sources)
+        numbers = in_group[0 : groups.lanes]
     for piece in pieces([dst], MAX_COUNT):
         copy(piece[0], numbers.broadcast(1, columns(piece[0])))

@@ -184,6 +184,11 @@ def fill(dst: Tile, value: float) -> None:
         nisa.memset(dst=piece[0], value=float(value) if dst.dtype in FLOATS else int(value))
 
 
+def number_lanes(column: Tile) -> None:
+    """Give each lane its own number. The column must start on lane 0, as scratch does."""
+    nisa.iota(dst=column, pattern=[[0, 1]], channel_multiplier=1)
+
+
 def transpose(dst: Tile, src: Tile) -> None:
     """Transpose up to 128 x 128 on the Vector Engine, 32 x 32 at a time.
 

@@ -1,9 +1,9 @@
 """The routes of ``gather``, on which ``scatter`` and ``compact`` run too.
 
 A *mover* is a route whose ``run`` also takes the source lanes, and whose operands are only ``dst`` and ``src``.
-``ByLane`` gives it one column of them, and ``ByElement`` one for each element. Both first call its ``begin``, which
-does the work that needs no source lanes. No index reaches an instruction that addresses memory until it has been
-clamped.
+``ByLane`` gives it one column of them, and ``ByElement`` one for each element. ``ByLane`` first calls its ``begin``,
+which does the work that need not wait until the source lanes are found. No index reaches an instruction that addresses
+memory until it has been clamped.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from ..core.copies import copy, fill
+from ..core.copies import copy, fill, number_lanes
 from ..core.dtypes import WORD_INTEGERS, size_of
 from ..core.flags import Flags, choose_ns, take_flags
 from ..core.prices import SHORTEST_QUICK_STORE, WAIT, copy_ns, hbm_round_trip_ns, lookup_ns
@@ -42,7 +42,6 @@ class Gather(nl.NKIObject):
 class ByLane(nl.NKIObject):
     """Whole lanes move. Their sources are found once, before any of dst is written, and serve every piece."""
 
-    job: Gather
     finder: Finder
     mover: Mover
 
@@ -60,14 +59,15 @@ class ByLane(nl.NKIObject):
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         return {
             "finder": self.finder.take(scratch),
-            "sources": scratch.take(1, self.mover.index_dtype(), self.job.dst_lanes),
+            "sources": scratch.take(1, self.mover.index_dtype(), self.mover.job.dst_lanes),
             "mover": self.mover.take(count, scratch),
         }
 
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:
         self.mover.begin(piece, taken["mover"])
-        if piece.index == 0:  # "none" becomes the first number past src, from which no address can overflow
-            _clamp(taken["sources"], self.finder.sources(piece, taken["finder"]), self.job.src_lanes)
+        if piece.index == 0:
+            # A lane without a source gets the first number past src, from which no address can overflow.
+            _clamp(taken["sources"], self.finder.sources(piece, taken["finder"]), self.mover.job.src_lanes)
         self.mover.run(piece, taken["sources"], taken["mover"])
         if piece.remaining == 0:
             self.finder.finish(piece, taken["finder"])
@@ -90,7 +90,6 @@ class ByElement(nl.NKIObject):
         return self.mover.take(count, scratch)
 
     def run(self, piece: Piece, taken: Any) -> None:
-        self.mover.begin(piece, taken)
         self.mover.run(piece, piece.tile("steering"), taken)
 
 
@@ -262,7 +261,7 @@ class OneHotMatmul(nl.NKIObject):
 
     def begin(self, piece: Piece, taken: dict[str, Any]) -> None:
         if piece.is_first:
-            nisa.iota(dst=taken["own_lane"], pattern=[[0, 1]], channel_multiplier=1)
+            number_lanes(taken["own_lane"])
 
     def run(self, piece: Piece, sources: Tile, taken: dict[str, Any]) -> None:
         job = self.job
@@ -292,7 +291,7 @@ class OneHotMatmul(nl.NKIObject):
 
 @dataclass
 class TransposedLookup(nl.NKIObject):
-    """As ``LookupInRows``, with the transposes on the Tensor Engine. All travels in 32 bits, as the indices do."""
+    """As ``LookupInRows``, with the transposes on the Tensor Engine. Values travel in 32 bits, as indices do."""
 
     job: Gather
 
@@ -312,11 +311,8 @@ class TransposedLookup(nl.NKIObject):
             "transposer": take_transposer([carrier, nl.uint32], [carrier], count, scratch, in_psum=0),
         }
         if job.dtype != carrier:
-            taken["narrowed"] = scratch.take(count, job.dtype, job.dst_lanes)
+            taken["converted"] = scratch.take(count, job.dtype, job.dst_lanes)
         return taken
-
-    def begin(self, piece: Piece, taken: dict[str, Any]) -> None:
-        return
 
     def run(self, piece: Piece, sources: Tile, taken: dict[str, Any]) -> None:
         job = self.job
@@ -325,8 +321,8 @@ class TransposedLookup(nl.NKIObject):
         _flag_found(taken["found"], sources, piece.count, job.src_lanes)
         taken["transposer"].run([piece.tile("src"), taken["clamped"]], [moved], _look_up, job)
         if job.dtype != moved.dtype:
-            copy(taken["narrowed"], moved)
-            moved = taken["narrowed"]
+            copy(taken["converted"], moved)
+            moved = taken["converted"]
         taken["found"].choose(piece.tile("dst"), moved)
 
 

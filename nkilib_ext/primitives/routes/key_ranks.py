@@ -25,21 +25,18 @@ from .replicas import replicate_by_tensor, replicate_by_vector, replicate_by_vec
 KEY_COLUMNS = 16  # in a piece. Each takes a row of scratch in every lane.
 _COUNT_BITS = 8
 _LOWER_MATCH = 256
-_SHOWN_BY_VECTOR = "vector"
-_SHOWN_BY_TENSOR = "tensor"
-_SHOWN_BY_DMA = "dma"
 
 
 def key_rank_routes(keys: Tile, engine: nisa.engine) -> list[Route]:
-    ways = [_SHOWN_BY_VECTOR, _SHOWN_BY_DMA]
-    if engine == nisa.engine.vector:
-        ways = [_SHOWN_BY_VECTOR]
     # Trn1's Tensor Engine does not keep the bits of a word.
-    elif engine == nisa.engine.tensor and not (is_trn1() and keys.dtype in WORD_INTEGERS):
-        ways = [_SHOWN_BY_TENSOR]
+    tensor_is_exact = not (is_trn1() and keys.dtype in WORD_INTEGERS)
+    ways = [nisa.engine.vector, nisa.engine.dma]
+    if engine == nisa.engine.vector or (engine == nisa.engine.tensor and tensor_is_exact):
+        ways = [engine]
+    pieces = max(1, columns(keys) // KEY_COLUMNS)
     routes = []
     for way in ways:
-        routes.append(KeyRanks(keys.shape[0], keys.dtype, way, engine, pieces=max(1, columns(keys) // KEY_COLUMNS)))
+        routes.append(KeyRanks(keys.shape[0], keys.dtype, shown_by=way, engine=engine, pieces=pieces))
     return routes
 
 
@@ -47,8 +44,8 @@ def key_rank_routes(keys: Tile, engine: nisa.engine) -> list[Route]:
 class KeyRanks(nl.NKIObject):
     lanes: int
     dtype: str
-    shown_by: str  # the engine that brings each column to every lane
-    engine: nisa.engine
+    shown_by: nisa.engine  # which brings each column to every lane
+    engine: nisa.engine  # the caller's choice
     pieces: int  # of full width in the call, or 1
 
     def applies(self, count: int) -> bool:
@@ -56,23 +53,23 @@ class KeyRanks(nl.NKIObject):
 
     def cost(self, count: int) -> float:
         """By the Vector Engine or by DMA. The Tensor Engine is never weighed against them."""
-        comparing = 3 * (vector_ns(count * self.lanes) + WAIT)
-        if self.shown_by == _SHOWN_BY_DMA:
+        if self.shown_by == nisa.engine.dma:
             row_bytes = count * size_of(self.dtype)
             # The keys arrive lane by lane, so the comparisons read those of a column at a stride.
             comparing = 3 * (strided_ns(count * self.lanes, row_bytes) + WAIT)
             trip = hbm_round_trip_ns(self.lanes, row_bytes, loaded_bytes=row_bytes * self.lanes)
             # Only the first piece waits for a whole trip. The others travel two at a time, during the comparisons.
             return (comparing + trip + (self.pieces - 1) * max(comparing, trip / 2)) / self.pieces
+        comparing = 3 * (vector_ns(count * self.lanes) + WAIT)
         return comparing + replicate_by_vector_ns(round_up(self.lanes, QUADRANT), count, self.dtype, self.engine)
 
     def operands(self) -> list[Operand]:
-        return [writes("rank"), writes("count"), reads("keys", PACKED if self.shown_by == _SHOWN_BY_DMA else FLAT)]
+        return [writes("rank"), writes("count"), reads("keys", PACKED if self.shown_by == nisa.engine.dma else FLAT)]
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         lanes = self.lanes
         padded = round_up(lanes, QUADRANT)
-        dtype = nl.float32 if self.shown_by == _SHOWN_BY_TENSOR else self.dtype
+        dtype = nl.float32 if self.shown_by == nisa.engine.tensor else self.dtype
         taken = {
             "weights": scratch.take(lanes, nl.float32, lanes),
             "matches": scratch.take(count * lanes, nl.float32, lanes),
@@ -81,7 +78,7 @@ class KeyRanks(nl.NKIObject):
             "keys": [scratch.take(count, dtype, padded), scratch.take(count, dtype, padded)],
             "rows": [scratch.take(count * padded, dtype, padded), scratch.take(count * padded, dtype, padded)],
         }
-        if self.shown_by == _SHOWN_BY_TENSOR:
+        if self.shown_by == nisa.engine.tensor:
             taken["psum"] = scratch.take_psum(nl.float32)
         return taken
 
@@ -96,10 +93,10 @@ class KeyRanks(nl.NKIObject):
         # For the Tensor Engine, words pass as float32 and narrower keys are converted: equal keys have equal bits.
         copied = keys.view(given.dtype) if given.dtype in WORD_INTEGERS else keys
         copy_aside(copied[0:lanes], given, self.engine)
-        if self.shown_by == _SHOWN_BY_TENSOR:
+        if self.shown_by == nisa.engine.tensor:
             others = self._show_by_tensor(rows, keys[0:lanes], taken["psum"])
             keys = keys.view(nl.int32)
-        elif self.shown_by == _SHOWN_BY_DMA:
+        elif self.shown_by == nisa.engine.dma:
             others = self._show_by_dma(rows, given)
         else:
             replicate_by_vector(rows, keys, self.engine)

@@ -6,7 +6,7 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from ..core.copies import fill
+from ..core.copies import fill, number_lanes
 from ..core.flags import take_flags
 from ..core.moving import fill_lanes
 from ..core.running import Piece
@@ -50,8 +50,8 @@ class PermutingMatmul(nl.NKIObject):
         scratch.once(_build_one_hot, taken)
         if KEEP in self.lanes:
             taken["zero"] = scratch.take(1, nl.int32)
-            taken["is_written"] = take_flags(1, dst_lanes, scratch)
-            taken["are_written"] = take_flags(BANK_COLUMNS, dst_lanes, scratch)
+            taken["written_lanes"] = take_flags(1, dst_lanes, scratch)
+            taken["written_elements"] = take_flags(BANK_COLUMNS, dst_lanes, scratch)
             taken["moved"] = scratch.take(2 * count, self.dtype, dst_lanes)
             scratch.once(_flag_written_lanes, taken)
         return taken
@@ -64,13 +64,13 @@ class PermutingMatmul(nl.NKIObject):
         first = piece.index % 2 * piece.count
         moved = taken["moved"][:, first : first + piece.count]
         multiply(moved, terms, taken["psum"], piece)
-        taken["are_written"].choose(piece.tile("dst"), moved)
+        taken["written_elements"].choose(piece.tile("dst"), moved)
 
 
 def _build_one_hot(taken: dict[str, Any]) -> None:
     """Every lane compares its own number with the list of sources."""
     lanes = taken["lanes"]
-    nisa.iota(dst=taken["own_lane"], pattern=[[0, 1]], channel_multiplier=1)
+    number_lanes(taken["own_lane"])
     _write_as_bytes(taken["sources"], lanes)
     sources = typed(taken["sources"], len(lanes), nl.uint8)
     nisa.tensor_scalar(dst=taken["matrix"], data=sources, op0=nl.equal, operand0=taken["own_lane"])
@@ -91,7 +91,7 @@ def _flag_written_lanes(taken: dict[str, Any]) -> None:
     kept = []
     for source in taken["lanes"]:
         kept.append(source == KEEP)
-    column = taken["is_written"]
+    column = taken["written_lanes"]
     column.set_all(True)
     fill_lanes(column.words, kept, 0, taken["zero"])
-    taken["are_written"].widen(column)
+    taken["written_elements"].widen(column)

@@ -10,7 +10,7 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from ..core.copies import convert, copy, fill
+from ..core.copies import convert, copy, fill, number_lanes
 from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import Operand, reads, writes
@@ -79,7 +79,7 @@ class Survey(nl.NKIObject):
 
     def show(self, taken: dict[str, Any]) -> Tile:
         """The column as a row in every lane, perhaps in PSUM. This also numbers the lanes, in ``own_lane``."""
-        nisa.iota(dst=taken["own_lane"], pattern=[[0, 1]], channel_multiplier=1)
+        number_lanes(taken["own_lane"])
         if self.engine == nisa.engine.tensor:
             bank: Tile = taken["psum"][0 : self.viewers, BANK_COLUMNS : BANK_COLUMNS + self.src_lanes]
             replicate_by_tensor(bank, taken["column"][0 : self.src_lanes])
