@@ -96,9 +96,10 @@ def run_cheapest(routes: list[Route], tiles: Tiles, limits: Limits) -> None:
 
 
 def _batches(routes: list[Route], tiles: Tiles, widest: int) -> list[Batch]:
+    operands = routes[0].operands()
     batches = []
     previous = None
-    for alike in _cut(routes[0].operands(), tiles, widest):
+    for alike in _cut(operands, tiles, widest):
         choice = cheapest(routes, alike[0], in_scratch=False)
         batches.append(Batch(alike, routes[choice], is_new_route=previous is None or choice != previous))
         previous = choice
@@ -107,7 +108,7 @@ def _batches(routes: list[Route], tiles: Tiles, widest: int) -> list[Batch]:
 
 def _plan_batch(batch: Batch, limits: Limits, scratch: Scratch) -> Plan:
     """Batches run one after another, so each has all of the scratch."""
-    scratch.clear()
+    scratch.give_back()
     turns = min(limits.turns, len(batch.pieces))
     return _plan(batch.route, batch.pieces[0], turns, in_scratch=False, scratch=scratch)
 
@@ -182,7 +183,7 @@ def _leading_columns(operands: list[Operand], tiles: Tiles) -> int:
 
 
 def _cut(operands: list[Operand], tiles: Tiles, widest: int) -> list[list[Tiles]]:
-    """The pieces of a call, in batches of equal width. The widest batch comes first."""
+    """The pieces of a call, in lists of equal width. The widest come first."""
     count = _leading_columns(operands, tiles)
     names = []
     to_cut: list[Tile] = []

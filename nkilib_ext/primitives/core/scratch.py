@@ -61,8 +61,8 @@ class Scratch(nl.NKIObject):
             function, taken = preparation
             function(taken)
 
-    def clear(self) -> None:
-        """Give everything back. The peak stays."""
+    def give_back(self) -> None:
+        """Forget all that was taken. The peak stays."""
         self.used = 0
         self.preparations = []
 
