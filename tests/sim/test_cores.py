@@ -57,6 +57,20 @@ def test_a_barrier_on_another_tensor_is_a_warning_and_in_hostile_mode_an_error()
         on_two_cores(swap_through_hbm, X, elsewhere, hostile=True)
 
 
+def test_a_race_across_a_meeting_does_not_hide_one_without():
+    def kernel():
+        result = shared()
+        nl.store(result[1], filled(nl.program_id(0)))
+        for turn in BOTH:
+            if nl.program_id(0) == turn:
+                nl.store(result[0], filled(turn))
+            nki.lnc.core_barrier(shared(), BOTH)
+        return result
+
+    with pytest.raises(SimulationError, match=r"race: .*\n.*\n.*result\[1\]"):
+        on_two_cores(kernel)
+
+
 def test_adding_one_in_place_on_both_cores_is_a_race_and_leaves_the_argument_alone():
     x = np.ones((4, 4), np.float32)
     with pytest.raises(SimulationError, match=r"race: core 1 reads bytes of the tensor 'x' .* that core 0 writes"):

@@ -148,3 +148,15 @@ def test_a_race():
 
     assert "nki.lnc.core_barrier(tensor, (0, 1))" in advice(lambda x: swap_halves(x, lambda *_: None), X, cores=2)
     np.testing.assert_array_equal(run(lambda x: swap_halves(x, nki.lnc.core_barrier), X, cores=2), np.roll(X, 4, 0))
+
+
+def test_the_removed_mask():
+    with pytest.raises(TypeError, match="Clip the slice instead"):
+        run(lambda x: nl.load(x, mask=True), X)
+    np.testing.assert_array_equal(run(lambda x: nl.load(x[4 : min(4 + 128, 8)]), X), X[4:])
+
+
+def test_results_in_a_generator():
+    with pytest.raises(SimulationError, match=r"(?s)returns a generator.*return a tuple or a list"):
+        simulate(lambda x: (x for _ in range(2)))(X)
+    np.testing.assert_array_equal(simulate(lambda x: [x for _ in range(2)])(X), [X, X])

@@ -1,7 +1,7 @@
 """A kernel's arguments on their way into HBM, and its results on their way back to the caller."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,6 +60,8 @@ class Arguments:
             trace.results.append(output.region)
             return host.to_host(output.array[0], tensor.dtype, as_torch)
 
+        if isinstance(returned, Iterator | set | frozenset):  # a generator's body has not even run
+            refuse(Rule.LAUNCH, f"{trace.kernel} returns a {type(returned).__name__}", "return a tuple or a list")
         any_torch = any(host.is_torch(each.original) for each in self._inputs.values())
         result = converted(returned, "", _is_tensor, lambda tensor, _: to_host(tensor, any_torch))
         written = [each for each in self._inputs.values() if each.tensor._memory.written]

@@ -114,6 +114,12 @@ def launch_on_ranks(kernel: Kernel, calls: Sequence[Call], options: Options) -> 
             chip.arguments.write_back()
     except (AssertionError, SimulationWarning) as error:  # a rule was broken, so the frames to look at are the user's
         raise error.with_traceback(users_frames(error.__traceback__))  # noqa: B904, it is the same error
+    except TypeError as error:
+        if "unexpected keyword argument 'mask'" in str(error):
+            error.add_note(
+                "NKI's own functions no longer take mask=. Clip the slice instead, as in x[i : min(i + 128, n)]."
+            )
+        raise
     finally:
         ACTIVE.reset(token)
         WARNED.reset(warned)

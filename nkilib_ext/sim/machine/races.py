@@ -5,6 +5,7 @@ not matter: neither may read a byte that the other changes, and a byte that both
 """
 
 from collections.abc import Hashable, Iterable
+from itertools import groupby
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -76,6 +77,16 @@ class _History:
         accesses = [each for each in reversed(self.accesses) if each.program == program]
         return next(each for each in sorted(accesses, key=lambda each: not each.writes) if each.take(suspect).any())
 
+    def last_written_at_once(self, memory: Memory) -> Array:
+        """For each byte, whether the two cores' last writes to it have no meeting between them."""
+        at_once = np.zeros(memory.data.shape, np.bool_)
+        for _, accesses in groupby((each for each in self.accesses if each.writes), key=lambda each: each.meetings):
+            writers = np.zeros_like(memory.data)
+            for access in accesses:
+                access.put(writers, access.take(writers) | np.uint8(1 << access.program))
+            at_once = np.where(writers == 0, at_once, writers == 0b11)
+        return at_once
+
 
 class Races:
     def __init__(self, hostile: bool) -> None:
@@ -137,8 +148,11 @@ class Races:
         for memory in memories:
             history = self._histories.pop(memory, None)
             if history is not None and history.disputes is not None and history.disputes.latest_writer.any():
+                # A race with no meeting at all between its writes is an error, so a milder one must not hide it.
+                disputed = history.disputes.latest_writer != 0
+                worst = disputed & history.last_written_at_once(memory)
                 first = np.zeros_like(memory.data)
-                first[np.flatnonzero(history.disputes.latest_writer)[0]] = 1
+                first[(worst if worst.any() else disputed).argmax()] = 1
                 self._report(history.latest(1, first), history.latest(0, first))
 
     def _report_any(self, history: _History, access: _Access, racing: Array) -> None:

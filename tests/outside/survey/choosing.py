@@ -2,6 +2,19 @@
 
 from enum import Enum
 
+# These test files have only cases the size of a whole model. Their parameters are cut down to these values.
+_EXPERTS = {"hidden": 1024, "tokens": 1024, "intermediate": 1024, "expert": 8, "block_size": 512}
+_EXPERTS_ABBREVIATED = {"hid": 1024, "tok": 1024, "int": 1024, "exp": 8, "bs": 512}
+_LOGITS = {"T": 70, "V": 5000, "CS": 2048}
+_CEILINGS = {
+    "test_moe_cte.py": _EXPERTS,
+    "test_bwmm_bwd.py": _EXPERTS,
+    "test_moe_cte_unified.py": _EXPERTS_ABBREVIATED,
+    "test_bwmm_shard_on_H.py": _EXPERTS_ABBREVIATED,
+    "test_cross_entropy_forward.py": _LOGITS,
+    "test_cross_entropy_backward.py": _LOGITS,
+}
+
 
 def _leaves(name, value):
     """The plain values inside a parameter, each with its name."""
@@ -35,9 +48,20 @@ def _must_fail(item):
     return any("negative" in name and value is True for name, value in _parameters(item))
 
 
+def _shrink(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    sweep = parameters.get("range_test_options")
+    for sizes in [parameters] if sweep is None else sweep.tensors.values():
+        for name, ceiling in _CEILINGS.get(item.path.name, {}).items():
+            if name in sizes:
+                sizes[name] = min(sizes[name], ceiling)
+
+
 def choose(items, limit):
     """From the smallest case up, each that sets some option to a value that no smaller one did."""
     chosen, seen = [], set()
+    for item in items:
+        _shrink(item)
     for item in sorted((each for each in items if not _must_fail(each)), key=_size):
         if not chosen or not _options(item) <= seen:
             chosen.append(item)
