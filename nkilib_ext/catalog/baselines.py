@@ -39,9 +39,8 @@ def plain_butterfly(dst: Tile, src: Tile, op: Op) -> None:
     partner = _like(src, total.dtype)
     for half in (64, 32):
         nisa.tensor_copy(dst=partner[0:half], src=total[half : 2 * half], engine=nisa.engine.vector)
-        nisa.tensor_tensor(
-            dst=total[0:half] if half == 64 else dst[0:half], data1=total[0:half], data2=partner[0:half], op=op
-        )
+        folded = total if half == 64 else dst
+        nisa.tensor_tensor(dst=folded[0:half], data1=total[0:half], data2=partner[0:half], op=op)
     for half in (32, 64):
         nisa.tensor_copy(dst=dst[half : 2 * half], src=dst[0:half], engine=nisa.engine.vector)
 
@@ -58,12 +57,18 @@ def plain_ladder(dst: Tile, src: Tile) -> None:
         nisa.memset(dst=partner, value=0.0)
         nisa.nc_stream_shuffle(dst=partner, src=total, shuffle_mask=mask)
         nisa.tensor_tensor(dst=total, data1=total, data2=partner, op=nl.add)
-    for carries in (((32, 0), (96, 64)), ((64, 32), (96, 32))):
-        nisa.memset(dst=partner, value=0.0)
-        for carry in carries:
-            to, start = carry
-            nisa.nc_stream_shuffle(dst=partner[to : to + 32], src=total[start : start + 32], shuffle_mask=[31] * 32)
-        nisa.tensor_tensor(dst=total if carries[0][0] == 32 else dst, data1=total, data2=partner, op=nl.add)
+    _carry(partner, total, ((32, 0), (96, 64)))
+    nisa.tensor_tensor(dst=total, data1=total, data2=partner, op=nl.add)
+    _carry(partner, total, ((64, 32), (96, 32)))
+    nisa.tensor_tensor(dst=dst, data1=total, data2=partner, op=nl.add)
+
+
+def _carry(partner: Tile, total: Tile, carries: tuple[tuple[int, int], ...]) -> None:
+    """For each ``(to, start)``, the quadrant at ``to`` gets the last lane of that at ``start``. The others get 0."""
+    nisa.memset(dst=partner, value=0.0)
+    for carry in carries:
+        to, start = carry
+        nisa.nc_stream_shuffle(dst=partner[to : to + 32], src=total[start : start + 32], shuffle_mask=[31] * 32)
 
 
 def shuffle_per_pair(dst: Tile, src: Tile, lanes: tuple[int, ...]) -> None:

@@ -100,9 +100,9 @@ class Entry:
     function: Callable[..., None]
     outputs: tuple[Operand, ...]
     inputs: tuple[Operand, ...]  # the first is the main one: a case's tile is its form
-    # Arguments worth checking on a tile. They must be valid for every number of lanes from 1 to 128.
-    cases: Callable[[Form], Iterable[Arguments]]
     scratch_bytes: int | Callable[[Form], int]  # the most SBUF a lane that it takes from alloc
+    # Arguments worth checking on a tile. They must be valid for every number of lanes from 1 to 128.
+    cases: Callable[[Form], Iterable[Arguments]] = lambda tile: [{}]
     # Values for the required parameters, and for what only dst tells the primitive, such as topk's k
     defaults: Arguments | Callable[[Form, Arguments], Arguments] = field(default_factory=dict)
     dtypes: tuple[str, ...] = FLOAT_DTYPES + INTEGER_DTYPES  # of the main tile, the usual one first
@@ -194,8 +194,9 @@ class Case:
         form = operand.form(self)
         if given.wide is not None:
             form = form.but(free=self.tile.shape[1:] if given.wide else (1,))
-        is_first_output = operand is self.entry.outputs[0]
-        return form.but(dtype=given.dtype or (self.arguments.get("dst_dtype") if is_first_output else None))
+        if operand is self.entry.outputs[0]:
+            form = form.but(dtype=self.arguments.get("dst_dtype"))
+        return form.but(dtype=given.dtype)
 
     @property
     def opted_engine(self) -> Engine | None:

@@ -14,7 +14,7 @@ from .trials import Trial
 def _by_reference(trial: Trial, **changes: Any) -> tuple[Array, ...]:
     """The twin gets whatever it names: an operand, an argument, the old ``dst``, or dst's ``dtype``."""
     case, twin = trial.case, trial.case.entry.reference
-    known = {**case.arguments, **trial.tiles, "dtype": next(iter(trial.tiles.values())).dtype, **changes}
+    known = {**case.arguments, **trial.tiles, "dtype": trial.dst_dtype, **changes}
     if "op" in known:
         known["op"] = getattr(np, known["op"])
     results = twin(**{name: known[name] for name in inspect.signature(twin).parameters if name in known})
@@ -25,7 +25,7 @@ def expected(trial: Trial) -> tuple[Array, ...]:
     """An array for each output."""
     dst, *others = _by_reference(trial)
     if "dst_dtype" in trial.case.arguments:
-        dst = dst.astype(next(iter(trial.tiles.values())).dtype)
+        dst = dst.astype(trial.dst_dtype)
     return dst, *others
 
 
@@ -51,8 +51,8 @@ def _wrong_elements(trial: Trial, got: Array, wanted: Array, is_first: bool) -> 
         return got.view(f"u{got.itemsize}") != wanted.view(f"u{got.itemsize}")
     roundings = case.entry.tolerance(case) if case.entry.tolerance and is_first else 0
     allowed = _allowed_error(trial, wanted, roundings) if roundings else 0
-    a, b = got.astype(np.float64), wanted.astype(np.float64)
-    return ~((a == b) | (np.abs(a - b) <= allowed) | (np.isnan(a) & np.isnan(b)))
+    got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+    return ~((got == wanted) | (np.abs(got - wanted) <= allowed) | (np.isnan(got) & np.isnan(wanted)))
 
 
 def as_arrays(returned: Any) -> tuple[Array, ...]:

@@ -6,7 +6,8 @@ Unlike the primitives, each takes one layout only, and makes no promise about vi
 import nki.isa as nisa
 import nki.language as nl
 
-from ..primitives.core.types import KEEP, Op, Tile
+from ..primitives.core.types import Op, Tile
+from ..primitives.routes.lane_runs import runs_of
 from .baselines import four_shuffles
 
 _BANK_COLUMNS = 512  # of float32, in one bank of PSUM
@@ -125,20 +126,7 @@ def partition_reduce(dst: Tile, src: Tile, op: Op) -> None:
         four_shuffles(dst, dst)
 
 
-def runs_of(lanes: tuple[int, ...]) -> list[tuple[int, int]]:
-    """The first lane and the length of each stretch of dst that comes from neighbouring lanes."""
-    runs = []
-    first = 0
-    for end in range(1, len(lanes) + 1):
-        if end == len(lanes) or lanes[end] != lanes[end - 1] + 1:
-            if lanes[first] != KEEP:
-                runs.append((first, end - first))
-            first = end
-    return runs
-
-
 def dma_per_run(dst: Tile, src: Tile, lanes: tuple[int, ...]) -> None:
     """A DMA may start on any lane, so one moves each stretch of neighbouring lanes."""
     for run in runs_of(lanes):
-        first, count = run
-        nisa.dma_copy(dst=dst[first : first + count], src=src[lanes[first] : lanes[first] + count])
+        nisa.dma_copy(dst=dst[run.dst : run.dst + run.count], src=src[run.src : run.src + run.count])

@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ..primitives.core.types import ceil_div
 from ..sim.machine.dtypes import Array
 from ..sim.machine.targets import LANES
-from .entry import Case, Engine, Form, Operand
+from .entry import Arguments, Case, Engine, Form, Operand
 
 FormOf = Callable[[Case], Form]
 
@@ -20,9 +21,18 @@ def with_partitions(case: Case) -> Form:
     return case.tile.but(lanes=case["partitions"])
 
 
+def as_many_partitions(tile: Form, given: Arguments) -> Arguments:
+    """Such defaults: dst has as many lanes as the main tile."""
+    return {"partitions": tile.lanes}
+
+
+def one_lane(case: Case) -> Form:
+    return case.tile.but(lanes=1)
+
+
 def one_lane_a_group(case: Case) -> Form:
     width = max(case["width"] or case.tile.lanes, 1)  # a bad width is left for the primitive to name
-    return case.tile.but(lanes=-(-case.tile.lanes // width))
+    return case.tile.but(lanes=ceil_div(case.tile.lanes, width))
 
 
 def column_of(dtype: str) -> FormOf:
@@ -127,6 +137,10 @@ def is_whole_tile(case: Case) -> bool:
 
 def is_whole_float_tile(case: Case) -> bool:
     return is_whole_tile(case) and case.tile.dtype in ("float32", "bfloat16", "float16")
+
+
+def is_whole_float_tile_with(*ops: str) -> Callable[[Case], bool]:
+    return lambda case: is_whole_float_tile(case) and case["op"] in ops
 
 
 def _floats_with(ops: tuple[str, ...]) -> Callable[[Case], bool]:

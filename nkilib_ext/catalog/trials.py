@@ -18,6 +18,11 @@ class Trial(NamedTuple):
     case: Case
     tiles: dict[str, Array]  # by operand: the outputs as they are before the call, and then the inputs
 
+    @property
+    def dst_dtype(self) -> np.dtype[Any]:
+        """That of the first output."""
+        return next(iter(self.tiles.values())).dtype
+
     def kernel_arguments(self, function: Callable[..., None] | None = None) -> tuple[tuple[Array, ...], Invocation]:
         """For ``call_and_store``. With a function, that is called in the primitive's place."""
         return tuple(self.tiles.values()), invocation(self.case, function)

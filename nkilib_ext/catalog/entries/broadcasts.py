@@ -7,12 +7,23 @@ from ... import broadcast, broadcast_column, stream_shuffle_broadcast
 from .. import baselines, experts
 from ..calls import Call
 from ..entry import KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
-from ..parts import SRC, always, by_matmul, by_transposing, is_whole_float_tile, is_whole_tile, values, with_partitions
+from ..parts import (
+    SRC,
+    always,
+    as_many_partitions,
+    by_matmul,
+    by_transposing,
+    is_whole_float_tile,
+    is_whole_tile,
+    values,
+    with_partitions,
+)
 from .moves import SHUFFLE_PER_PAIR
 
 
-def _as_many_lanes(tile: Form, given: Arguments) -> Arguments:
-    return {"partitions": tile.lanes}
+def _two_sizes_of_dst(tile: Form) -> list[Arguments]:
+    """One like src, and one that has many lanes where src has few."""
+    return [{}, {"partitions": 129 - tile.lanes}]
 
 
 def _is_lane_zero_of_floats(case: Case) -> bool:
@@ -30,9 +41,9 @@ STREAM_SHUFFLE_BROADCAST = Entry(
     stream_shuffle_broadcast,
     outputs=(values("dst", with_partitions),),
     inputs=(SRC,),
-    defaults=_as_many_lanes,
+    defaults=as_many_partitions,
     nearest_tile=lambda tile: tile.but(free=(math.prod(tile.shape[1:]),)),
-    cases=lambda tile: [{}, {"partitions": 129 - tile.lanes}],
+    cases=_two_sizes_of_dst,
     scratch_bytes=0,
     baselines=(_FOUR_SHUFFLES, _ROW_MATMUL),
     jobs=(Job("bfloat16", dtype="bfloat16", charted=True), Job()),
@@ -42,7 +53,7 @@ BROADCAST = Entry(
     broadcast,
     outputs=(values("dst", with_partitions),),
     inputs=(replace(SRC, may_be_in_hbm=True),),
-    defaults=_as_many_lanes,
+    defaults=as_many_partitions,
     cases=lambda tile: [{"lane": max(tile.lanes - 2, 0)}, {"width": 24}],
     scratch_bytes=16 * KIB,
     engines=(by_matmul(),),
@@ -54,12 +65,12 @@ BROADCAST_COLUMN = Entry(
     broadcast_column,
     outputs=(values("dst", lambda case: with_partitions(case).but(free=(case.tile.lanes,))),),
     inputs=(SRC,),
-    defaults=_as_many_lanes,
+    defaults=as_many_partitions,
     nearest_tile=lambda tile: tile.but(free=(1,)),
-    cases=lambda tile: [{}, {"partitions": 129 - tile.lanes}],
+    cases=_two_sizes_of_dst,
     scratch_bytes=16 * KIB,
     engines=(by_transposing(),),
     baselines=(Baseline("transposed row", baselines.transposed_row, always),),
 )
 
-FAMILY = Family("Broadcasts", 10, (STREAM_SHUFFLE_BROADCAST, BROADCAST, BROADCAST_COLUMN))
+FAMILY = Family("Broadcasts", position=10, entries=(STREAM_SHUFFLE_BROADCAST, BROADCAST, BROADCAST_COLUMN))

@@ -54,4 +54,4 @@ BRANCH = Entry(
     twin=_doubled_or_incremented,
 )
 
-FAMILY = Family("Divergence", 70, (WHERE, BRANCH))
+FAMILY = Family("Divergence", position=70, entries=(WHERE, BRANCH))

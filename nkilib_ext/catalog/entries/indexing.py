@@ -7,6 +7,7 @@ from ..parts import (
     SRC,
     always,
     as_int32,
+    as_many_partitions,
     by_matmul,
     column_of,
     flags,
@@ -20,10 +21,6 @@ from ..parts import (
 _RESULT = values("dst", with_partitions)
 _BY_ELEMENT = AsTile(wide=True)
 _BY_LANE = (by_matmul(), Engine("tensor", always, "integers move as on the default engine, bit for bit"))
-
-
-def _as_many_lanes(tile: Form, given: Arguments) -> Arguments:
-    return {"partitions": tile.lanes}
 
 
 def _other_sizes(tile: Form) -> list[Arguments]:
@@ -45,7 +42,7 @@ GATHER = Entry(
     gather,
     outputs=(_RESULT,),
     inputs=(SRC, indices("lanes", lambda case: with_partitions(case).but(free=(1,), dtype="int32"))),
-    defaults=_as_many_lanes,
+    defaults=as_many_partitions,
     cases=_gather_cases,
     scratch_bytes=32 * KIB,
     engines=(Engine("tensor", _is_by_element, "its values are exact, though a NaN's bits may change"), *_BY_LANE),
@@ -56,7 +53,7 @@ SCATTER = Entry(
     scatter,
     outputs=(_RESULT,),
     inputs=(SRC, indices("lanes")),
-    defaults=_as_many_lanes,
+    defaults=as_many_partitions,
     cases=lambda tile: [{}, *_other_sizes(tile), {"lanes": AsTile(dtype="uint32")}],
     scratch_bytes=32 * KIB,
     engines=_BY_LANE,
@@ -66,7 +63,7 @@ COMPACT = Entry(
     compact,
     outputs=(_RESULT, values("count", column_of("int32"))),
     inputs=(SRC, flags("predicate")),
-    defaults=_as_many_lanes,
+    defaults=as_many_partitions,
     cases=lambda tile: [{}, *_other_sizes(tile), {"predicate": AsTile(dtype=tile.dtype)}],
     scratch_bytes=32 * KIB,
     engines=_BY_LANE,
@@ -77,10 +74,9 @@ RANK_BY_KEY = Entry(
     outputs=(values("rank", as_int32(like_tile)), values("count", as_int32(like_tile))),
     inputs=(keys("keys"),),
     dtypes=INTEGER_DTYPES,
-    cases=lambda tile: [{}],
     scratch_bytes=32 * KIB,
     engines=(Engine("tensor", always, "it gives the same results"),),
     jobs=(Job(dtype="int32"),),
 )
 
-FAMILY = Family("Moves by run-time indices", 47, (GATHER, SCATTER, COMPACT, RANK_BY_KEY))
+FAMILY = Family("Moves by run-time indices", position=47, entries=(GATHER, SCATTER, COMPACT, RANK_BY_KEY))

@@ -19,6 +19,7 @@ from ... import (
     shuffle_xor,
 )
 from ...primitives.core.types import Tile
+from ...primitives.routes.lane_runs import runs_of
 from ...sim.machine.dtypes import STORAGE, Array
 from ...sim.machine.targets import LANES
 from .. import baselines, experts
@@ -42,7 +43,7 @@ def _as_permute(case: Case) -> Call:
 
 
 def _has_few_runs(case: Case) -> bool:
-    return len(experts.runs_of(_as_permute(case).arguments["lanes"])) <= 4
+    return len(runs_of(_as_permute(case).arguments["lanes"])) <= 4
 
 
 SHUFFLE_PER_PAIR = Baseline(
@@ -152,7 +153,6 @@ FLIP = Entry(
     flip,
     outputs=(DST,),
     inputs=(SRC,),
-    cases=lambda tile: [{}],
     scratch_bytes=_STAGING,
     baselines=(SHUFFLE_PER_PAIR,),
 )
@@ -181,7 +181,7 @@ LANE_ID = Entry(
 
 FAMILY = Family(
     "Moves",
-    20,
-    (PERMUTE, SHUFFLE_XOR, SHUFFLE_UP, SHUFFLE_DOWN, ROTATE, FLIP, COPY_LANES, LANE_ID),
+    position=20,
+    entries=(PERMUTE, SHUFFLE_XOR, SHUFFLE_UP, SHUFFLE_DOWN, ROTATE, FLIP, COPY_LANES, LANE_ID),
     helpers=(lane_mask,),
 )

@@ -1,6 +1,5 @@
 """Entries for the reductions."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from ... import all_reduce, reduce
@@ -15,7 +14,7 @@ from ..parts import (
     by_transposing,
     every_third,
     flags,
-    is_whole_float_tile,
+    is_whole_float_tile_with,
     is_whole_tile,
     like_tile,
     one_lane_a_group,
@@ -26,10 +25,6 @@ from ..parts import (
 
 def _as_all_reduce(case: Case) -> Call:
     return Call("all_reduce", op=case["op"])
-
-
-def _floats_by(*ops: str) -> Callable[[Case], bool]:
-    return lambda case: is_whole_float_tile(case) and case["op"] in ops
 
 
 def _all_reduce_cases(tile: Form) -> list[Arguments]:
@@ -52,9 +47,16 @@ ALL_REDUCE = Entry(
     engines=(by_matmul("add"), by_transposing("maximum", "minimum"), PRODUCT_BY_TRANSPOSING),
     baselines=(
         Baseline("plain butterfly", baselines.plain_butterfly, is_whole_tile, computes=_as_all_reduce),
-        Baseline("ones matmul", experts.ones_matmul, _floats_by("add"), is_expert=True),
-        Baseline("transposed", experts.transposed_extreme, _floats_by("maximum", "minimum"), is_expert=True),
-        Baseline("tensor_partition_reduce", experts.partition_reduce, _floats_by("add", "maximum"), is_expert=True),
+        Baseline("ones matmul", experts.ones_matmul, is_whole_float_tile_with("add"), is_expert=True),
+        Baseline(
+            "transposed", experts.transposed_extreme, is_whole_float_tile_with("maximum", "minimum"), is_expert=True
+        ),
+        Baseline(
+            "tensor_partition_reduce",
+            experts.partition_reduce,
+            is_whole_float_tile_with("add", "maximum"),
+            is_expert=True,
+        ),
     ),
     jobs=(
         Job("add", charted=True),
@@ -80,4 +82,4 @@ REDUCE = replace(
     picture=None,
 )
 
-FAMILY = Family("Reductions", 30, (REDUCE, ALL_REDUCE))
+FAMILY = Family("Reductions", position=30, entries=(REDUCE, ALL_REDUCE))

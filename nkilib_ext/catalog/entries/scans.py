@@ -12,15 +12,14 @@ from ..parts import (
     accumulated,
     by_matmul,
     by_transposing,
-    is_whole_float_tile,
+    is_whole_float_tile_with,
     like_tile,
+    one_lane,
     roundings_of_op,
     values,
 )
 
-
-def _is_float_sum(case: Case) -> bool:
-    return is_whole_float_tile(case) and case["op"] == "add"
+_is_float_sum = is_whole_float_tile_with("add")
 
 
 def _as_running_sum(case: Case) -> Call:
@@ -30,7 +29,7 @@ def _as_running_sum(case: Case) -> Call:
 INCLUSIVE_SCAN = Entry(
     inclusive_scan,
     outputs=(values("dst", accumulated(like_tile)),),
-    inputs=(SRC, values("initial", accumulated(lambda case: case.tile.but(lanes=1)))),
+    inputs=(SRC, values("initial", accumulated(one_lane))),
     defaults={"op": "add"},
     cases=lambda tile: [{"initial": 2}, {"op": "multiply", "width": 24, "initial": AsTile()}],
     scratch_bytes=32 * KIB,
@@ -49,4 +48,4 @@ EXCLUSIVE_SCAN = replace(
     jobs=(Job("add"),),
 )
 
-FAMILY = Family("Scans", 40, (INCLUSIVE_SCAN, EXCLUSIVE_SCAN))
+FAMILY = Family("Scans", position=40, entries=(INCLUSIVE_SCAN, EXCLUSIVE_SCAN))

@@ -14,6 +14,7 @@ from ..parts import (
     flags,
     is_whole_float_tile,
     like_tile,
+    one_lane,
     roundings_of_op,
     values,
 )
@@ -26,10 +27,6 @@ _ENGINES = (
     Engine("tensor", lambda case: case.tile.is_float and case["op"] == "multiply", "it takes the default route"),
 )
 _JOBS = (Job("add", charted=True), Job("maximum", {"op": "maximum"}), Job("add, wide heads", {"heads": _WIDE_HEADS}))
-
-
-def _one_lane(case: Case) -> Form:
-    return case.tile.but(lanes=1)
 
 
 def _is_plain(case: Case) -> bool:
@@ -51,7 +48,7 @@ def _scan_cases(tile: Form) -> list[Arguments]:
 SEGMENTED_SCAN = Entry(
     segmented_scan,
     outputs=(_RESULT,),
-    inputs=(SRC, flags("heads"), values("initial", accumulated(_one_lane))),
+    inputs=(SRC, flags("heads"), values("initial", accumulated(one_lane))),
     defaults={"op": "add"},
     cases=_scan_cases,
     scratch_bytes=32 * KIB,
@@ -75,7 +72,7 @@ SEGMENTED_ALL_REDUCE = Entry(
 LINEAR_SCAN = Entry(
     linear_scan,
     outputs=(DST,),
-    inputs=(values("b"), values("a"), values("initial", _one_lane)),
+    inputs=(values("b"), values("a"), values("initial", one_lane)),
     dtypes=FLOAT_DTYPES,
     cases=lambda tile: [
         {"initial": AsTile(), "dst_dtype": "float32"},
@@ -90,4 +87,4 @@ LINEAR_SCAN = Entry(
     misuses=(({"reverse": 2}, "reverse must be True or False"), ({"initial": 1e39}, "initial must be a number that")),
 )
 
-FAMILY = Family("Segments and recurrences", 45, (SEGMENTED_SCAN, SEGMENTED_ALL_REDUCE, LINEAR_SCAN))
+FAMILY = Family("Segments and recurrences", position=45, entries=(SEGMENTED_SCAN, SEGMENTED_ALL_REDUCE, LINEAR_SCAN))

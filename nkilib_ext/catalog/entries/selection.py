@@ -45,10 +45,7 @@ ARGMIN = replace(
     function=argmin,
     cases=lambda tile: [{"width": 48, "mask": every_third(tile)}, {"width": 16}, {"mask": AsTile(wide=True)}],
     baselines=(Baseline("two butterflies", baselines.smallest_by_butterflies, is_whole_float_tile),),
-    jobs=(
-        Job(),
-        Job("width 32", {"width": 32}),
-    ),
+    jobs=(Job(), Job("width 32", {"width": 32})),
 )
 TOPK = Entry(
     topk,
@@ -82,4 +79,4 @@ SORT = Entry(
     misuses=(({"descending": "down"}, "descending must be True or False"),),
 )
 
-FAMILY = Family("Selection", 50, (ARGMAX, ARGMIN, TOPK, SORT))
+FAMILY = Family("Selection", position=50, entries=(ARGMAX, ARGMIN, TOPK, SORT))

@@ -34,10 +34,9 @@ BALLOT = Entry(
     ballot,
     outputs=(values("dst", lambda case: case.tile.but(dtype="uint32")),),
     inputs=(_PREDICATE,),
-    cases=lambda tile: [{}],
     scratch_bytes=32 * KIB,
     baselines=(Baseline("shifted bits", baselines.shifted_bits, always),),
     jobs=(Job(charted=True),),
 )
 
-FAMILY = Family("Votes", 60, (VOTE_ANY, VOTE_ALL, BALLOT))
+FAMILY = Family("Votes", position=60, entries=(VOTE_ANY, VOTE_ALL, BALLOT))

@@ -12,7 +12,7 @@ from ..core.running import Limits, Piece, run_cheapest
 from ..core.scratch import Scratch
 from ..core.staging import PACKED, PRIVATE, Operand, reads, writes
 from ..core.tiles import MAX_COUNT
-from ..core.types import KEEP, Alloc, Tile
+from ..core.types import KEEP, Alloc, Lanes, Tile
 
 _BYTES_AT_FULL_RATE = 4096  # in each lane; AWS says that a DMA gains nothing from being longer
 
@@ -28,7 +28,7 @@ class Run(nl.NKIObject):
 
 def move_by_dma(dst: Tile, src: Tile, lanes: list[int], alloc: Optional[Alloc], scratch_bytes: int) -> None:
     """``dst[i] = src[lanes[i]]``, even if dst lies on src."""
-    route = DmaPerRun(_runs(lanes), keeps_lanes=KEEP in lanes, may_overlap=_may_overlap(lanes, src.shape[0]))
+    route = DmaPerRun(runs_of(lanes), keeps_lanes=KEEP in lanes, may_overlap=_may_overlap(lanes, src.shape[0]))
     widest = MAX_COUNT
     if route.may_overlap:
         # One piece is copied aside while the last one travels. More runs need wider pieces to pay for their DMAs.
@@ -37,7 +37,8 @@ def move_by_dma(dst: Tile, src: Tile, lanes: list[int], alloc: Optional[Alloc], 
     run_cheapest([route], {"dst": dst, "src": src}, limits)
 
 
-def _runs(lanes: list[int]) -> list[Run]:
+def runs_of(lanes: Lanes) -> list[Run]:
+    """The stretches of dst that come from neighbouring lanes."""
     runs = []
     first = 0
     for end in range(1, len(lanes) + 1):
