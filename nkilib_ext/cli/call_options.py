@@ -17,6 +17,7 @@ _AS_TILE = {"column": AsTile(wide=False), "tile": AsTile(wide=True)}
 _MOST_DIGITS = 40  # more than any dtype needs, and few enough to repeat in an error
 
 
+# These parse the options. argparse shows their names in its errors.
 def shape(text: str) -> tuple[int, ...]:
     sizes = tuple(integer(size) if size.isdecimal() else 0 for size in text.split("x"))
     if not 2 <= len(sizes) <= 4 or min(sizes) < 1 or sizes[0] > LANES:
@@ -51,6 +52,7 @@ def mask(text: str) -> tuple[int, ...]:
 
 
 def layout(text: str) -> AsTile:
+    """For an operand that can only be a tile: ``_or_as_tile`` has already taken the two good words."""
     raise argparse.ArgumentTypeError(f"expected column or tile, got {text!r}")
 
 
@@ -113,7 +115,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def _given_arguments(args: argparse.Namespace, entry: Entry) -> dict[str, Any]:
     given = {name: value for name in _options() if (value := getattr(args, name)) is not None}
-    if entry.name == "branch" and "mask" in given:
+    if entry.name == "branch" and "mask" in given:  # the command's name for a predicate that is a list of lanes
         given["predicate"] = given.pop("mask")
     for name, value in given.items():
         if name not in entry.argument_names or name in (output.name for output in entry.outputs):

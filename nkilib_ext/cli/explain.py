@@ -29,6 +29,13 @@ class Route(NamedTuple):
     case: Case
     price: Price
 
+    @property
+    def name(self) -> str:
+        """The default counts as the Vector Engine's route, unless it hands copies to the Scalar Engine."""
+        can_choose = "vector" in self.case.entry.engine_names
+        differs = can_choose and any(each.engine == "scalar" for each in self.price.instructions)
+        return "vector engine" if self.case.engine == DEFAULT and not differs else f"{self.case.engine} engine"
+
 
 class Comparison(NamedTuple):
     """The dictionaries are keyed by the name of a row, such as "tensor engine" or "baseline: plain butterfly"."""
@@ -59,20 +66,15 @@ def _compare(case: Case, target: str, limit: int | None) -> Comparison:
     routes: dict[str, Route] = {}
     baselines, refusals = {}, {}
     for engine in case.entry.engine_names:
-        if f"{engine} engine" in routes:
+        if f"{engine} engine" in routes:  # the default has taken this row
             continue
         other = case.on_engine(engine)
         try:
             route = chosen if engine == case.engine else Route(other, price_case(other, target, limit=limit))
         except AssertionError as refusal:
             refusals[f"{engine} engine"] = str(refusal).splitlines()[0]
-            continue
-        # The default differs from the Vector Engine's route only where it hands copies to the Scalar Engine.
-        uses_scalar = "vector" in case.entry.engine_names and any(
-            each.engine == "scalar" for each in route.price.instructions
-        )
-        routes[f"{'vector' if engine == DEFAULT and not uses_scalar else engine} engine"] = route
-    routes = dict(sorted(routes.items(), key=lambda row: row[1] is not chosen))
+        else:
+            routes[route.name] = route
     if not baselines_for(case):
         refusals["baseline"] = "none is written for these arguments; try a whole tile of floats, with no mask"
     for name, baseline in baselines_for(case).items():
@@ -80,7 +82,8 @@ def _compare(case: Case, target: str, limit: int | None) -> Comparison:
             baselines[f"baseline: {name}"] = price_case(by_hand(baseline, case), target, baseline.function, limit)
         except AssertionError:
             refusals[f"baseline: {name}"] = "it cannot take this tile"
-    return Comparison(chosen.price, routes, baselines, refusals)
+    chosen_first = dict(sorted(routes.items(), key=lambda row: row[1] is not chosen))
+    return Comparison(chosen.price, chosen_first, baselines, refusals)
 
 
 def _verdict(routes: dict[str, Route]) -> dict[str, str | None]:
@@ -96,9 +99,11 @@ def _verdict(routes: dict[str, Route]) -> dict[str, str | None]:
     opted = fastest.case.opted_engine
     exactness = opted.exactness if opted else "it gives up no exactness"
     if fastest is default:
-        choice = "the default engine" + ", the only one for this call" * (len(routes) == 1)
+        choice = "the default engine" if rivals else "the default engine, the only one for this call"
     else:
-        gain = f"{'at least ' * (not default.price.is_whole)}{default.price.plain / fastest.price.plain:.2f} times"
+        gain = f"{default.price.plain / fastest.price.plain:.2f} times"
+        if not default.price.is_whole:
+            gain = f"at least {gain}"
         choice = f"engine=nisa.engine.{fastest.case.engine}, {gain} as fast as the default if that engine is free"
     advice = f"Fastest, as modelled: {choice}. {exactness[0].upper()}{exactness[1:]}."
     return {"engine": fastest.case.engine, "exactness": exactness, "advice": advice}
@@ -111,32 +116,48 @@ def main(args: argparse.Namespace) -> int:
         warnings.simplefilter("always", SimulationWarning)
         comparison = _compare(case, target.name, None if args.instructions else _instruction_limit(case))
     notes = list(dict.fromkeys(str(each.message).splitlines()[0] for each in caught))
-    chosen, verdict = comparison.chosen, _verdict(comparison.routes)
     title = f"{case.entry.name} on {'x'.join(map(str, case.tile.shape))} {case.tile.dtype}, {target.name}"
     if args.svg:
-        part = "" if chosen.is_whole else f": its first {len(chosen.instructions):,} instructions"
-        args.svg.write_text(pictures.svg(title + part, chosen.instructions), encoding="utf-8")
+        instructions = comparison.chosen.instructions
+        part = "" if comparison.chosen.is_whole else f": its first {len(instructions):,} instructions"
+        args.svg.write_text(pictures.svg(title + part, instructions), encoding="utf-8")
     if args.json:
-        facts = {"primitive": case.entry.name, **case.tile._asdict(), "target": target.name}
-        costs = {name: price.to_dict() for name, price in comparison.prices.items()}
-        costs |= {name: {"refused": reason} for name, reason in comparison.refusals.items()}
-        steps = [_step(each) for each in chosen.instructions]
-        print(
-            json.dumps({"version": 1, **facts, "costs": costs, "fastest": verdict, "warnings": notes, "steps": steps})
-        )
-        return 0
+        print(json.dumps(_as_dict(case, target.name, comparison, notes)))
+    else:
+        _show(title, comparison, notes, lists_all=args.instructions)
+    return 0
+
+
+def _as_dict(case: Case, target: str, comparison: Comparison, notes: list[str]) -> dict[str, Any]:
+    costs = {name: price.to_dict() for name, price in comparison.prices.items()}
+    costs |= {name: {"refused": reason} for name, reason in comparison.refusals.items()}
+    return {
+        "version": 1,
+        "primitive": case.entry.name,
+        **case.tile._asdict(),
+        "target": target,
+        "costs": costs,
+        "fastest": _verdict(comparison.routes),
+        "warnings": notes,
+        "steps": [_step(each) for each in comparison.chosen.instructions],
+    }
+
+
+def _show(title: str, comparison: Comparison, notes: list[str], lists_all: bool) -> None:
     streams.escape_what_cannot_be_encoded()
-    console = Console()
+    console, chosen = Console(), comparison.chosen
     console.print(Text(title, style="bold"))
-    _show_instructions(console, chosen, in_full=args.instructions or len(chosen.instructions) <= _LONGEST_LIST)
+    if lists_all or len(chosen.instructions) <= _LONGEST_LIST:
+        _list_instructions(console, chosen)
+    else:
+        _count_instructions(console, chosen)
     console.print()
     console.print(_costs(comparison.prices))
     for name, reason in comparison.refusals.items():
         console.print(Text(f"No {name}: {reason}"))
     for note in notes:
         console.print(Text(f"Warning: {note}"))
-    console.print(Text(f"\n{verdict['advice']}"))
-    return 0
+    console.print(Text(f"\n{_verdict(comparison.routes)['advice']}"))
 
 
 def _step(instruction: Event) -> dict[str, Any]:
@@ -145,22 +166,22 @@ def _step(instruction: Event) -> dict[str, Any]:
     return {**facts, "columns": out.elements, "dtype": out.dtype, "feeds": pictures.feeds(instruction)}
 
 
-def _show_instructions(console: Console, price: Price, in_full: bool) -> None:
-    if not in_full:
-        which = "its" if price.is_whole else "its first"
-        console.print(
-            Text(f"A summary of {which} {len(price.instructions):,} instructions; --instructions lists all.\n")
-        )
-        counts = Counter((each.name, each.engine) for each in price.instructions).most_common()
-        console.print(table(["Instruction", "Engine", "Count"], [[*kind, f"{n:,}"] for kind, n in counts], 2))
-        return
+def _count_instructions(console: Console, price: Price) -> None:
+    which = "its" if price.is_whole else "its first"
+    console.print(Text(f"A summary of {which} {len(price.instructions):,} instructions; --instructions lists all.\n"))
+    counts = Counter((each.name, each.engine) for each in price.instructions).most_common()
+    rows = [[name, engine, f"{count:,}"] for (name, engine), count in counts]
+    console.print(table(["Instruction", "Engine", "Count"], rows, text_columns=2))
+
+
+def _list_instructions(console: Console, price: Price) -> None:
     console.print(Text("A shuffle's strip shows which place in its quadrant feeds each; a dot is left alone.\n"))
     steps = []
     for step in price.instructions:
         route = pictures.lane_range(step.outputs[0])
         route += f" < {pictures.lane_range(step.inputs[0])}" if step.inputs else ""
         steps.append([step.name, route, pictures.strip(step), step.outputs[0].elements])
-    console.print(table(["Instruction", "Lanes", pictures.PLACES, "Columns"], steps, 3))
+    console.print(table(["Instruction", "Lanes", pictures.PLACES, "Columns"], steps, text_columns=3))
 
 
 def _costs(prices: dict[str, Price]) -> Table:

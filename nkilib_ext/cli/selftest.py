@@ -45,7 +45,7 @@ class Checks(NamedTuple):
     target: str
     cores: int
     verifier: str  # for the report
-    verified_for: str | None = None  # the target, if the verifier is called by itself
+    calls_verifier: bool = False  # apart from running the case
 
 
 def _checks(args: argparse.Namespace) -> Checks:
@@ -54,17 +54,19 @@ def _checks(args: argparse.Namespace) -> Checks:
         if target:
             os.environ[TARGET_VARIABLE] = target
         run = sdk.on_device(sdk.on_cores(call_and_store, cores))
-        return Checks(run, "a device", os.environ.get(TARGET_VARIABLE, "as detected"), cores, "part of compiling")
+        target = os.environ.get(TARGET_VARIABLE, "as detected")
+        return Checks(run, "a device", target, cores, verifier="part of compiling")
     target = find_target(target).name
     cores = 1 if target == "trn1" else cores  # it has no logical cores
     kernel = sdk.on_cores(call_and_store, cores)
     if backend_name() == "embedded":
         run = simulate(kernel, target, hostile=True)
-        return Checks(run, "the embedded simulator, in hostile mode", target, cores, "not run: it needs AWS's SDK")
-    checks = Checks(simulate(kernel, target), "AWS's simulator", target, cores, "run on every case", target)
+        ran_on = "the embedded simulator, in hostile mode"
+        return Checks(run, ran_on, target, cores, verifier="not run: it needs AWS's SDK")
+    run = simulate(kernel, target)
     if reason := sdk.why_not_verified():
-        return checks._replace(verifier=f"not run: {reason}", verified_for=None)
-    return checks
+        return Checks(run, "AWS's simulator", target, cores, verifier=f"not run: {reason}")
+    return Checks(run, "AWS's simulator", target, cores, verifier="run on every case", calls_verifier=True)
 
 
 def _cases(names: Sequence[str]) -> Iterator[Case]:
@@ -78,8 +80,8 @@ def _failure(case: Case, checks: Checks) -> str | None:
     trial = prepare(case)
     try:
         results = checks.run(*trial.kernel_arguments())
-        if checks.verified_for:
-            sdk.verify(call_and_store, trial.kernel_arguments(), checks.verified_for, checks.cores)
+        if checks.calls_verifier:
+            sdk.verify(call_and_store, trial.kernel_arguments(), checks.target, checks.cores)
     except Exception as error:  # whatever the compiler or the runtime raises belongs in the report
         return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
     return mismatch(trial, as_arrays(results))
