@@ -74,14 +74,17 @@ def main(argv: list[str] | None = None) -> int:
     console.print("Times are modelled microseconds, unless a table says otherwise. Nothing here ran on a device.")
     tables, missed = [], False
     for name in args.sections or _SECTIONS:
-        for each in (each for each in _SECTIONS[name](args) if each.rows):
+        for each in _SECTIONS[name](args):
+            if not each.rows:
+                continue
             console.print(f"\n{each.key}", style="bold", markup=False)
             console.print(table(each.headings, [[cell.replace("`", "") for cell in row] for row in each.rows]))
             tables.append(each)
             missed |= name not in _WALL_CLOCK and any("MISSED" in row for row in each.rows)
     if not tables:
         parser.error(f"no row has all the words {args.only!r}")
-    if args.write or not (args.sections or is_partial):
+    is_everything = not args.sections and not is_partial
+    if args.write or is_everything:
         write_pages(tables)
         if not args.sections or "families" in args.sections:
             write_charts()

@@ -1,5 +1,6 @@
 """A chart of modelled time against F for each family."""
 
+import math
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -42,9 +43,8 @@ def _draw(axes: Axes, subject: Subject) -> None:
         for name, times in (routes | plain | experts).items():
             lines[name].append((columns, times.plain / 1000))
     for name, points in lines.items():
-        axes.loglog(
-            *zip(*points, strict=True), label=name if name in _ROUTE_COLOURS else f"by hand: {name}", **styles[name]
-        )
+        label = name if name in _ROUTE_COLOURS else f"by hand: {name}"
+        axes.loglog(*zip(*points, strict=True), label=label, **styles[name])
     axes.set_title(subject.label.replace("`", ""), fontsize=10)
     axes.set_xlabel("F, columns")
     axes.set_xticks([1, 8, 64, 512, 4096], ["1", "8", "64", "512", "4096"])
@@ -59,8 +59,8 @@ def _draw(axes: Axes, subject: Subject) -> None:
 
 def chart(family: Family) -> Figure:
     charted = _charted(family)
-    across = min(len(charted), _PANELS_A_ROW) if len(charted) != 4 else 2
-    down = -(-len(charted) // across)
+    across = 2 if len(charted) == 4 else min(len(charted), _PANELS_A_ROW)  # four make a square
+    down = math.ceil(len(charted) / across)
     figure = Figure(figsize=(3.3 * across + 0.4, 3.8 * down), layout="constrained")
     for index, subject in enumerate(charted):
         _draw(figure.add_subplot(down, across, index + 1), subject)

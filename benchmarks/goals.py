@@ -3,13 +3,14 @@
 Times are taken in program order, so that no goal leans on the compiler. ``only`` picks goals by words of their label.
 """
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nkilib_ext.catalog.calls import AsTile, Call
-from nkilib_ext.catalog.entries import ENTRIES, case_of
+from nkilib_ext.catalog.entries import ENTRIES
 from nkilib_ext.catalog.entries.moves import SHUFFLED
 
 from .primitives import TARGETS, baseline, cost
@@ -23,6 +24,14 @@ SWEEP_COLUMNS = sorted([*_EDGES, 1, 2, 3, 4, 8, 12, 16, 24, 31, 48, 63, 127, 160
 # Each dtype on each target, in an order in which every third pair still meets all the dtypes and targets.
 _DTYPES = ("float32", "bfloat16", "float16")
 SWEEP_SETTINGS = [(dtype, TARGETS[(i + turn) % 3]) for i, dtype in enumerate(_DTYPES) for turn in range(3)]
+
+
+class Point(NamedTuple):
+    """One place in the sweep."""
+
+    columns: int
+    dtype: str
+    target: str
 
 
 class Row(NamedTuple):
@@ -79,14 +88,16 @@ _NEVER_BEHIND = {
     "`inclusive_scan` add": Call("inclusive_scan"),
     "`exclusive_scan` add": Call("exclusive_scan"),
 }
+_LEVEL = 1.02  # the ratio of times up to which one call is not behind another
+# A call, another that could do its job, and the most that the first may take as a share of the second
+_RIVALS = {
+    "`reduce` add over `all_reduce`": (Call("reduce"), Call("all_reduce"), 1),
+    "`reduce` maximum over `all_reduce`": (Call("reduce", op="maximum"), Call("all_reduce", op="maximum"), 1),
+    "`argmax` over `topk` with k = 1": (Call("argmax"), Call("topk", k=1), _LEVEL),
+}
 # A float scan keeps its released bits, and so a tree of ten dependent additions against the ladder's seven. Below this
 # width it misses its goal, and is held to the ratio that it does reach.
 _NARROW_SCAN_COLUMNS, _NARROW_SCAN_RATIO = 400, 1.34
-
-
-def _has_route(call: Call) -> bool:
-    entry = ENTRIES.get(call.name)
-    return entry is not None and call.engine in entry.engine_names and case_of(call, (128, 1), "float32").is_taken
 
 
 def speed_goals(only: str = "") -> Iterator[Row]:
@@ -97,13 +108,9 @@ def speed_goals(only: str = "") -> Iterator[Row]:
                 yield Row(what, f"{goal}x", f"{gain:.2f}x", gain >= goal)
     for label, call, limits in _TIME_LIMITS:
         for columns, limit in limits.items():
-            if not matches(only, what := f"{label}, F = {columns}"):
-                continue
-            if _has_route(call):
+            if matches(only, what := f"{label}, F = {columns}"):
                 time = cost(call, columns).in_order
                 yield Row(what, f"{limit} us", f"{microseconds(time)} us", time <= 1000 * limit)
-            else:
-                yield Row(what, f"{limit} us", "no such route", met=False)
     if matches(only, what := "`copy_lanes` against AWS's `cross_partition_copy`, F = 512"):
         gain = CROSS_PARTITION_COPY_NS / cost(_SIXTY_LANES, 512).in_order
         yield Row(what, "5x", f"{gain:.2f}x", gain >= 5)
@@ -114,14 +121,18 @@ def count_goals(step: int, only: str = "") -> Iterator[Row]:
     shifts = {Call("rotate"): "shift", Call("shuffle_up"): "delta", Call("shuffle_down"): "delta"}
     amounts = [call.but(**{name: amount}) for call, name in shifts.items() for amount in range(2, 128, step)]
     starts = (0, 3, 32, 37, 63, 64, 90)
-    ranges = [(a, b, count) for a in starts for b in starts for count in range(128 - max(a, b), 0, -16 * step)]
+    copies = [
+        Call("copy_lanes", dst_start=dst_start, src_start=src_start, count=count)
+        for dst_start, src_start in itertools.product(starts, repeat=2)
+        for count in range(128 - max(dst_start, src_start), 0, -16 * step)
+    ]
     lane_lists = [SHUFFLED, *map(tuple, np.random.default_rng(0).integers(0, 128, (200 // step, 128)).tolist())]
     for label, limit, calls in (
         ("`shuffle_xor` below 32", 1, [Call("shuffle_xor", offset=offset) for offset in range(32)]),
         ("shifts by one lane", 6, list(shifts)),
         ("shifts by any amount", 9, amounts),
         ("shifts, width dividing 32", 1, [call.but(width=2**i) for call in shifts for i in range(6)]),
-        ("`copy_lanes`", 9, [Call("copy_lanes", dst_start=a, src_start=b, count=count) for a, b, count in ranges]),
+        ("`copy_lanes`", 9, copies),
         ("`permute` at random", 17, [Call("permute", lanes=lanes) for lanes in lane_lists]),
     ):
         if matches(only, what := f"Instructions: {label}"):
@@ -138,7 +149,7 @@ def _on_one_engine(call: Call) -> Call:
     return call.but(engine="vector") if "vector" in ENTRIES[call.name].engine_names else call
 
 
-def _worst(what: str, limit: float, ratios: dict[tuple[int, str, str], float], known_ratio: float = 0) -> Row:
+def _worst(what: str, limit: float, ratios: dict[Point, float], known_ratio: float = 0) -> Row:
     (columns, dtype, target), ratio = max(ratios.items(), key=lambda item: item[1])
     met = ratio <= limit + 1e-9
     reached = f"{ratio:.3f}" if met else f"{ratio:.3f} at F = {columns}, {dtype}, {target}"
@@ -149,38 +160,31 @@ def sweep_goals(
     sizes: Iterable[int], only: str = "", settings: Sequence[tuple[str, str]] = SWEEP_SETTINGS
 ) -> Iterator[Row]:
     """The worst ratios of time at these widths, for each dtype and target of ``settings``."""
-    tiles = [(columns, dtype, target) for columns in sizes for dtype, target in settings]
+    tiles = [Point(columns, dtype, target) for columns in sizes for dtype, target in settings]
     for label, call in _NEVER_BEHIND.items():
         if not matches(only, what := f"{label} over its baseline"):
             continue
         ratios = {each: cost(call, *each).in_order / baseline(call, *each).in_order for each in tiles}
         if call.name.endswith("_scan"):
-            narrow = {each: ratios.pop(each) for each in tiles if each[0] < _NARROW_SCAN_COLUMNS}
+            narrow = {each: ratios.pop(each) for each in tiles if each.columns < _NARROW_SCAN_COLUMNS}
             if narrow:
-                yield _worst(f"{what}, F below {_NARROW_SCAN_COLUMNS}", 1.02, narrow, _NARROW_SCAN_RATIO)
+                yield _worst(f"{what}, F below {_NARROW_SCAN_COLUMNS}", _LEVEL, narrow, _NARROW_SCAN_RATIO)
             what = f"{what}, F from {_NARROW_SCAN_COLUMNS}"
         if ratios:
-            yield _worst(what, 1.02, ratios)
-    for what, call, rival in (
-        ("`reduce` add over `all_reduce`", Call("reduce"), Call("all_reduce")),
-        ("`reduce` maximum over `all_reduce`", Call("reduce", op="maximum"), Call("all_reduce", op="maximum")),
-        ("`argmax` over `topk` with k = 1", Call("argmax"), Call("topk", k=1)),
-    ):
+            yield _worst(what, _LEVEL, ratios)
+    for what, (call, rival, limit) in _RIVALS.items():
         if matches(only, what):
-            limit = 1.02 if call.name == "argmax" else 1
-            yield _worst(
-                what, limit, {each: cost(call, *each).in_order / cost(rival, *each).in_order for each in tiles}
-            )
+            ratios = {each: cost(call, *each).in_order / cost(rival, *each).in_order for each in tiles}
+            yield _worst(what, limit, ratios)
 
 
 def _table(key: str, heading: str, rows: Iterable[Row]) -> Table:
-    return Table(
-        key, [heading, "Goal", "Reached", ""], [[*row[:3], verdict(row.met, row.is_known_miss)] for row in rows]
-    )
+    cells = [[row.what, row.goal, row.reached, verdict(row.met, row.is_known_miss)] for row in rows]
+    return Table(key, [heading, "Goal", "Reached", ""], cells)
 
 
 def goals_table(only: str = "") -> Table:
-    return _table("goals", "What", [*speed_goals(only), *count_goals(1, only)])
+    return _table("goals", "What", [*speed_goals(only), *count_goals(step=1, only=only)])
 
 
 def sweep_table(only: str = "", columns: Iterable[int] = SWEEP_COLUMNS) -> Table:
