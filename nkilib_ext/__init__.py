@@ -24,7 +24,7 @@ from .primitives.votes import ballot, vote_all, vote_any
 from .profiler import profile
 from .sim.machine.errors import SimulationError, SimulationWarning
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "KEEP",

@@ -13,9 +13,9 @@ from tests.device_code import ROOT
 _SDK = """
 import os, sys
 from standin.sim.machine import launch, options
-from standin.sim.nki import isa, jit, language, simulate, typing
+from standin.sim.nki import collectives, isa, jit, language, simulate, typing
 
-for module in (isa, language, typing):
+for module in (collectives, isa, language, typing):
     sys.modules["nki." + module.__name__.rpartition(".")[2]] = module
 
 
