@@ -31,6 +31,11 @@ def test_print_repr_and_device_print_show_values_and_mark_the_unwritten(capsys):
 
 def test_an_error_that_quotes_a_tile_leaves_its_values_out():
     with pytest.raises(SimulationError, match=r"got NkiTensor\(shape=\(2, 3\), [^\n]*\n  at "):
+        simulate(lambda: nl.ndarray(half_written(), nl.int8))()
+
+
+def test_a_tile_as_a_size_is_called_a_run_time_value():
+    with pytest.raises(SimulationError, match=r"must be known at trace time, but is a run-time value\n  at "):
         simulate(lambda: nl.ndarray((2, half_written()), nl.int8))()
 
 
