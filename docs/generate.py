@@ -6,6 +6,7 @@ import io
 import os
 import re
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,8 @@ Everything here is imported from `nkilib_ext`, as are NKI's own `nki`, `nisa` an
 Destinations come first. P is a tile's number of lanes and F its elements in each. The rules that all primitives share
 are in [the contract](guide.md#the-contract), and the figures behind each *Cost* in [Performance](performance.md).
 """
+_LONGEST_REPEAT = 50  # characters; a shorter description is quicker to read again than to look up
+_FirstSeen = dict[tuple[str, str], str]  # the first function to describe an argument so, by its name and description
 _PACKAGE = griffe.load("nkilib_ext", search_paths=[DOCS.parent], docstring_parser="google", allow_inspection=False)
 
 
@@ -78,11 +81,24 @@ def _paragraph(text: str) -> str:
     return text.replace("``", "`").replace("Cost:", "*Cost:*").replace("::", ":")
 
 
-def _section(section: griffe.DocstringSection) -> str:
+def _parameters(section: griffe.DocstringSectionParameters, function: str, first_seen: _FirstSeen) -> str:
+    """A docstring stands alone, so many repeat an argument. The page describes a long one once, and then links to it."""
+    lines, borrowed = [], defaultdict(list)
+    for each in section.value:
+        description = " ".join(each.description.split())
+        owner = first_seen.setdefault((each.name, description), function)
+        if owner != function and len(description) > _LONGEST_REPEAT:
+            borrowed[owner].append(f"`{each.name}`")
+        else:
+            lines.append(f"- `{each.name}`: {description}".replace("``", "`"))
+    lines += [f"- {', '.join(names)}: As for [`{owner}`](#{owner})." for owner, names in borrowed.items()]
+    return "\n".join(lines)
+
+
+def _section(section: griffe.DocstringSection, function: str, first_seen: _FirstSeen) -> str:
     match section:
         case griffe.DocstringSectionParameters():
-            items = (f"- `{each.name}`: {' '.join(each.description.split())}" for each in section.value)
-            return "\n".join(items).replace("``", "`")
+            return _parameters(section, function, first_seen)
         case griffe.DocstringSectionText():
             return "\n\n".join(map(_paragraph, section.value.split("\n\n")))
         case griffe.DocstringSectionExamples():
@@ -95,29 +111,40 @@ def _section(section: griffe.DocstringSection) -> str:
     raise ValueError(f"the API page has no place for a docstring's {section.kind.value} section")
 
 
-def _markdown(source: griffe.Object) -> str:
+def _markdown(source: griffe.Object, first_seen: _FirstSeen) -> str:
     assert source.docstring is not None, f"{source.path} has no docstring"
-    return "\n\n".join(map(_section, source.docstring.parse(warn_missing_types=False)))
+    parts = source.docstring.parse(warn_missing_types=False)
+    return "\n\n".join(_section(each, source.name, first_seen) for each in parts)
 
 
-def _entry(documented: Callable[..., Any], prefix: str = "") -> str:
+def _entry(documented: Callable[..., Any], first_seen: _FirstSeen, prefix: str = "") -> str:
     source = _source(documented)
     signature = f"`{prefix}{_signature(source)}`\n\n" if isinstance(source, griffe.Function) else ""
-    return f"### {prefix}{source.name}\n\n{signature}{_markdown(source)}\n"
+    return f"### {prefix}{source.name}\n\n{signature}{_markdown(source, first_seen)}\n"
 
 
 def _twin_row(name: str) -> str:
     source = _source(getattr(reference, name))
     assert isinstance(source, griffe.Function)
-    return f"| `{_signature(source)}` | {' '.join(_markdown(source).split())} |"
+    return f"| `{_signature(source)}` | {' '.join(_markdown(source, {}).split())} |"
+
+
+def _contents() -> str:
+    lines = []
+    for title, functions in sections().items():
+        links = (f"[`{each.__name__}`](#{each.__name__.lower()})" for each in functions)
+        lines.append(f"- {title}: {', '.join(links)}\n")
+    return "".join(lines)
 
 
 def api_page() -> str:
-    parts = [_INTRODUCTION]
+    first_seen: _FirstSeen = {}
+    parts = [_INTRODUCTION, _contents()]
     for title, functions in sections().items():
-        parts += [f"## {title}\n", *map(_entry, functions)]
-    parts += [_entry(method, "report.") for name, method in vars(Report).items() if not name.startswith("_")]
-    parts += [f"## reference\n\n{_markdown(_PACKAGE['reference'])}\n", "| Function | Returns |\n| --- | --- |"]
+        parts += [f"## {title}\n", *(_entry(each, first_seen) for each in functions)]
+    methods = [method for name, method in vars(Report).items() if not name.startswith("_")]
+    parts += [_entry(each, first_seen, "report.") for each in methods]
+    parts += [f"## reference\n\n{_markdown(_PACKAGE['reference'], {})}\n", "| Function | Returns |\n| --- | --- |"]
     return "\n".join([*parts, *map(_twin_row, PRIMITIVES)]) + "\n"
 
 

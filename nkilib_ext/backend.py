@@ -93,7 +93,7 @@ except ImportError as refusal:
 
 
 def backend_name() -> str:
-    """``"sdk"`` if kernels run on AWS's ``nki``, ``"embedded"`` if on the built-in simulator."""
+    """``backend_name()`` is ``"sdk"`` if kernels run on AWS's ``nki``, and ``"embedded"`` if on our simulator."""
     return _BACKEND
 
 
@@ -108,7 +108,9 @@ def require_embedded(feature: str) -> None:
 def simulate(
     kernel: Callable[..., Any], target: str | None = None, hostile: bool = False, trap_nan: bool = False
 ) -> Callable[..., Any]:
-    """Return a callable that runs ``kernel`` on the CPU, with arrays in and out.
+    """Return a callable that runs ``kernel`` on the CPU, with arrays in and out::
+
+        y = simulate(kernel, "trn2", hostile=True)(x)
 
     Args:
         kernel: A ``@nki.jit`` kernel, ``kernel[2]`` for two cores, or a plain function.
@@ -135,7 +137,13 @@ def simulate(
 
 
 def simulate_kernel(kernel: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Run ``kernel`` on the CPU at once: ``simulate(kernel)(*args, **kwargs)``."""
+    """Run ``kernel`` on the CPU at once, with the defaults of ``simulate``::
+
+        y = simulate_kernel(kernel, x)
+
+    Args:
+        kernel: As for ``simulate``. The other arguments are passed on to it.
+    """
     return simulate(kernel)(*args, **kwargs)
 
 

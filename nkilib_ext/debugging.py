@@ -13,7 +13,9 @@ def peek(tile: Any) -> np.ma.MaskedArray[Any, Any]:
 
     Elements that nothing has written, or that were computed from such elements, are masked. Floats that NumPy lacks,
     such as bfloat16, come as float32. This is for debugging on the embedded simulator: a kernel that calls it does not
-    compile.
+    compile. For example::
+
+        assert peek(sums).max() < 100
 
     Args:
         tile: A tensor or a view, in SBUF, PSUM or HBM.

@@ -61,6 +61,14 @@ def test_the_api_reference_and_the_pictures_are_fresh():
     assert documented == {name for name in nkilib_ext.__all__ if callable(getattr(nkilib_ext, name))}
 
 
+@pytest.mark.parametrize("name", [name for name in nkilib_ext.__all__ if inspect.isfunction(getattr(nkilib_ext, name))])
+def test_a_docstring_has_its_arguments_and_a_call_to_copy(name):
+    function = getattr(nkilib_ext, name)
+    named = [each.name for each in inspect.signature(function).parameters.values() if "*" not in str(each)]
+    assert re.findall(r"^    (\w+): ", inspect.getdoc(function).partition("Args:")[2], re.MULTILINE) == named
+    assert f"{name}(" in function.__doc__
+
+
 def test_the_modelled_figures_are_fresh():
     tables = [*family_tables(), headline_table(), kernel_table()]
     for page in PAGES:

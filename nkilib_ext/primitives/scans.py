@@ -34,8 +34,8 @@ def inclusive_scan(
         dst   1 3 6 10 | 5 11
 
     A float sum is not monotonic, even where no element is negative. It is a tree, so neighbouring lanes round
-    differently, and one may come out a last place below the lane before it. To sample from running sums, count the
-    lanes that lie below the threshold, or follow with a scan by ``nl.maximum``, which is exact.
+    differently, and one may come out a last place below the lane before it. To sample from running sums, take the
+    first lane that passes the threshold and whose own element is not 0, or else the last whose element is not 0.
 
     Example:
         inclusive_scan(tile, tile, nl.add, initial=carry)

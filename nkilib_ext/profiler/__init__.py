@@ -16,7 +16,10 @@ def profile(kernel: Callable[..., Any], target: str | None = None) -> Callable[.
     """Return a callable that runs ``kernel`` on the embedded simulator and gives ``(result, report)``.
 
     The kernel needs no annotations. All times in the report are modelled, from measurements that others published and
-    from AWS's figures. Nothing runs on a device.
+    from AWS's figures. Nothing runs on a device. For example::
+
+        y, report = profile(kernel, "trn2")(x)
+        report.show()
 
     Args:
         kernel: As for ``simulate``.
