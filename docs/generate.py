@@ -82,7 +82,7 @@ def _paragraph(text: str) -> str:
 
 
 def _parameters(section: griffe.DocstringSectionParameters, function: str, first_seen: _FirstSeen) -> str:
-    """A docstring stands alone, so many repeat an argument. The page describes a long one once, and then links to it."""
+    """A docstring stands alone, so many repeat an argument. The page describes it once, and then links to that."""
     lines, borrowed = [], defaultdict(list)
     for each in section.value:
         description = " ".join(each.description.split())

@@ -1,4 +1,4 @@
-"""Broadcasts, shuffles, reductions and scans across the 128 lanes of a NeuronCore, in NKI."""
+"""Broadcasts, shuffles, reductions, scans, gathers and sorts across the 128 lanes of a NeuronCore, in NKI."""
 
 # First, because without AWS's SDK it is what makes `nki` importable.
 from .backend import backend_name, simulate, simulate_kernel
