@@ -138,7 +138,10 @@ def check_constant(name: str, role: str, value: Any, dtype: str) -> None:
     assert is_number(value), f"{name}: {role} must be a number known at trace time, got {value!r}"
     if dtype in FLOATS:
         number = int(value) if is_whole(value) else float(value)  # a narrow NumPy float cannot hold the limits
-        assert holds_float(dtype, number), f"{name}: {role} must be a number that {dtype} holds, got {value!r}"
+        assert holds_float(dtype, number), (
+            f"{name}: {role} must be a number that {dtype} holds, got {value!r}. "
+            "Pass a smaller one, or an infinity if the dtype has one"
+        )
         return
     fits = is_whole(value)
     if fits and dtype in SIGNED:

@@ -67,7 +67,7 @@ ALL_REDUCE = Entry(
         Job("add, width 24", {"width": 24}),
         Job("add, width 3", {"width": 3}),
     ),
-    picture=Picture("all_reduce", "all_reduce", columns=64),
+    picture=Picture("all_reduce", "all_reduce", columns=128),
 )
 REDUCE = replace(
     ALL_REDUCE,
