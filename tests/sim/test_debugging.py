@@ -57,6 +57,14 @@ def test_peek_masks_what_is_unwritten_or_derived_from_it(dtype, where, hostile):
     assert simulate(lambda: peek(nl.add(half_written(dtype), 1)).sum())() == 26
 
 
+def test_peek_refuses_to_copy_a_huge_repeating_view_and_print_shows_it():
+    huge = simulate(lambda x: lambda: x.broadcast(1, 2**40))(np.full((2, 1), 7, np.int32))()
+    with pytest.raises(SimulationError, match="peek at a slice of it, or print it"):
+        peek(huge)
+    assert peek(huge[:, :2]).tolist() == [[7, 7], [7, 7]]
+    assert "[7 7 7 ... 7 7 7]" in str(huge)
+
+
 def test_peek_gives_a_copy_and_works_after_the_run():
     kept = []
 

@@ -24,7 +24,7 @@ def run(action, x=X, y=Y, **options):
 
 
 def expression(text):
-    return lambda x, y: eval(text, {"nl": nl, "np": np, "x": x, "y": y})
+    return lambda x, y: eval(text, {"nisa": nisa, "nl": nl, "np": np, "x": x, "y": y})
 
 
 @pytest.mark.parametrize(
@@ -47,8 +47,8 @@ def test_a_comparison_of_two_tiles_is_no_operand():
 
 
 def test_what_needs_no_values_keeps_working():
-    text = "x == None, x != None, None in (x, y), x == 'auto', {x: 1, y: 2}[y], np.shape(x), x in [x]"
-    assert run(expression(text)) == (False, True, False, False, 2, (2, 2), True)
+    text = "x == None, x != None, None in (x, y), x == 'auto', np.shape(x), x in [x]"
+    assert run(expression(text)) == (False, True, False, False, (2, 2), True)
     np.testing.assert_array_equal(run(expression("np.float32(1) + x + y")), 1 + X + Y)
 
 
@@ -59,6 +59,29 @@ def test_what_needs_no_values_keeps_working():
 def test_a_truth_test_warns_and_keeps_its_meaning(text, wanted, hostile):
     with pytest.warns(SimulationWarning, match="is not None|x is y"):
         assert run(expression(text), 0 * X, hostile=hostile) == wanted
+
+
+@pytest.mark.parametrize("key", ["x", "nisa.scalar_load(nl.zeros((1, 1), nl.int32))", "nisa.register_alloc(0)"])
+@pytest.mark.parametrize(("text", "wanted"), [("{} in {{0, 1}}", False), ("{{(key := {}): 1, y: 2}}[key]", 1)])
+def test_a_look_up_by_hash_warns_and_keeps_its_meaning(key, text, wanted):
+    with pytest.warns(SimulationWarning, match="looks up the object, not its values"):
+        assert run(expression(text.format(key)), 0 * X) == wanted
+
+
+@pytest.mark.parametrize(("name", "value", "way_out"), [("shape", (2, 1, 2), "reshape"), ("dtype", nl.int8, "view")])
+def test_an_assignment_that_would_leave_the_layout_behind_is_refused(name, value, way_out):
+    with pytest.raises(SimulationError, match=rf"x = x\.{way_out}\({name}\)"):
+        run(lambda x, y: setattr(x, name, value))
+    assert run(lambda x, y: getattr(getattr(x, way_out)(value), name)) == value
+
+
+def test_assigning_a_dtype_of_the_same_width_warns_and_reinterprets():
+    def action(x, y):
+        x.dtype = nl.int32
+        return x
+
+    with pytest.warns(SimulationWarning, match="reinterprets the bytes"):
+        np.testing.assert_array_equal(run(action), X.view(np.int32))
 
 
 def test_adding_in_place_warns_once_for_its_line():

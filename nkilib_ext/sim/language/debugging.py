@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from ..machine import display
+from ..machine.dtypes import SIZE
 from ..machine.errors import Rule, find_caller, refuse
 from ..machine.events import ProfilerRegion
 from ..machine.run import current
 from ..machine.tensor import NkiTensor
 
 _NOT_IN_A_LABEL = ",@#|"
+_MOST_PEEKED = 2**27  # elements; a view that repeats its elements is free, but its copy is not
 
 
 def _checked(role: str, tensor: object) -> NkiTensor:
@@ -22,7 +24,11 @@ def _checked(role: str, tensor: object) -> NkiTensor:
 
 
 def peek(tile: NkiTensor) -> np.ma.MaskedArray[Any, Any]:
-    return display.masked(_checked("tile", tile)._contents(), tile.dtype)
+    size = _checked("tile", tile).size
+    if size > _MOST_PEEKED and size * SIZE[tile.dtype] > tile._allocation.lanes * tile._allocation.lane_bytes:
+        problem = f"the view repeats its elements to {size:,}, and peek copies at most {_MOST_PEEKED:,} of such a view"
+        refuse(Rule.LIMIT, problem, "peek at a slice of it, or print it")
+    return display.masked(tile._contents(), tile.dtype)
 
 
 def device_print(print_prefix: str, tensor: NkiTensor) -> None:

@@ -25,7 +25,7 @@ class ColumnsView(NkiTensor):
 
     def __init__(self, table: NkiTensor, index: NkiTensor, count: int) -> None:
         self._allocation, self._memory, self._owner = table._allocation, table._memory, table._owner
-        self.dtype, self.shape = table.dtype, (table.shape[0], count)
+        self._dtype, self._shape = table.dtype, (table.shape[0], count)
         self._table, self._index = table, index
 
     def is_indirect(self) -> bool:

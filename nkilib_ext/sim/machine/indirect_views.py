@@ -34,7 +34,7 @@ class IndirectView(NkiTensor):
 
     def __init__(self, unmoved: NkiTensor, indirection: Indirection) -> None:
         self._allocation, self._memory, self._owner = unmoved._allocation, unmoved._memory, unmoved._owner
-        self.dtype, self.shape = unmoved.dtype, unmoved.shape
+        self._dtype, self._shape = unmoved.dtype, unmoved.shape
         self._unmoved = unmoved
         self._indirection = indirection
 

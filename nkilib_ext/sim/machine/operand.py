@@ -30,7 +30,7 @@ class Operand:
         allocation, (shape, strides, offset, on_chip) = tensor._allocation, tensor._layout
         if allocation.visit is not None and allocation.visit.has_ended:
             allocation.visit.refuse_late_use(role, allocation.site)
-        self.role, self.shape, self.dtype, self.buffer = role, shape, tensor.dtype, allocation.buffer
+        self.role, self.shape, self.dtype, self.buffer = role, shape, tensor._dtype, allocation.buffer
         self.memory = memory = tensor._memory
         size = SIZE[self.dtype]
         lane, byte = divmod(offset * size, allocation.lane_bytes)

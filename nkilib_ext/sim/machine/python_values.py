@@ -56,6 +56,13 @@ FLOORED_QUOTIENT = (
 REMAINDER = "nl.subtract(x, nl.multiply(nl.floor(nl.multiply(x, nl.reciprocal(y))), y)) for two tiles" + _ROUNDS_DOWN
 
 
+def hash_with_warning(value: object) -> int:
+    """A set or a dictionary compares hashes first, so ``tile in {0, 1}`` is False without ever reaching ``==``."""
+    problem = "a set or dictionary looks up the object, not its values, and NKI takes only strings as keys"
+    warn(Rule.PYTHON_VALUE, problem, "use a string as the key, or compare values with nl.equal(x, y)")
+    return object.__hash__(value)
+
+
 class _Sameness:
     """What ``==`` gives for two tiles. It can be tested, as ``tile in tiles`` does, but it is no operand."""
 
@@ -75,7 +82,7 @@ class NoPythonValue:
     """The operators of a tile."""
 
     __slots__ = ()
-    __hash__ = object.__hash__
+    __hash__ = hash_with_warning
     __array_priority__ = 1000.0  # a NumPy scalar on the left leaves the operator to the tile
 
     def _compared(self, other: object, *, equal: bool) -> Any:

@@ -14,6 +14,7 @@ from .errors import Rule, find_caller, not_modelled, refuse
 from .layout import Layout, RunTimeIndex
 from .lowerings import LOWERINGS
 from .memory import Memory
+from .python_values import hash_with_warning
 from .regions import REGISTERS, Allocation
 from .run import current
 from .tensor import NkiTensor
@@ -100,7 +101,7 @@ class NkiScalar(RunTimeInteger):
     """One integer that is known only when the kernel runs. Its operators issue ``nisa.scalar_alu``."""
 
     __slots__ = ()
-    __hash__ = object.__hash__
+    __hash__ = hash_with_warning
 
     def __neg__(self) -> Any:
         return 0 - self
@@ -126,7 +127,7 @@ class VirtualRegister(RunTimeInteger):
     """A 32-bit register that instructions overwrite. It has no arithmetic."""
 
     __slots__ = ()
-    __hash__ = object.__hash__
+    __hash__ = hash_with_warning
 
     def __bool__(self) -> bool:
         """``while register:`` was a run-time loop up to NKI 0.6."""

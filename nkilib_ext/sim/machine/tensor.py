@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import display
 from .dtypes import SIZE, checked_dtype
-from .errors import Rule, SimulationError, Site, describe, find_caller, not_modelled, refuse
+from .errors import Rule, SimulationError, Site, describe, find_caller, not_modelled, refuse, warn
 from .events import Allocation, MemoryRegion
 from .layout import Layout, OutOfRange, RunTimeIndex, Shape, checked_shape, is_dense, reach, whole, wholes
 from .lowerings import LOWERINGS
@@ -29,18 +29,38 @@ def is_quoted_in_an_error() -> bool:
 class NkiTensor(NoPythonValue, NKIObject):
     """A tensor in SBUF, PSUM or HBM, or a view of one. On chip, axis 0 lies across the lanes."""
 
-    __slots__ = ("_allocation", "_layout", "_memory", "_owner", "dtype", "shape")
+    __slots__ = ("_allocation", "_dtype", "_layout", "_memory", "_owner", "_shape")
 
     def __init__(self, layout: Layout, dtype: str, allocation: Allocation, memory: Memory, owner: Core | Run) -> None:
         self._layout = layout
         self._allocation = allocation
         self._memory = memory
         self._owner = owner
-        self.dtype = dtype
-        self.shape = layout.shape
+        self._dtype = dtype
+        self._shape = layout.shape
+
+    @property
+    def shape(self) -> Shape:
+        return self._shape
+
+    @shape.setter
+    def shape(self, _: Shape) -> None:
+        refuse(Rule.ARGUMENT, "a tensor's shape cannot be assigned", "make a view: x = x.reshape(shape)")
+
+    @property
+    def dtype(self) -> str:
+        return self._dtype
+
+    @dtype.setter
+    def dtype(self, dtype: str) -> None:
+        way_out = "write x = x.view(dtype) for the same bytes, or x = nl.copy(x, dtype=dtype) for the same values"
+        if SIZE[checked_dtype(dtype)] != SIZE[self._dtype]:
+            refuse(Rule.ARGUMENT, "a tensor cannot be assigned a dtype of another width", way_out)
+        warn(Rule.ARGUMENT, "assigning a dtype reinterprets the bytes here, and AWS does not say what it does", way_out)
+        self._dtype = dtype
 
     def _seen_as(self, layout: Layout, dtype: str | None = None) -> "NkiTensor":
-        return NkiTensor(layout, dtype or self.dtype, self._allocation, self._memory, self._owner)
+        return NkiTensor(layout, dtype or self._dtype, self._allocation, self._memory, self._owner)
 
     def _cut_to(self, layout: Layout) -> "NkiTensor":
         if 0 in layout.shape:
@@ -304,9 +324,9 @@ class BadView(NkiTensor):
     _site: Site
 
     def __init__(self, source: NkiTensor, fault: OutOfRange, shape: Shape | None = None) -> None:
-        self._allocation, self._owner, self.dtype = source._allocation, source._owner, source.dtype
+        self._allocation, self._owner, self._dtype = source._allocation, source._owner, source.dtype
         if shape is not None:
-            self.shape = shape
+            self._shape = shape
         if isinstance(source, BadView):
             self._fault, self._site = source._fault, source._site
             return
