@@ -1,4 +1,4 @@
-"""Runs nki-library's own tests, unchanged, on the embedded simulator, and counts the verdicts. See docs/outside.md."""
+"""Runs nki-library's own tests, unchanged, on the embedded simulator, and counts the verdicts."""
 
 import argparse
 import logging
@@ -23,7 +23,7 @@ from . import stand_ins
 from .choosing import choose
 from .running import Mismatch, Runner, TooLarge
 
-MAX_BYTES = 6 * 2**30
+MAX_BYTES = 4 * 2**30
 MAX_INSTRUCTIONS = 60_000
 
 

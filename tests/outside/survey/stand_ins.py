@@ -73,6 +73,20 @@ class _ReleasedMlp(importlib.abc.MetaPathFinder, importlib.machinery.SourceFileL
         return compile(tree, self.path, "exec")
 
 
+def _allow_plain_names(framework):
+    """test_gen_mask_tkg.py files an input under ``NAME.must_alias_input``, and then looks it up as ``NAME``."""
+    initialise = framework.__init__
+
+    def with_plain_names(self, *args, **kwargs):
+        initialise(self, *args, **kwargs)
+        describe = self.output_tensor_descriptor
+        self.output_tensor_descriptor = lambda inputs: describe(
+            {name.removesuffix(".must_alias_input"): value for name, value in inputs.items()} | inputs
+        )
+
+    framework.__init__ = with_plain_names
+
+
 def library_finders(checkout):
     """For ``sys.meta_path``: what the library's kernels need, to be imported from a checkout."""
     mlp = checkout / "src/nkilib_src/nkilib/core/mlp/mlp.py"
@@ -98,5 +112,6 @@ def install(checkout):
     _add_module("neuronxcc.starfish.support.dtype", static_cast=_static_cast)
     _add_module("neuronxcc.nki.typing", mutable_tensor=object, tensor=object)
     importlib.import_module("test.utils.metadata_loader").load_model_configs = lambda key: []
+    _allow_plain_names(importlib.import_module("test.utils.unit_test_framework").UnitTestFramework)
     # test_qkv_tkg.py uses this name without importing it.
     sys.modules["builtins"].Platforms = importlib.import_module("test.utils.common_dataclasses").Platforms
