@@ -86,8 +86,9 @@ def gpsimd(ns):
 
 
 def tensor(cycles, latency):
-    trn2 = latency + 2 * cycles / 2.4, cycles / 2.4
-    return {"trn1": tuple(each * 2.4 / 2.8 for each in trn2), "trn2": trn2, "trn3": trn2}
+    """A first instruction finds the engine cold, and so at half speed, except on Trn1."""
+    trn2 = latency + 2 * cycles / 2.4, 2 * cycles / 2.4
+    return {"trn1": (trn2[0] * 2.4 / 2.8, cycles / 2.8), "trn2": trn2, "trn3": trn2}
 
 
 def everywhere(result, busy):
@@ -177,7 +178,7 @@ CASES = {
         of(lambda: nisa.tensor_reduce(t(BF16)[:, :1], nl.maximum, t(BF16), 1)),
         vector(153 + 1.04 * N, N / 2),
     ),
-    "scan": (of(lambda: nisa.tensor_tensor_scan(t(), t(), t(), 0.0, nl.multiply, nl.add)), vector(1273, 2 * N)),
+    "scan": (of(lambda: nisa.tensor_tensor_scan(t(), t(), t(), 0.0, nl.multiply, nl.add)), vector(1224.4, 2 * N)),
     "reciprocal": (of(lambda: nisa.reciprocal(t(), t())), vector(152 + 6.25 * N, 8 * N)),
     "max8": (of(lambda: nisa.max8(t()[:, :8], t())), vector(ONE_A_CYCLE, N)),
     "statistics": (of(copy, Kind.STATISTICS), vector(ONE_A_CYCLE)),
@@ -192,6 +193,10 @@ CASES = {
     "vector transpose": (of(lambda: nisa.nc_transpose(t()[:32, :32], t()[:32, :32])), vector(233, 64, hold=234)),
     "scalar copy": (of(copy, engine="scalar"), scalar(189 + 0.84 * N)),
     "scalar copy from PSUM": (of(lambda: nisa.tensor_copy(t(), t(F32, PSUM)), engine="scalar"), scalar(167 + 0.84 * N)),
+    "widely strided scalar copy": (
+        of(lambda: nisa.tensor_copy(t(), t(shape=(128, 4 * N))[:, ::4]), engine="scalar"),
+        scalar(189 + 0.84 * 2 * N, 2 * N, trn3_hold=7 + 0.833 * 2 * N),
+    ),
     "16-bit scalar copy": (
         of(lambda: nisa.tensor_copy(t(F16), t(F16)), engine="scalar"),
         scalar(189 + 0.84 * N) | HALF_ON_TRN3,
@@ -212,6 +217,10 @@ CASES = {
     ),
     "matmul": (matmul(BF16), tensor(N, 203)),
     "float32 matmul": (matmul(F32), tensor(4 * N, 381)),
+    "widely strided matmul": (
+        of(lambda: nisa.nc_matmul(t(F32, PSUM), t()[:, :128], t(shape=(128, 4 * N))[:, ::4])),
+        tensor(8 * N, 381),
+    ),
     "onezero matmul": (matmul(F32, is_stationary_onezero=True), tensor(2 * N, 381)),
     "short matmul": (matmul(F32, 64), tensor(4 * N, 381) | dict.fromkeys(("trn2", "trn3"), (2765, 1707))),
     "short onezero matmul": (
@@ -220,11 +229,17 @@ CASES = {
     ),
     "tensor transpose": (
         of(lambda: nisa.nc_transpose(t(BF16, PSUM)[:, :128], t(BF16)[:, :128])),
-        tensor(128, 203) | {"trn3": (309.7, 26.67)},
+        tensor(128, 203) | {"trn3": (309.7, 53.33)},
     ),
     "float32 tensor transpose": (
         of(lambda: nisa.nc_transpose(t(F32, PSUM)[:, :128], t()[:, :128])),
-        tensor(256, 203) | {"trn1": tensor(512, 381)["trn1"], "trn3": (416.3, 53.33)},
+        {"trn1": tensor(512, 381)["trn1"], "trn2": (479, 213), "trn3": (479, 106.5)},
+    ),
+    # Cold, 16 of these start within the 6800 ns of warming up.
+    "matmuls until the engine is warm": (
+        lambda: matmul(BF16)() * 20,
+        {"trn1": ((19 * N + 2 * N + 203 * 2.4) / 2.8, N / 2.8)}
+        | dict.fromkeys(("trn2", "trn3"), (203 + (16 * 2 + 3 + 2) * N / 2.4, N / 2.4)),
     ),
     "iota": (of(lambda: nisa.iota(t(), [[1, N]])), gpsimd((150 + N) / 1.2)),
     "affine_select": (
@@ -298,6 +313,30 @@ def test_a_price(case):
         assert schedule.cautious.total >= schedule.plain.total == schedule.in_order.total
 
 
+@pytest.mark.parametrize(
+    ("case", "hold"),
+    [
+        ("float32 matmul", 853.3),
+        ("onezero matmul", 426.7),
+        ("tensor transpose", 53.33),
+        ("float32 tensor transpose", 168),
+    ],
+)
+def test_the_hold_of_a_warm_tensor_engine(case, hold):
+    timeline = Schedule(CASES[case][0]() * 70, TARGETS["trn2"]).in_order
+    assert timeline.ends[-1] - timeline.starts[-1] == pytest.approx(hold, rel=0.001)
+
+
+@pytest.mark.parametrize(("columns", "ns"), [(64, 291), (256, 691), (1024, 2291), (2048, 4424)])
+def test_a_scan_takes_what_was_measured(columns, ns):
+    def scan(initial):
+        tiles = [t(shape=(128, columns)) for _ in range(3)]
+        nisa.tensor_tensor_scan(*tiles, initial, nl.multiply, nl.add)
+
+    for kernel, measured in ((lambda: scan(0.0), ns), (lambda: scan(t()[:, :1]), ns + 60)):
+        assert Schedule(trace(kernel), TARGETS["trn2"]).plain.total == pytest.approx(measured, abs=6)
+
+
 def test_every_kind_has_a_price_on_every_engine():
     for kind in Kind:
         for engine in ("vector", "scalar", "gpsimd", "tensor", "sync"):
@@ -311,6 +350,7 @@ def test_every_kind_has_a_price_on_every_engine():
         (of(lambda: nisa.tensor_copy(t(F16)[64:], t(F16)[:64])), Basis.ASSUMED, 156 + 1.05 * N),
         (CASES["16-bit integer copy"][0], Basis.ASSUMED, 156 + 1.05 * N),
         (CASES["onezero matmul"][0], Basis.ASSUMED, 381 + 8 * N / 2.4),
+        (CASES["widely strided copy"][0], Basis.ASSUMED, 156 + 1.05 * 2 * N),
         (CASES["int32 sum"][0], Basis.ASSUMED, 2 * 1271),
         (CASES["max8"][0], Basis.AWS, ONE_A_CYCLE),
     ],

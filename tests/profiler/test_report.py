@@ -35,7 +35,7 @@ def test_each_instruction_has_its_engine_line_and_primitive():
         ("nc_matmul", "tensor", "all_reduce", __file__, 2),
         ("tensor_copy", "scalar", "all_reduce", __file__, 2),
     ]
-    memset, matmul, copy = (57 + 0.83 * 128) * 0.8, 1024 / 2.4, 7 + 0.833 * 512
+    memset, matmul, copy = (57 + 0.83 * 128) * 0.8, 1024 / 1.2, 7 + 0.833 * 512
     assert facts["primitives"]["all_reduce"]["busy_ns"] == pytest.approx(memset + matmul + copy)
     assert facts["engines"]["dma"]["instructions"] == 2
 
@@ -81,7 +81,7 @@ def test_the_chrome_trace_has_a_track_for_each_engine(tmp_path):
     tracks = {event["tid"]: event["args"]["name"] for event in events if event["name"] == "thread_name"}
     slices = [event for event in events if event["ph"] == "X"]
     assert [tracks[event["tid"]] for event in slices] == ["dma", "vector", "tensor", "scalar", "dma"]
-    assert slices[2]["dur"] == pytest.approx(1024 / 2.4 / 1000)
+    assert slices[2]["dur"] == pytest.approx(1024 / 1.2 / 1000)
 
 
 def test_a_users_names_stay_text(tmp_path):

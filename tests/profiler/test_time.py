@@ -15,6 +15,7 @@ pytestmark = pytest.mark.embedded
 # On Trn2, for 512 float32 elements: from an instruction's start to its result
 COPY, HALF_COPY, SQUARE, SHUFFLE = 425.36, 289.68, 720.96, 680.6
 HANDOFF, OVERLAP = 35, 83
+COLD_MATMUL = 512 / 1.2  # how long one of bfloat16 holds an engine that is not yet warm
 MOVING = 8 * (6 + 2048 / 23)  # a DMA of such a tile
 LOAD, STORE = 1300 + MOVING, 1080 + MOVING
 
@@ -123,7 +124,7 @@ def test_matmuls_run_ahead_only_by_the_eight_banks_of_psum():
             nisa.reciprocal(t(), product)
 
     timeline = schedule(kernel).plain
-    assert timeline.starts[14] == pytest.approx(7 * 512 / 2.4)
+    assert timeline.starts[14] == pytest.approx(7 * COLD_MATMUL)
     assert timeline.starts[16] == pytest.approx(timeline.results[1] + HANDOFF)
 
 
@@ -143,14 +144,27 @@ def test_matmuls_add_to_one_result_without_a_pause():
         for step in range(3):
             nisa.nc_matmul(product, t(nl.bfloat16)[:, :128], t(nl.bfloat16), accumulate=step > 0)
 
-    assert schedule(kernel).plain.total == pytest.approx(203 + 4 * 512 / 2.4)
+    assert schedule(kernel).plain.total == pytest.approx(203 + 3 * COLD_MATMUL)
 
 
 @pytest.mark.parametrize(("columns", "holds"), [((0, 64, 0, 64), 2), ((0, 0, 0, 0), 3.5)])
 def test_matmuls_on_different_tiles_of_the_array_run_side_by_side(columns, holds):
     (matmul,) = trace(lambda: nisa.nc_matmul(t(buffer=nl.psum)[:64], t(nl.bfloat16)[:, :64], t(nl.bfloat16)))
     tiled = [matmul._replace(cost=Cost(Kind.MATMUL, tile=(0, column, 128, 64))) for column in columns]
-    assert Schedule(tiled, TRN2).plain.ends[-1] == pytest.approx(holds * 512 / 2.4)
+    assert Schedule(tiled, TRN2).plain.ends[-1] == pytest.approx(holds * COLD_MATMUL)
+
+
+@pytest.mark.parametrize(("columns", "hold"), [(256, COLD_MATMUL / 2), (512, COLD_MATMUL)])
+def test_the_tensor_engine_cools_if_it_idles_for_three_microseconds(columns, hold):
+    def kernel():
+        product, pause = t(buffer=nl.psum), t(nl.bfloat16)
+        for step in range(20):
+            nisa.nc_matmul(product, t(nl.bfloat16)[:, :128], t(nl.bfloat16), accumulate=step > 0)
+        nisa.reciprocal(pause[:, :columns], product[:, :columns])  # 1.8 or 3.4 us
+        nisa.nc_matmul(t(buffer=nl.psum), pause[:, :128], pause)
+
+    timeline = schedule(kernel).plain
+    assert timeline.ends[-1] - timeline.starts[-1] == pytest.approx(hold)
 
 
 def test_a_vector_transpose_is_quicker_on_the_same_quadrants():

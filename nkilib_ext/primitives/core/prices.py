@@ -37,8 +37,8 @@ def vector_ns(count: float) -> float:
 
 
 def strided_ns(count: int, stride_bytes: int) -> float:
-    """The same for elements that lie apart. Trn1 streams them at half its rate if the stride is above 16 bytes."""
-    return vector_ns(2 * count if is_trn1() and stride_bytes > 16 else count)
+    """The same for elements that lie apart. Trn1 streams them at half its rate if the stride is 16 bytes or more."""
+    return vector_ns(2 * count if is_trn1() and stride_bytes >= 16 else count)
 
 
 def copy_ns(count: int, dtype: str) -> float:

@@ -133,7 +133,7 @@ def flip_groups(dst: Tile, src: Tile, groups: Groups, spare: Tile, engine: nisa.
 
 
 def _by_group_ns(groups: Groups) -> float:
-    return groups.count * vector_ns(2 * groups.width + 38)  # the scan instruction is slow to start
+    return groups.count * vector_ns(2 * groups.width)
 
 
 def _by_position_ns(groups: Groups) -> float:

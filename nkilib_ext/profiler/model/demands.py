@@ -10,9 +10,15 @@ from .prices import Form
 
 _HALF_FLOATS = frozenset(("bfloat16", "float16"))
 _FEWEST_TENSOR_CYCLES = 64
-_WIDEST_FAST_STRIDE = 16  # bytes
+_WIDE_STRIDE = 16  # bytes; from here on, no two elements come in one access to SBUF
 # How many of an instruction's inputs are streamed. Any others are (P, 1) operands.
-_STREAMED_INPUTS = {Kind.TENSOR_SCALAR: 1, Kind.ACTIVATION: 1, Kind.EXPONENTIAL: 1, Kind.SCALAR_TENSOR_TENSOR: 2}
+_STREAMED_INPUTS = {
+    Kind.TENSOR_SCALAR: 1,
+    Kind.ACTIVATION: 1,
+    Kind.EXPONENTIAL: 1,
+    Kind.SCALAR_TENSOR_TENSOR: 2,
+    Kind.SCAN: 2,
+}
 
 
 class Demand(NamedTuple):
@@ -52,7 +58,7 @@ def demand_of(event: Event) -> Demand:
         sure_forms=forms if sure else (),
         lane_operands=lane_operands,
         reads_out=len(event.outputs) > 1 and kind not in (Kind.SEARCH, Kind.TOPK),
-        wide_strides=any(abs(_innermost_stride(region)) > _WIDEST_FAST_STRIDE for region in operands),
+        wide_strides=any(map(_has_wide_stride, operands)),
         function=function,
         quadrants=quadrants,
     )
@@ -76,7 +82,9 @@ def _tensor_engine_demand(event: Event) -> Demand:
         if cost.onezero:  # AWS says that the hint can halve the time, but not when it does
             forms = (Form.FLOAT32_SHORT_ONEZERO, Form.FLOAT32_ONEZERO) if short else (Form.FLOAT32_ONEZERO,)
     elements = max(min(_FEWEST_TENSOR_CYCLES, out.lanes), out.elements)
-    return Demand(cost.kind, "tensor", elements, forms, sure_forms, tile=cost.tile)
+    # A stride was measured to slow a matmul's moving operand, and not to slow a transpose.
+    wide_strides = cost.kind is Kind.MATMUL and any(map(_has_wide_stride, event.inputs[1:2]))
+    return Demand(cost.kind, "tensor", elements, forms, sure_forms, wide_strides=wide_strides, tile=cost.tile)
 
 
 def _forms(event: Event) -> tuple[tuple[Form, ...], bool]:
@@ -147,6 +155,10 @@ def _innermost_stride(region: Region) -> int:
         if size > 1:
             return stride
     return SIZE[region.dtype]
+
+
+def _has_wide_stride(region: Region) -> bool:
+    return abs(_innermost_stride(region)) >= _WIDE_STRIDE
 
 
 def _contiguous(region: Region) -> bool:

@@ -13,6 +13,7 @@ from .transfers import TRANSFERS, Transfer, issue_ns, transfer_ns, transfer_of
 
 Work = Demand | Transfer
 _LANE_OPERAND = {"vector": Term.VECTOR_LANE_OPERAND, "scalar": Term.SCALAR_LANE_OPERAND}
+_WIDE_STRIDE = {"scalar": Term.WIDE_STRIDE_FACTOR, "tensor": Term.WIDE_STRIDE_FACTOR}
 _READ_OUT = {"vector": Term.VECTOR_READ_OUT, "scalar": Term.SCALAR_READ_OUT}
 
 
@@ -26,6 +27,7 @@ class Duration(NamedTuple):
     # Some instructions hold their engine for another time unless the one before them had the same setting.
     setting: Hashable = None
     hold_after_change: float = 0
+    cold_factor: float = 1  # how many times longer it holds a Tensor Engine that is still warming up
     tables: Tables | None = None  # one of which must be loaded
     dma_engines: range | None = None
     transfer: float = 0  # how long those are kept
@@ -41,18 +43,28 @@ def duration_of(work: Work, table: Table) -> Duration:
     return _transfer_duration(work, table) if isinstance(work, Transfer) else _compute_duration(work, table)
 
 
+def _least_sure(*bases: Basis) -> Basis:
+    return next(basis for basis in reversed(Basis) if basis in bases)
+
+
 def _compute_duration(demand: Demand, table: Table) -> Duration:
     kind, engine = demand.kind, demand.engine
     hoped, sure = table.price(kind, engine, demand.forms), table.price(kind, engine, demand.sure_forms)
-    elements = demand.elements * (table[Term.WIDE_STRIDE_FACTOR] if demand.wide_strides else 1)
+    basis = hoped.source.basis if hoped == sure else Basis.ASSUMED
+    elements: float = demand.elements
+    if demand.wide_strides:
+        factor, source = table.terms[_WIDE_STRIDE.get(engine, Term.VECTOR_WIDE_STRIDE_FACTOR)]
+        elements, basis = elements * factor, _least_sure(basis, source.basis)
     hold, result = hoped.hold.at(elements), hoped.result.at(elements)
+    cold_hold = hoped.cold_hold.at(elements)
     if table.cautious:
         hold, result = max(hold, sure.hold.at(elements)), max(result, sure.result.at(elements))
+        cold_hold = max(cold_hold, sure.cold_hold.at(elements))
     if engine in _LANE_OPERAND:
         extra = demand.lane_operands * table[_LANE_OPERAND[engine]] + demand.reads_out * table[_READ_OUT[engine]]
         hold, result = hold + extra, result + extra
-    basis = hoped.source.basis if hoped == sure else Basis.ASSUMED
-    duration = Duration(engine, hold, result, basis, tables=tables_with(demand.function))
+    cold_factor = cold_hold / hold if cold_hold > hold else 1
+    duration = Duration(engine, hold, result, basis, cold_factor=cold_factor, tables=tables_with(demand.function))
     if demand.quadrants is not None:
         return duration._replace(setting=demand.quadrants, hold_after_change=hold + table[Term.QUADRANT_CHANGE])
     if demand.tile is not None and not table.cautious:
@@ -68,8 +80,7 @@ def _transfer_duration(transfer: Transfer, table: Table) -> Duration:
     rate, latency = transfer.terms
     # The latencies were measured from the start of an ordinary issue.
     result = table[latency] + moving + max(0, issue - table[Term.DMA_ISSUE])
-    bases = {table.terms[term].source.basis for term in (rate, latency)}
-    basis = next(basis for basis in reversed(Basis) if basis in bases)
+    basis = _least_sure(table.terms[rate].source.basis, table.terms[latency].source.basis)
     # A core has two generators of descriptors in hardware, and GpSimd makes them in software.
     unit = "gpsimd" if transfer.mode == "swdge" else "second dma" if transfer.trigger == "scalar" else "dma"
     return Duration(unit, issue, result, basis, dma_engines=transfer.engines, transfer=moving, to_chip=transfer.to_chip)

@@ -56,9 +56,10 @@ class Price(NamedTuple):
     result: Line  # from an instruction's start until its result can be read
     hold: Line  # from its start until its engine can start another
     source: Source
+    cold_hold: Line = Line(0)  # the least that it holds a Tensor Engine that is still warming up
 
     def times(self, factor: float, source: Source) -> "Price":
-        return Price(self.result.times(factor), self.hold.times(factor), source)
+        return Price(self.result.times(factor), self.hold.times(factor), source, self.cold_hold.times(factor))
 
 
 class Figure(NamedTuple):
@@ -85,7 +86,9 @@ class Term(Enum):
     VECTOR_READ_OUT = "Reading out the Vector Engine's sums"
     SCALAR_READ_OUT = "Reading out the Scalar Engine's sums"
     QUADRANT_CHANGE = "A Vector transpose that changes quadrants holds its engine longer by"
-    WIDE_STRIDE_FACTOR = "A stride of over 16 bytes multiplies the elements by"
+    WIDE_STRIDE_FACTOR = "On the Scalar and Tensor Engines, a stride of 16 bytes or more multiplies n by"
+    VECTOR_WIDE_STRIDE_FACTOR = "On the Vector and GpSimd Engines, such a stride multiplies n by"
+    WARM_UP = "A cold Tensor Engine runs at half speed for"
     DMA_ISSUE = "Issuing a DMA"
     DMA_ISSUE_STATIC = "Issuing one with static descriptors"
     DMA_ISSUE_SOFTWARE = "Issuing one with descriptors from GpSimd"

@@ -14,6 +14,7 @@ from .prices import Table, Term
 from .transfers import DMA_ENGINES
 
 NOTHING = -1  # the cause of an instruction that waited for nothing
+_COOLS_AFTER_NS = 3000  # idle for this long, the Tensor Engine has to warm up again (enginesmith)
 _QUEUED_DMAS = 8  # that may be issued and not yet moving; neuron-neff-doc's profiles show about as many in flight
 
 
@@ -41,6 +42,7 @@ class _Unit:
     free: float = 0.0
     last: int = NOTHING
     setting: Hashable = None
+    warm_at: float = 0.0  # only the Tensor Engine is slower before then
     tables: Tables = frozenset()  # those that hold every function used since the last load
     queued: deque[float] = field(
         default_factory=lambda: deque(maxlen=_QUEUED_DMAS)
@@ -58,6 +60,7 @@ class _Run:
         size, nodes = len(events), len(waits)
         self.size, self.durations, self.waits = size, durations, waits
         self.handoff, self.table_load = table[Term.HANDOFF], table[Term.TABLE_LOAD]
+        self.warm_up = table[Term.WARM_UP]
         self.timeline = Timeline([0.0] * size, [0.0] * size, [0.0] * nodes, [NOTHING] * nodes, [Reason.data] * nodes)
         self.ready_at = [0.0] * nodes
         self.is_matmul = [event.cost.kind is Kind.MATMUL for event in events]
@@ -105,7 +108,12 @@ class _Run:
         if free > start:
             start, timeline.causes[node], timeline.reasons[node] = free, unit.last, reason
         changed = duration.setting is not None and duration.setting != unit.setting
-        unit.free = end = start + (duration.hold_after_change if changed else duration.hold)
+        hold = duration.hold_after_change if changed else duration.hold
+        if unit.last == NOTHING or start - unit.free > _COOLS_AFTER_NS:
+            unit.warm_at = start + self.warm_up
+        if start < unit.warm_at:
+            hold *= duration.cold_factor
+        unit.free = end = start + hold
         unit.last, unit.setting = node, duration.setting
         if (engines := duration.dma_engines) is not None:
             free, last = max(unit.dma_engines[engines.start : engines.stop])

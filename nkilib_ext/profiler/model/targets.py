@@ -9,6 +9,7 @@ from .prices import SPEEDS, Basis, Figure, Form, Line, Price, Row, Source, Table
 VOYAGER = Source(Basis.MEASURED, "voyager-compiler")
 NEFF_DOC = Source(Basis.MEASURED, "neuron-neff-doc")
 BOTH = Source(Basis.MEASURED, "voyager-compiler, neuron-neff-doc")
+ENGINESMITH = Source(Basis.MEASURED, "enginesmith")
 INFERENCE_X = Source(Basis.MEASURED, "InferenceX")
 TRN3_BENCH = Source(Basis.MEASURED, "trn3-bench")
 AWS_REFERENCE = Source(Basis.AWS, "NKI's API reference")
@@ -31,9 +32,9 @@ def _blocking(start: float, each: float, source: Source) -> Price:
 
 
 def _matmul(cycles: float, latency: float, source: Source) -> Price:
-    """A lone result takes twice as long as the engine is held, and ``latency`` more."""
+    """The engine runs at half speed until it is warm. A lone result takes that long, and ``latency`` more."""
     each = cycles / TRN2.gigahertz["tensor"]
-    return Price(Line(latency, 2 * each), Line(0, each), source)
+    return Price(Line(latency, 2 * each), Line(0, each), source, cold_hold=Line(0, 2 * each))
 
 
 _ONE_A_CYCLE = _pipelined(155, 1.04, _assumed("one element a cycle, as a reduction"))
@@ -59,7 +60,7 @@ _TRN2_ROWS = {
     Row(Kind.PREDICATED_COPY, "vector", Form.NUMBER): _pipelined(156, 1.11, VOYAGER),
     Row(Kind.SELECT, "vector"): _pipelined(155, 1.04, AWS_REFERENCE),
     Row(Kind.REDUCE, "vector"): _pipelined(153, 1.04, VOYAGER),
-    Row(Kind.SCAN, "vector"): _pipelined(194, 2.107, NEFF_DOC),
+    Row(Kind.SCAN, "vector"): _pipelined(158, 2.083, VOYAGER),
     Row(Kind.RECIPROCAL, "vector"): _pipelined(152, 6.25, VOYAGER),
     Row(Kind.SEARCH, "vector"): _pipelined(155, 1.04, AWS_REFERENCE),
     Row(Kind.STATISTICS, "vector"): _pipelined(155, 1.04, AWS_REFERENCE),
@@ -78,7 +79,10 @@ _TRN2_ROWS = {
     Row(Kind.MATMUL, "tensor", Form.FLOAT32_SHORT): Price(Line(381, 4.656), Line(0, 3.334), VOYAGER),
     Row(Kind.MATMUL, "tensor", Form.FLOAT32_SHORT_ONEZERO): Price(Line(381, 2.328), Line(0, 1.667), AWS_REFERENCE),
     Row(Kind.TRANSPOSE, "tensor"): _matmul(cycles=1, latency=203, source=AWS_REFERENCE),
-    Row(Kind.TRANSPOSE, "tensor", Form.FLOAT32): _matmul(cycles=2, latency=203, source=AWS_GUIDE),
+    # Measured at 128 x 128 alone: a result after 479 ns, and a hold of 168, or 213 when cold. AWS's rate gives 107.
+    Row(Kind.TRANSPOSE, "tensor", Form.FLOAT32): Price(
+        result=Line(203, (479 - 203) / 128), hold=Line(0, 168 / 128), cold_hold=Line(0, 213 / 128), source=VOYAGER
+    ),
     Row(Kind.AFFINE_SELECT, "gpsimd"): _blocking(177, 0.85, VOYAGER),
     Row(Kind.IOTA, "gpsimd"): _blocking(125, 0.833, AWS_REFERENCE),
     Row(Kind.TENSOR_TENSOR, "gpsimd"): _GPSIMD_ARITHMETIC,
@@ -104,7 +108,9 @@ _TRN2_TERMS = {
     Term.VECTOR_READ_OUT: Figure(67, AWS_REFERENCE),
     Term.SCALAR_READ_OUT: Figure(293, NEFF_DOC),
     Term.QUADRANT_CHANGE: Figure(141, VOYAGER),
-    Term.WIDE_STRIDE_FACTOR: Figure(1, AWS_GUIDE),
+    Term.WIDE_STRIDE_FACTOR: Figure(2, VOYAGER),
+    Term.VECTOR_WIDE_STRIDE_FACTOR: Figure(1, _assumed("no slower, as nobody has timed it")),
+    Term.WARM_UP: Figure(6800, ENGINESMITH),
     Term.DMA_ISSUE: Figure(600, BOTH),
     Term.DMA_ISSUE_STATIC: Figure(170, NEFF_DOC),
     Term.DMA_ISSUE_SOFTWARE: Figure(560, NEFF_DOC),
@@ -164,7 +170,8 @@ def _trn3() -> Table:
     rows[Row(Kind.BARRIER, "gpsimd")] = _blocking(275, 0, INFERENCE_X)
     for form in (Form.PLAIN, Form.FLOAT32):  # two transposes can run at once
         alone = rows[Row(Kind.TRANSPOSE, "tensor", form)]
-        rows[Row(Kind.TRANSPOSE, "tensor", form)] = Price(alone.result, alone.hold.times(1 / 2), AWS_GUIDE)
+        halved = alone.times(1 / 2, AWS_GUIDE)
+        rows[Row(Kind.TRANSPOSE, "tensor", form)] = halved._replace(result=alone.result)
     measured = {
         Term.SCALAR_LANE_OPERAND: 1,
         Term.DMA_ISSUE: 165,
@@ -225,10 +232,10 @@ def _trn1() -> Table:
         if row.engine == "tensor" or row.kind is Kind.IOTA:
             rows[row] = price._replace(source=AWS_REFERENCE)
     rows[Row(Kind.AFFINE_SELECT, "gpsimd")] = rows[Row(Kind.IOTA, "gpsimd")]
-    unlisted = (Term.HANDOFF, Term.VECTOR_LANE_OPERAND, Term.SCALAR_LANE_OPERAND, Term.QUADRANT_CHANGE)
+    unlisted = (Term.HANDOFF, Term.VECTOR_LANE_OPERAND, Term.SCALAR_LANE_OPERAND, Term.QUADRANT_CHANGE, Term.WARM_UP)
     terms = scaled.terms | dict.fromkeys(unlisted, Figure(0, AWS_REFERENCE))
     terms[Term.SCALAR_READ_OUT] = Figure(_FEWEST_CYCLES / TRN1.gigahertz["scalar"], AWS_REFERENCE)
-    terms[Term.WIDE_STRIDE_FACTOR] = Figure(2, AWS_GUIDE)
+    terms[Term.WIDE_STRIDE_FACTOR] = terms[Term.VECTOR_WIDE_STRIDE_FACTOR] = Figure(2, AWS_GUIDE)
     terms[Term.LOAD_LATENCY] = Figure(1300, AWS_GUIDE)
     return Table(rows, terms)
 
@@ -243,7 +250,11 @@ def _no_faster_than(table: Table, other: Table) -> Table:
     for row, price in rows.items():
         if price.source.basis is not Basis.MEASURED:
             like = other.price(row.kind, row.engine, (row.form,))
-            rows[row] = Price(slower(price.result, like.result), slower(price.hold, like.hold), price.source)
+            rows[row] = price._replace(
+                result=slower(price.result, like.result),
+                hold=slower(price.hold, like.hold),
+                cold_hold=slower(price.cold_hold, like.cold_hold),
+            )
     for term, (value, source) in terms.items():
         if source.basis is not Basis.MEASURED:
             terms[term] = Figure((min if term in SPEEDS else max)(value, other[term]), source)
