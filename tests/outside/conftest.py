@@ -1,6 +1,6 @@
 """AWS's own code, imported from checkouts that the environment points at. None of it is in this repository."""
 
-import importlib
+import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -30,3 +30,18 @@ def library(monkeypatch):
     monkeypatch.syspath_prepend(checkout / "src")
     monkeypatch.setattr(sys, "meta_path", [*library_finders(checkout), *sys.meta_path])
     return lambda name, part="core": importlib.import_module(f"nkilib_src.nkilib.{part}.{name}")
+
+
+@pytest.fixture
+def community(monkeypatch):
+    """Imports one file under ``contrib/models`` in NxD Inference, without its package, which needs AWS's SDK."""
+    checkout = _checkout("NXD_INFERENCE_CHECKOUT", "neuronx-distributed-inference", "contrib/models")
+
+    def load(path):
+        spec = importlib.util.spec_from_file_location(Path(path).stem, checkout / "contrib/models" / path)
+        module = importlib.util.module_from_spec(spec)
+        monkeypatch.setitem(sys.modules, spec.name, module)
+        spec.loader.exec_module(module)
+        return module
+
+    return load
