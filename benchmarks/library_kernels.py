@@ -6,7 +6,6 @@ the times recorded here stand in, and a test holds those to the checkout.
 
 import functools
 import importlib
-import importlib.util
 import os
 import sys
 import warnings
@@ -19,7 +18,7 @@ from unittest import mock
 import ml_dtypes
 import numpy as np
 
-from nkilib_ext import SimulationWarning, nl, profile
+from nkilib_ext import SimulationWarning, nki, nl, profile
 
 
 class Times(NamedTuple):
@@ -55,6 +54,19 @@ def _rope(contiguous: bool, cores: int) -> dict[str, Any]:
     return _report(_module("embeddings.rope").RoPE[cores], x, angles, angles.copy(), cores == 2, contiguous)
 
 
+def _rope_in_quarters(cores: int) -> dict[str, Any]:
+    """``RoPE`` loads, computes and stores in turn. Several calls overlap those, and four are the fastest here."""
+    theirs = _module("embeddings.rope").RoPE
+
+    @nki.jit
+    def each_quarter(quarters: list[Any]) -> list[Any]:
+        return [theirs(x, cos, sin, cores == 2) for x, cos, sin in quarters]
+
+    return _report(
+        each_quarter[cores], [(ones(128, 1, 1, 2048), ones(64, 1, 2048), ones(64, 1, 2048)) for _ in range(4)]
+    )
+
+
 def _cascaded_max(batch: int, cores: int) -> dict[str, Any]:
     return _report(_module("max.cascaded_max").cascaded_max[cores], ones(batch, 65536))
 
@@ -66,10 +78,9 @@ def _circulant(column: Any) -> Any:
 def _topk(cores: int) -> dict[str, Any]:
     """The steps of AWS's ``topk``, which runs on the host and launches ``rotational_topk``."""
     # It takes one function from SciPy, to build a constant. That is too little to install SciPy for.
-    stand_in = {} if importlib.util.find_spec("scipy") else {"scipy.linalg": SimpleNamespace(circulant=_circulant)}
-    with mock.patch.dict(sys.modules, stand_in):
+    with mock.patch.dict(sys.modules, {"scipy.linalg": SimpleNamespace(circulant=_circulant)}):
         theirs = _module("topk.rotational_topk")
-    logits = np.random.default_rng(0).standard_normal((4, 128256), np.float32).astype(ml_dtypes.bfloat16)
+    logits = ones(4, 128256)
     job = theirs.create_topk_config(logits.shape, nl.bfloat16, k=50, sorted=True, num_programs=cores)
     config = theirs.prepare_rotational_constants(theirs.create_rotational_topk_config(logits.shape, job))
     try:
@@ -99,9 +110,10 @@ ROPE = LibraryKernel("`RoPE`", "128 x 8192", functools.partial(_rope, True), Tim
 ROPE_INTERLEAVED = LibraryKernel(
     "`RoPE`, interleaved", "128 x 8192", functools.partial(_rope, False), Times(45800, 53538, 24473)
 )
+ROPE_IN_QUARTERS = LibraryKernel("`RoPE`, in four calls", "128 x 8192", _rope_in_quarters, Times(36260, 59550, 20514))
 MAX_OF_ONE = LibraryKernel("`cascaded_max`", "1 x 65536", functools.partial(_cascaded_max, 1), Times(5860, 7029, 5860))
 MAX_OF_32 = LibraryKernel(
     "`cascaded_max`", "32 x 65536", functools.partial(_cascaded_max, 32), Times(50835, 64258, 27177)
 )
 TOPK = LibraryKernel("`topk`, k = 50", "4 x 128256", _topk, Times(302723, 333702, 302647))
-LIBRARY_KERNELS = (ROPE, ROPE_INTERLEAVED, MAX_OF_ONE, MAX_OF_32, TOPK)
+LIBRARY_KERNELS = (ROPE, ROPE_INTERLEAVED, ROPE_IN_QUARTERS, MAX_OF_ONE, MAX_OF_32, TOPK)

@@ -48,7 +48,7 @@ KERNELS: dict[str, tuple[Any, Arguments, tuple[int, int]]] = {
 class Goal(NamedTuple):
     text: str
     limit_ns: Callable[[float], float]  # given the floor
-    rival: LibraryKernel | None = None
+    rivals: tuple[LibraryKernel, ...] = ()  # shown below our row
 
 
 def over_floor(factor: float) -> Goal:
@@ -59,8 +59,8 @@ def within_us(microseconds: float) -> Goal:
     return Goal(f"{microseconds} us", lambda floor: 1000 * microseconds)
 
 
-def over_aws(factor: float, rival: LibraryKernel) -> Goal:
-    return Goal(f"{factor:.3g}x AWS's", lambda floor: factor * rival.times().modelled, rival)
+def over_aws(factor: float, rival: LibraryKernel, *also_shown: LibraryKernel) -> Goal:
+    return Goal(f"{factor:.3g}x AWS's", lambda floor: factor * rival.times().modelled, (rival, *also_shown))
 
 
 class Case(NamedTuple):
@@ -89,7 +89,7 @@ CASES = [
     _matrix_case("`column_argmax`", over_aws(1, aws.MAX_OF_ONE), (65536, 1)),
     _matrix_case("`column_argmax`", over_aws(1, aws.MAX_OF_32)),
     _matrix_case("`router_topk`, k = 8", within_us(30)),
-    _matrix_case("`rope`", over_aws(1 / 1.2, aws.ROPE)),
+    _matrix_case("`rope`", over_aws(1 / 1.2, aws.ROPE, aws.ROPE_IN_QUARTERS)),
     _matrix_case("`rope`, interleaved", over_aws(1 / 1.2, aws.ROPE_INTERLEAVED)),
     _matrix_case("`divergent`", None),
     Case(
@@ -198,7 +198,7 @@ def kernel_table() -> Table:
     rows = []
     for case in CASES:
         rows.append(_our_row(case))
-        if case.goal and case.goal.rival:
-            rows.append(_their_row(case.goal.rival))
+        if case.goal:
+            rows.extend(map(_their_row, case.goal.rivals))
     headings = ["Kernel", "Shape", "Floor", "Default", "Tensor Engine", "Two cores", "Over the floor", "Busiest engine"]
     return Table("kernels", [*headings, "Goal", ""], rows)
