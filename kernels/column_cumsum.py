@@ -12,7 +12,8 @@ from nkilib_ext import copy_lanes, exclusive_scan, nisa, nki, nl, reduce
 from .arguments import KERNEL_FLOATS, check_engine, check_matrix
 from .checking import Array, check, normal
 from .cores import from_other_core, splits_rows, this_core
-from .tiling import BANK, TILE_ROWS, Tile, blocks, depth_for, float32_operand, load, output, strips, tile
+from .tiling import TILE_ROWS, Tile, blocks, depth_for, float32_operand, load, output, pieces, strips, tile
+from .totals import add_by_matmul
 
 _RUN = 32  # rows a lane: at most 128 KiB
 
@@ -66,10 +67,9 @@ def scan_in_turns(stores: list[Tile], views: list[Tile], identity: Optional[Tile
 
 def load_parts(block: Tile) -> list[Tile]:
     """The block in parts, each with so many of a lane's rows that it is worth a DMA."""
-    depth = depth_for(block[:, 0, :])
     parts = []
-    for first in range(0, block.shape[1], depth):
-        parts.append(load(block[:, first : min(first + depth, block.shape[1]), :]))
+    for view in pieces(block, 1, depth_for(block[:, 0, :])):
+        parts.append(load(view))
     return parts
 
 
@@ -84,18 +84,10 @@ def run_totals(parts: list[Tile], identity: Optional[Tile]) -> Tile:
         for i in range(1, len(rows)):
             totals = plus(totals, rows[i])
         return totals
-    lanes, columns = totals.shape
+    lanes = totals.shape[0]
     totals = tile(totals.shape, nl.float32, nl.psum)
     for i in range(len(rows)):
-        for first in range(0, columns, BANK):
-            end = min(first + BANK, columns)
-            nisa.nc_matmul(
-                dst=totals[:, first:end],
-                stationary=identity[0:lanes, 0:lanes],
-                moving=rows[i][:, first:end],
-                is_stationary_onezero=True,
-                accumulate=i > 0,
-            )
+        add_by_matmul(totals, identity[0:lanes, 0:lanes], rows[i], is_first=i == 0)
     return totals
 
 

@@ -28,7 +28,7 @@ def column_reduce(x: Tile, op: Any, engine: nisa.engine = nisa.engine.unknown) -
     by_rows = splits_rows(x)
     for strip in strips([x, y], by_rows):
         loads = prefetch(blocks(strip[0], depth_for(strip[0])))
-        total = Total(op, engine, by_rows)
+        total = Total(op, engine, by_rows=by_rows)
         for i in range(len(loads.views)):
             total.add(loads.get(i))
         row = tile(strip[1].shape, x.dtype)

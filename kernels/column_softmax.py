@@ -9,12 +9,10 @@ from nkilib_ext import nisa, nki, nl
 from .arguments import check_engine, check_matrix
 from .checking import Array, check, normal
 from .cores import splits_rows
-from .tiling import LONG_BLOCK, Tile, along_rows, blocks, depth_for, float32_operand, output, prefetch, strips, tile
+from .softmax_steps import LOWEST, exponentials, invert_sums, store_scaled
+from .tiling import LONG_BLOCK, Tile, blocks, depth_for, float32_operand, output, prefetch, strips
 from .totals import Total
 
-LOWEST = -3.4028234663852886e38
-# A column of -inf sums to 0, and any other to at least 1. Adding this leaves the others alone, and NaN as it is.
-NEVER_ZERO = 2.0**-40
 _SOFTMAX_STRIP = 512  # columns: nothing can follow the maximum until a whole strip has arrived
 _KEPT_BLOCKS = 16  # of exponentials: 128 KiB a lane. A strip that does not fit is read three times instead.
 
@@ -53,15 +51,15 @@ def survey(strip: Tile, room: int, by_rows: bool, engine: nisa.engine) -> Survey
     row_shape = (views[0].shape[0], strip.shape[1])
 
     loads = prefetch(views)
-    maximum = Total(nl.maximum, engine, by_rows)
+    maximum = Total(nl.maximum, engine, by_rows=by_rows)
     for i in range(len(views)):
         maximum.add(loads.get(i))
     peak = float32_operand(row_shape)
     maximum.finish(peak)
-    nisa.tensor_scalar(dst=peak, data=peak, op0=nl.maximum, operand0=LOWEST)  # never -inf minus -inf
+    nisa.tensor_scalar(dst=peak, data=peak, op0=nl.maximum, operand0=LOWEST)
 
     loads = loads if fits else prefetch(views)
-    total = Total(nl.add, engine, by_rows)
+    total = Total(nl.add, engine, by_rows=by_rows)
     powers = []
     for i in range(len(views) + 1):  # the sum runs a block behind, so that it never waits for the Scalar Engine
         if i < len(views):
@@ -70,8 +68,7 @@ def survey(strip: Tile, room: int, by_rows: bool, engine: nisa.engine) -> Survey
             total.add(powers[i - 1])
     scale = float32_operand(row_shape)
     total.finish(scale)
-    nisa.tensor_scalar(dst=scale, data=scale, op0=nl.add, operand0=NEVER_ZERO)
-    nisa.activation(dst=scale, op=nl.reciprocal, data=scale)
+    invert_sums(scale)
     return Survey(views, peak, scale, powers if fits else [])
 
 
@@ -82,16 +79,7 @@ def write_strip(strip: Tile, found: Survey) -> None:
     for i in range(len(stores)):
         while len(powers) < min(i + 2, len(stores)):
             powers.append(exponentials(loads.get(len(powers)), found.peak))
-        block = tile(stores[i].shape, strip.dtype)
-        nisa.tensor_tensor(dst=block, data1=powers[i], data2=along_rows(found.scale, block), op=nl.multiply)
-        nisa.dma_copy(dst=stores[i], src=block)
-
-
-def exponentials(block: Tile, peak: Tile) -> Tile:
-    result = tile(block.shape)
-    nisa.tensor_tensor(dst=result, data1=block, data2=along_rows(peak, block), op=nl.subtract)
-    nisa.activation(dst=result, op=nl.exp, data=result)
-    return result
+        store_scaled(stores[i], powers[i], found.scale)
 
 
 def reference(x: Array) -> Array:

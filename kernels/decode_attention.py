@@ -15,15 +15,15 @@ from nkilib_ext import all_reduce, nisa, nki, nl, where
 from .arguments import check_matrix
 from .checking import Array, check, normal
 from .cores import core_count, from_other_core, is_trn1, this_core
-from .tiling import BANK, TILE_ROWS, Tile, load, output, tile
-from .transposes import pieces, transposed, transposed_in_psum
+from .softmax_steps import LOWEST
+from .tiling import BANK, TILE_ROWS, Tile, load, output, pieces, tile
+from .transposes import transposed, transposed_in_psum
 
 Scalar = Any  # an integer that may be known only when the kernel runs
-MAX_HEAD_SIZE = 4096
+_MAX_HEAD_SIZE = 4096
 _HEADS_AT_ONCE = 64
 _BLOCK_ELEMENTS = 8192  # of keys that a lane holds at a time, and as many of values
 _DMA_ELEMENTS = 1024  # in a lane; a DMA of fewer takes longer to issue than to run
-_LOWEST_SCORE = -3e38  # finite, so that there is never -inf minus -inf
 
 
 @nki.jit
@@ -40,9 +40,11 @@ def decode_attention(q: Tile, k: Tile, v: Tile, length: Tile) -> Tile:
     group = q.shape[0] // kv_heads
     valid = at_most(at_least(nisa.scalar_load(load(length)), 0), cache)
     kv_heads_at_once = max(1, min(8, _HEADS_AT_ONCE // group, _BLOCK_ELEMENTS // d))
-    for batch in pieces(0, kv_heads, kv_heads_at_once):
-        for heads in pieces(batch.start * group, batch.stop * group, _HEADS_AT_ONCE):
-            attend(y[heads], q[heads], k[batch], v[batch], valid)
+    for first in range(0, kv_heads, kv_heads_at_once):
+        end = min(first + kv_heads_at_once, kv_heads)
+        results, queries = (pieces(each[first * group : end * group], 0, _HEADS_AT_ONCE) for each in (y, q))
+        for result, query in zip(results, queries, strict=True):
+            attend(result, query, k[first:end], v[first:end], valid)
     return y
 
 
@@ -52,7 +54,7 @@ def check_arguments(q: Tile, k: Tile, v: Tile, length: Tile) -> None:
     check_matrix(name, "length", length, (nl.int32,))
     assert tuple(length.shape) == (1, 1), f"{name}: length must have shape (1, 1), got {length.shape}"
     heads, d = q.shape
-    assert d <= MAX_HEAD_SIZE, f"{name}: the head size must be at most {MAX_HEAD_SIZE}, got {d}"
+    assert d <= _MAX_HEAD_SIZE, f"{name}: the head size must be at most {_MAX_HEAD_SIZE}, got {d}"
     for role, cache in (("k", k), ("v", v)):
         assert isinstance(cache, nl.NkiTensor), f"{name}: {role} must be an array, got {cache!r}"
         assert tuple(cache.shape[2:]) == (d,), f"{name}: {role} must be (kv_heads, cache, {d}), got {cache.shape}"
@@ -69,11 +71,12 @@ def attend(y: Tile, q: Tile, k: Tile, v: Tile, length: Scalar) -> None:
     rows = rows_a_lane(q.shape[0], kv_heads, cache, d)
     block = min(rows * TILE_ROWS, cache)
     first, step = core * block, cores * block
+    # Where this core's last block starts. That block alone can reach past the length.
     last = nisa.scalar_alu(at_least(length - 1, 0), step, nl.divide) * step + first
 
     # Position `lane * rows + row` of a block is at [lane, kv_head, row], so that a lane's rows make one long run.
     keys, values = (tile((TILE_ROWS, kv_heads, rows, d), k.dtype) for _ in range(2))
-    queries = [transposed([load(q[:, part])], q.dtype) for part in pieces(0, d, TILE_ROWS)]
+    queries = [transposed([load(part)], q.dtype) for part in pieces(q, 1, TILE_ROWS)]
     softmax = RunningSoftmax.empty(*q.shape)
 
     def whole_block(start: Scalar) -> None:
@@ -115,19 +118,22 @@ def rows_a_lane(heads: int, kv_heads: int, cache: int, d: int) -> int:
 
 def fetch(block: Tile, cache: Tile, start: Scalar) -> None:
     """In several DMAs, so that work can begin on the first kv heads while the others arrive."""
-    _, kv_heads, rows, d = block.shape
+    _, _, rows, d = block.shape
     lanes = min(TILE_ROWS, cache.shape[1])
     source = cache[:, nl.ds(start, lanes * rows)].reshape_dim(1, (lanes, rows)).permute((1, 0, 2, 3))
-    for some in pieces(0, kv_heads, math.ceil(_DMA_ELEMENTS / (rows * d))):
-        nisa.dma_copy(dst=block[0:lanes, some], src=source[:, some])
+    at_once = math.ceil(_DMA_ELEMENTS / (rows * d))
+    for dst, src in zip(pieces(block[0:lanes], 1, at_once), pieces(source, 1, at_once), strict=True):
+        nisa.dma_copy(dst=dst, src=src)
 
 
 def clear_before(block: Tile, position: Scalar) -> None:
+    """Zero a block of one kv head wherever ``lane * rows + row < position``."""
     _, _, rows, columns = block.shape
     nisa.affine_select(block[:, 0], [[1, rows], [0, columns]], rows, block[:, 0], 0.0, nl.greater_equal, 0 - position)
 
 
 def clear_from(blocks: list[Tile], position: Scalar) -> None:
+    """Zero each block wherever ``lane * rows + row >= position``."""
     last_kept = position - 1
     for block in blocks:
         _, kv_heads, rows, columns = block.shape
@@ -136,14 +142,18 @@ def clear_from(blocks: list[Tile], position: Scalar) -> None:
             nisa.affine_select(part, [[-1, rows], [0, columns]], -rows, part, 0.0, nl.greater_equal, last_kept)
 
 
+def heads_of(kv_head: int, group_size: int) -> slice:
+    return slice(kv_head * group_size, (kv_head + 1) * group_size)
+
+
 def scores_of(queries: list[Tile], keys: Tile) -> Tile:
     """``(lanes, rows, heads)``. The queries come transposed, with up to 128 of ``d`` across the lanes of each."""
     _, kv_heads, rows, d = keys.shape
     heads = queries[0].shape[1]
-    groups = pieces(0, heads, heads // kv_heads)
-    turned = [[transposed_rows(keys[:, kv, :, part]) for part in pieces(0, d, TILE_ROWS)] for kv in range(kv_heads)]
+    turned = [[transposed_rows(part) for part in pieces(keys[:, kv], 2, TILE_ROWS)] for kv in range(kv_heads)]
     products, scores = tile((TILE_ROWS, rows, heads), nl.float32, nl.psum), tile((TILE_ROWS, rows, heads))
-    for parts, group in zip(turned, groups, strict=True):
+    for kv_head, parts in enumerate(turned):
+        group = heads_of(kv_head, heads // kv_heads)
         for row in range(rows):
             for i, (key, query) in enumerate(zip(parts, queries, strict=True)):
                 nisa.nc_matmul(products[:, row, group], key[:, row], query[:, group], accumulate=i > 0)
@@ -155,9 +165,10 @@ def transposed_rows(keys: Tile) -> Tile:
     """From ``(lanes, rows, d)`` to ``(d, rows, lanes)``, a bank of PSUM at a time."""
     lanes, rows, d = keys.shape
     result = tile((d, rows, lanes), keys.dtype)
-    for some in pieces(0, rows, 4 if is_trn1() or keys.dtype == nl.float32 else 8):
-        in_psum = transposed_in_psum([keys[:, row] for row in range(some.start, some.stop)])
-        nisa.tensor_copy(dst=result[:, some].flatten_dims(1, 2), src=in_psum, engine=nisa.engine.vector)
+    at_once = 4 if is_trn1() or keys.dtype == nl.float32 else 8
+    for turned, some in zip(pieces(result, 1, at_once), pieces(keys, 1, at_once), strict=True):
+        in_psum = transposed_in_psum([some[:, row] for row in range(some.shape[1])])
+        nisa.tensor_copy(dst=turned.flatten_dims(1, 2), src=in_psum, engine=nisa.engine.vector)
     return result
 
 
@@ -171,16 +182,16 @@ class RunningSoftmax(nl.NKIObject):
 
     @staticmethod
     def empty(heads: int, d: int) -> "RunningSoftmax":
-        sums = [tile((part.stop - part.start, heads)) for part in pieces(0, d, TILE_ROWS)]
+        sums = [tile((min(TILE_ROWS, d - first), heads)) for first in range(0, d, TILE_ROWS)]
         softmax = RunningSoftmax(tile((TILE_ROWS, heads)), tile((TILE_ROWS, heads)), sums)
-        nisa.memset(dst=softmax.peak, value=_LOWEST_SCORE)
+        nisa.memset(dst=softmax.peak, value=LOWEST)
         for each in [softmax.total, *sums]:
             nisa.memset(dst=each, value=0.0)
         return softmax
 
     def add(self, scores: Tile, values: Tile) -> None:
         _, rows, heads = scores.shape
-        _, kv_heads, _, d = values.shape
+        kv_heads = values.shape[1]
         peak, total, weights = tile(self.peak.shape), tile(self.peak.shape), tile(scores.shape, values.dtype)
         nisa.tensor_reduce(dst=peak, op=nl.maximum, data=scores.permute((0, 2, 1)), axis=2)
         nisa.tensor_tensor(dst=peak, data1=peak, data2=self.peak, op=nl.maximum)
@@ -190,11 +201,12 @@ class RunningSoftmax(nl.NKIObject):
         self.raise_peak(peak)
         nisa.tensor_reduce(dst=total, op=nl.add, data=weights.permute((0, 2, 1)), axis=2)
         nisa.tensor_tensor(dst=self.total, data1=self.total, data2=total, op=nl.add)
-        for sums, part in zip(self.sums, pieces(0, d, TILE_ROWS), strict=True):
+        for sums, part in zip(self.sums, pieces(values, 3, TILE_ROWS), strict=True):
             products = tile(sums.shape, nl.float32, nl.psum)
-            for kv_head, group in enumerate(pieces(0, heads, heads // kv_heads)):
+            for kv_head in range(kv_heads):
+                group = heads_of(kv_head, heads // kv_heads)
                 for row in range(rows):
-                    value = values[:, kv_head, row, part]
+                    value = part[:, kv_head, row]
                     nisa.nc_matmul(products[:, group], value, weights[:, row, group], accumulate=row > 0)
             nisa.tensor_tensor(dst=sums, data1=sums, data2=products, op=nl.add)
 
@@ -216,9 +228,9 @@ class RunningSoftmax(nl.NKIObject):
         all_reduce(total, total, nl.add, engine=nisa.engine.tensor)
         nisa.tensor_scalar(dst=total, data=total, op0=nl.maximum, operand0=0.5)  # it is less only if length is 0
         nisa.reciprocal(dst=total, data=total)
-        for each, part in zip(sums, pieces(0, y.shape[1], TILE_ROWS), strict=True):
+        for each, part in zip(sums, pieces(y, 1, TILE_ROWS), strict=True):
             nisa.tensor_tensor(dst=each, data1=each, data2=total[0 : each.shape[0]], op=nl.multiply)
-            nisa.dma_copy(dst=y[:, part], src=transposed([each], y.dtype))
+            nisa.dma_copy(dst=part, src=transposed([each], y.dtype))
 
 
 def reference(q: Array, k: Array, v: Array, length: Array) -> Array:

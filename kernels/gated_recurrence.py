@@ -5,6 +5,7 @@ right unless it meets an infinity or a NaN, which a factor of 0 does not remove.
 which scans each sequence by itself.
 """
 
+import math
 from functools import partial
 
 import numpy as np
@@ -14,8 +15,8 @@ from nkilib_ext import copy_lanes, inclusive_scan, linear_scan, nisa, nki, nl, r
 from .arguments import check_matrix, check_shape
 from .checking import Array, check, normal
 from .cores import is_trn1
-from .tiling import BANK, TILE_ROWS, Tile, load, output, strips, tile
-from .transposes import pieces, transposed, transposed_in_psum
+from .tiling import BANK, TILE_ROWS, Tile, load, output, pieces, strips, tile
+from .transposes import transposed, transposed_in_psum
 
 _LAG = 2  # groups between a scan and its way back, so that the Tensor Engine never waits for a scan
 _EXPONENT_BITS = 0x7F800000
@@ -49,35 +50,39 @@ def scan_all_sequences(strip: list[Tile], heads: Tile) -> Tile:
     column, and one scan instruction takes 512 tokens.
     """
     y, a, b = strip
-    tokens, channels = a.shape
-    groups = pieces(0, channels, TILE_ROWS)
-    states = tile((TILE_ROWS, len(groups)))
+    groups = math.ceil(a.shape[1] / TILE_ROWS)
+    states = tile((TILE_ROWS, groups))
     nisa.memset(dst=states, value=0.0)
-    whole = tokens - tokens % TILE_ROWS
-    chunks = pieces(0, whole, BANK) + pieces(whole, tokens, TILE_ROWS)
-    loads = ([load(in_blocks(each[chunk])) for each in (heads, a, b)] for chunk in chunks)
+    loads = ([load(view) for view in views] for views in zip(chunks(heads), chunks(a), chunks(b), strict=True))
     upcoming = next(loads)
-    for chunk in chunks:
+    for chunk in chunks(y):
         flags, gates, inputs = upcoming
         upcoming = next(loads, [])  # now, so that these loads need not wait behind this chunk's store
         goes_on, results = tile(flags.shape), tile(gates.shape, y.dtype)
         where(goes_on, flags, 0.0, 1.0)
         for block in range(gates.shape[1]):
             nisa.tensor_scalar(dst=gates[:, block], data=gates[:, block], op0=nl.multiply, operand0=goes_on[:, block])
+        gate_groups, input_groups, result_groups = (pieces(each, 2, TILE_ROWS) for each in (gates, inputs, results))
         scanned = []
-        for i in range(len(groups) + _LAG):
-            if i < len(groups):
-                scanned.append(scan_group(gates[:, :, groups[i]], inputs[:, :, groups[i]], states[:, i : i + 1]))
+        for i in range(groups + _LAG):
+            if i < groups:
+                scanned.append(scan_group(gate_groups[i], input_groups[i], states[:, i : i + 1]))
             if i >= _LAG:
-                transpose_back(results[:, :, groups[i - _LAG]], scanned[i - _LAG])
-        nisa.dma_copy(dst=in_blocks(y[chunk]), src=results)
+                transpose_back(result_groups[i - _LAG], scanned[i - _LAG])
+        nisa.dma_copy(dst=chunk, src=results)
     return states
 
 
-def in_blocks(rows: Tile) -> Tile:
-    """A view of ``(lanes, blocks, columns)``, in which a block has up to 128 neighbouring rows."""
-    lanes = min(rows.shape[0], TILE_ROWS)
-    return rows.reshape_dim(0, (rows.shape[0] // lanes, lanes)).permute((1, 0, 2))
+def chunks(matrix: Tile) -> list[Tile]:
+    """Up to 512 rows at a time, as views of ``(lanes, blocks, columns)``. A block has up to 128 neighbouring rows."""
+    blocks, rest = divmod(matrix.shape[0], TILE_ROWS)
+    views = []
+    if blocks > 0:
+        whole = matrix[0 : blocks * TILE_ROWS].reshape_dim(0, (blocks, TILE_ROWS)).permute((1, 0, 2))
+        views = pieces(whole, 1, BANK // TILE_ROWS)
+    if rest > 0:
+        views.append(matrix[blocks * TILE_ROWS :].expand_dim(1))
+    return views
 
 
 def scan_group(gates: Tile, inputs: Tile, state: Tile) -> Tile:
@@ -92,7 +97,7 @@ def scan_group(gates: Tile, inputs: Tile, state: Tile) -> Tile:
 
 
 def transpose_back(results: Tile, h: Tile) -> None:
-    back = transposed_in_psum([h[:, block] for block in pieces(0, h.shape[1], TILE_ROWS)])
+    back = transposed_in_psum(pieces(h, 1, TILE_ROWS))
     nisa.activation(dst=results, op=nl.copy, data=back.reshape(results.shape))
 
 
@@ -111,7 +116,8 @@ def scan_each_sequence(strip: list[Tile], heads: Tile) -> None:
     """The slow pass."""
     y, a, b = strip
     carry = nl.zeros((1, a.shape[1]), nl.float32)
-    for block in pieces(0, a.shape[0], TILE_ROWS):
+    for first in range(0, a.shape[0], TILE_ROWS):
+        block = slice(first, min(first + TILE_ROWS, a.shape[0]))
         h = scan_block(load(a[block]), load(b[block]), load(heads[block]), carry)
         copy_lanes(carry, h, dst_start=0, src_start=h.shape[0] - 1, count=1)
         nisa.dma_copy(dst=y[block], src=h)
@@ -128,6 +134,8 @@ def scan_block(a: Tile, b: Tile, heads: Tile, carry: Tile) -> Tile:
     where(restarts, heads, 1.0, 0.0)
     inclusive_scan(restarts, restarts, nl.add)
     reduce(most_restarts, restarts, nl.maximum)
+    rounds = tile((1, 1), nl.int32)
+    nisa.tensor_copy(dst=rounds, src=most_restarts, engine=nisa.engine.vector)
 
     def restart_at_next_head(_: object) -> None:
         where(a, restarts, a, 0.0)
@@ -136,7 +144,7 @@ def scan_block(a: Tile, b: Tile, heads: Tile, carry: Tile) -> Tile:
         where(h, restarts, afresh, h)
         nisa.tensor_scalar(dst=restarts, data=restarts, op0=nl.subtract, operand0=1.0, op1=nl.maximum, operand1=0.0)
 
-    nl.fori_loop(0, nisa.scalar_load(nl.copy(most_restarts, dtype=nl.int32)), restart_at_next_head)
+    nl.fori_loop(0, nisa.scalar_load(rounds), restart_at_next_head)
     return h
 
 

@@ -4,16 +4,13 @@ It is a counting sort. The first pass gives each choice its rank among the choic
 where that expert starts, and sends the rows there.
 """
 
-from numbers import Integral
-
 import numpy as np
 
 from nkilib_ext import broadcast, exclusive_scan, nisa, nki, nl
 
-from .arguments import check_matrix
+from .arguments import check_count, check_matrix
 from .checking import Array, check, normal
-from .cores import share_start, this_core
-from .tiling import TILE_ROWS, Loads, Tile, blocks, output, prefetch, tile
+from .tiling import TILE_ROWS, Loads, Tile, blocks, output, own_row_tiles, pieces, prefetch, tile
 
 _MOST_EXPERTS = 128
 _MOST_CHOICES = 2**24  # they are counted in float32
@@ -38,53 +35,40 @@ def moe_dispatch(x: Tile, experts: Tile, expert_count: int) -> tuple[Tile, Tile,
     assert experts.shape[0] == tokens, f"moe_dispatch: experts must have x's {tokens} rows, got shape {experts.shape}"
     assert k <= _MOST_EXPERTS, f"moe_dispatch: a token may choose at most {_MOST_EXPERTS} experts, got {k}"
     assert tokens * k <= _MOST_CHOICES, f"moe_dispatch: experts may hold at most 2**24 choices, got {tokens * k}"
-    is_whole = isinstance(expert_count, Integral) and not isinstance(expert_count, bool)
-    assert is_whole and 1 <= expert_count <= _MOST_EXPERTS, (
-        f"moe_dispatch: expert_count must be an int from 1 to {_MOST_EXPERTS}, got {expert_count!r}"
-    )
+    check_count("moe_dispatch", "expert_count", expert_count, _MOST_EXPERTS)
     expert_count = int(expert_count)
     rows = output((tokens * k, hidden), x.dtype)
     offsets = output((expert_count + 1,), nl.int32)
     slots = output((tokens, k), nl.int32)
 
     # Every core ranks all the choices, and moves its share of the tokens. Its first rows load during the ranking.
-    id_runs = prefetch(_runs(experts))
-    pieces = []
-    for view in _token_tiles(x):
-        for left in range(0, hidden, _ROW_PIECE):
-            pieces.append(view[:, left : min(left + _ROW_PIECE, hidden)])
-    sources = prefetch(pieces)
+    id_runs = prefetch(runs_of(experts))
+    views = []
+    for tokens_in_lanes in own_row_tiles(x):
+        views.extend(pieces(tokens_in_lanes, 1, _ROW_PIECE))
+    sources = prefetch(views)
     ranks = nl.ndarray(experts.shape, dtype=nl.int32, buffer=nl.private_hbm)
-    counts = _rank_choices(_runs(ranks), id_runs, expert_count)
+    counts = rank_choices(runs_of(ranks), id_runs, expert_count)
 
     starts = tile(counts.shape)
     nisa.memset(dst=starts[:, 0:1], value=0.0)
     nisa.tensor_scalar_cumulative(dst=starts[:, 1:], src=counts[:, 0:expert_count], op0=nl.add, op1=nl.add, imm0=0.0)
     nisa.dma_copy(dst=offsets.reshape((1, expert_count + 1)), src=starts[0:1])
 
-    my_ids, my_ranks, my_slots = prefetch(_token_tiles(experts)), prefetch(_token_tiles(ranks)), _token_tiles(slots)
+    my_ids, my_ranks = prefetch(own_row_tiles(experts)), prefetch(own_row_tiles(ranks))
+    my_slots = own_row_tiles(slots)
     sent = 0
     for i in range(len(my_slots)):
-        places = _add_entries(my_ranks.get(i), starts, _keys(my_ids.get(i), expert_count, nl.uint32))
+        places = add_entries(my_ranks.get(i), starts, keys_of(my_ids.get(i), expert_count, nl.uint32))
         nisa.dma_copy(dst=my_slots[i], src=places)
-        for left in range(0, hidden, _ROW_PIECE):
-            columns = rows[:, left : min(left + _ROW_PIECE, hidden)]
+        for columns in pieces(rows, 1, _ROW_PIECE):
             for j in range(k):
                 nisa.dma_copy(dst=columns.vector_select(0, places[:, j : j + 1]), src=sources.get(sent))
             sent += 1
     return rows, offsets, slots
 
 
-def _token_tiles(matrix: Tile) -> list[Tile]:
-    """This core's share of the rows, as views with one token in each lane."""
-    end = share_start(matrix.shape[0], this_core() + 1)
-    views = []
-    for first in range(share_start(matrix.shape[0], this_core()), end, TILE_ROWS):
-        views.append(matrix[first : min(first + TILE_ROWS, end)])
-    return views
-
-
-def _runs(matrix: Tile) -> list[Tile]:
+def runs_of(matrix: Tile) -> list[Tile]:
     """All the choices in order, as views with a run of neighbours in each lane."""
     views = []
     for block in blocks(matrix.reshape((matrix.size, 1)), _CHOICES_A_LANE):
@@ -92,14 +76,14 @@ def _runs(matrix: Tile) -> list[Tile]:
     return views
 
 
-def _keys(ids: Tile, expert_count: int, dtype: str) -> Tile:
+def keys_of(ids: Tile, expert_count: int, dtype: str) -> Tile:
     """The ids, with ``expert_count`` for any that is no expert. Read without its sign, a negative id is a large one."""
     keys = tile(ids.shape, dtype)
     nisa.tensor_scalar(dst=keys, data=ids.view(nl.uint32), op0=nl.minimum, operand0=float(expert_count))
     return keys
 
 
-def _add_entries(ranks: Tile, table: Tile, keys: Tile) -> Tile:
+def add_entries(ranks: Tile, table: Tile, keys: Tile) -> Tile:
     """``ranks + table[keys]`` within each lane, as int32."""
     entries, sums = tile(keys.shape), tile(keys.shape, nl.int32)
     nisa.nc_n_gather(dst=entries, data=table[0 : keys.shape[0]], indices=keys)
@@ -107,13 +91,14 @@ def _add_entries(ranks: Tile, table: Tile, keys: Tile) -> Tile:
     return sums
 
 
-def _rank_choices(rank_runs: list[Tile], id_runs: Loads, expert_count: int) -> Tile:
+def rank_choices(rank_runs: list[Tile], id_runs: Loads, expert_count: int) -> Tile:
     """Store for each choice how many earlier ones have its key. Returns, in every lane, how many have each key."""
     every_key, counts = tile((TILE_ROWS, expert_count + 1)), tile((TILE_ROWS, expert_count + 1))
     nisa.iota(dst=every_key, pattern=[[1, expert_count + 1]])
     nisa.memset(dst=counts, value=0.0)
     for i in range(len(rank_runs)):
-        keys, indices = _keys(id_runs.get(i), expert_count, nl.float32), _keys(id_runs.get(i), expert_count, nl.uint32)
+        keys = keys_of(id_runs.get(i), expert_count, nl.float32)
+        indices = keys_of(id_runs.get(i), expert_count, nl.uint32)
         lanes, run = keys.shape
 
         # Each lane walks its own run of choices, and tallies the keys that it has seen.
@@ -121,7 +106,8 @@ def _rank_choices(rank_runs: list[Tile], id_runs: Loads, expert_count: int) -> T
         nisa.memset(dst=seen, value=0.0)
         for j in range(run):
             nisa.nc_n_gather(dst=in_lane[:, j : j + 1], data=seen, indices=indices[:, j : j + 1])
-            key, earlier, seen = keys[:, j : j + 1], seen, tile(seen.shape, nl.bfloat16)
+            key, earlier = keys[:, j : j + 1], seen
+            seen = tile(earlier.shape, nl.bfloat16)
             nisa.scalar_tensor_tensor(
                 dst=seen, data=every_key[0:lanes], op0=nl.equal, operand0=key, op1=nl.add, operand1=earlier
             )
@@ -130,7 +116,7 @@ def _rank_choices(rank_runs: list[Tile], id_runs: Loads, expert_count: int) -> T
         before, after = tile(seen.shape), tile(seen.shape)
         exclusive_scan(before, seen, nl.add, engine=nisa.engine.tensor)
         nisa.tensor_tensor(dst=before, data1=before, data2=counts[0:lanes], op=nl.add)
-        nisa.dma_copy(dst=rank_runs[i], src=_add_entries(in_lane, before, indices))
+        nisa.dma_copy(dst=rank_runs[i], src=add_entries(in_lane, before, indices))
         nisa.tensor_tensor(dst=after, data1=before, data2=seen, op=nl.add)
         broadcast(counts, after, lane=lanes - 1)
     return counts

@@ -8,11 +8,12 @@ import numpy as np
 
 from nkilib_ext import all_reduce, broadcast, nisa, nki, nl, topk
 
-from .arguments import check_engine, check_matrix
+from .arguments import check_count, check_engine, check_matrix
 from .checking import Array, check, normal
-from .column_softmax import LOWEST, NEVER_ZERO
 from .cores import is_trn1
-from .tiling import TILE_ROWS, Tile, output, prefetch, strips, tile
+from .softmax_steps import HIGHEST, LOWEST, NEVER_ZERO, invert_sums
+from .tiling import TILE_ROWS, Tile, output, pieces, prefetch, strips, tile
+from .transposes import transposed
 
 _SEARCHED = 8  # the Vector Engine finds so many at once, among at least as many
 
@@ -27,8 +28,7 @@ def router_topk(logits: Tile, k: int, engine: nisa.engine = nisa.engine.unknown)
     check_matrix("router_topk", "logits", logits)
     experts, tokens = logits.shape
     assert experts <= TILE_ROWS, f"router_topk: logits may have at most {TILE_ROWS} experts on axis 0, got {experts}"
-    is_whole = not (k is None or isinstance(k, bool) or isinstance(k, float) or isinstance(k, str))
-    assert is_whole and 1 <= k <= experts, f"router_topk: k must be an int from 1 to {experts}, got {k!r}"
+    check_count("router_topk", "k", k, experts)
     check_engine("router_topk", engine)
     values = output((k, tokens), logits.dtype)
     indices = output((k, tokens), nl.int32)
@@ -58,8 +58,7 @@ def route_across_lanes(logits: Tile, k: int, engine: nisa.engine) -> list[Tile]:
     broadcast(row, made_finite(best[0:1]))  # lane 0 is the largest
     powers = powers_below(best, row)
     all_reduce(row, powers, nl.add, engine=engine)
-    nisa.tensor_scalar(dst=row, data=row, op0=nl.add, operand0=NEVER_ZERO)
-    nisa.activation(dst=row, op=nl.reciprocal, data=row)
+    invert_sums(row)
     shares = tile(shape, logits.dtype)
     nisa.tensor_tensor(dst=shares, data1=powers, data2=row, op=nl.multiply)
     return [best, chosen, shares]
@@ -72,7 +71,7 @@ def route_transposed(logits: Tile, k: int) -> list[Tile]:
     nisa.tensor_scalar(dst=is_number, data=logits, op0=nl.greater_equal, operand0=float("-inf"))
     nisa.tensor_copy_predicated(dst=logits, src=float("-inf"), predicate=is_number, reverse_pred=True)
 
-    groups = groups_of_tokens(logits)
+    groups = pieces(logits, 1, TILE_ROWS)
     rows = tile((min(tokens, TILE_ROWS), len(groups), TILE_ROWS), logits.dtype, nl.psum)[:, :, 0:experts]
     eights = tile((rows.shape[0], len(groups), _SEARCHED), logits.dtype)
     for i in range(len(groups)):
@@ -103,35 +102,25 @@ def route_transposed(logits: Tile, k: int) -> list[Tile]:
     ]
 
 
-def groups_of_tokens(strip: Tile) -> list[Tile]:
-    groups = []
-    for first in range(0, strip.shape[1], TILE_ROWS):
-        groups.append(strip[:, first : min(first + TILE_ROWS, strip.shape[1])])
-    return groups
-
-
 def turned_back(results: Tile, tokens: int, dtype: str) -> Tile:
     """From ``(128, groups, k)`` to ``(k, tokens)``."""
-    turned = tile((results.shape[2], tokens), results.dtype, nl.psum)
-    groups = groups_of_tokens(turned)
-    for i in range(len(groups)):
-        nisa.nc_transpose(dst=groups[i], data=results[0 : groups[i].shape[1], i, :], engine=nisa.engine.tensor)
-    in_sbuf = tile(turned.shape, dtype)
-    nisa.activation(dst=in_sbuf, op=nl.copy, data=turned)
-    return in_sbuf
+    groups = []
+    for i in range(results.shape[1]):
+        groups.append(results[0 : min(TILE_ROWS, tokens - i * TILE_ROWS), i, :])
+    return transposed(groups, dtype)
 
 
 def made_finite(peaks: Tile) -> Tile:
     """So that no infinity is ever subtracted from itself."""
     finite = tile(peaks.shape)
-    nisa.tensor_scalar(dst=finite, data=peaks, op0=nl.maximum, operand0=LOWEST, op1=nl.minimum, operand1=-LOWEST)
+    nisa.tensor_scalar(dst=finite, data=peaks, op0=nl.maximum, operand0=LOWEST, op1=nl.minimum, operand1=HIGHEST)
     return finite
 
 
 def powers_below(best: Tile, peaks: Tile) -> Tile:
     """``exp(best - peaks)``, in which ``+inf`` counts as the largest float."""
     powers = tile(best.shape)
-    nisa.scalar_tensor_tensor(dst=powers, data=best, op0=nl.minimum, operand0=-LOWEST, op1=nl.subtract, operand1=peaks)
+    nisa.scalar_tensor_tensor(dst=powers, data=best, op0=nl.minimum, operand0=HIGHEST, op1=nl.subtract, operand1=peaks)
     nisa.activation(dst=powers, op=nl.exp, data=powers)
     return powers
 
@@ -140,7 +129,7 @@ def reference(logits: Array, k: int) -> tuple[Array, Array, Array]:
     logits = np.where(np.isnan(logits), -np.inf, logits).astype(logits.dtype)
     experts = np.argsort(-logits.astype(np.float64), axis=0, kind="stable")[:k]
     values = np.take_along_axis(logits, experts, axis=0)
-    wide = np.minimum(values.astype(np.float64), -LOWEST)
+    wide = np.minimum(values.astype(np.float64), np.finfo(np.float32).max)
     powers = np.exp(wide - np.nan_to_num(wide[0], neginf=0))
     return values, experts.astype(np.int32), (powers / np.maximum(powers.sum(axis=0), 1)).astype(logits.dtype)
 

@@ -5,16 +5,15 @@ find the maximum of each block of 16 logits. The k best logits lie in the k bloc
 blocks are searched. The best maxima are found in the same way, from the maxima of their own blocks.
 """
 
-from numbers import Integral, Real
-
 import numpy as np
 
 from nkilib_ext import all_reduce, argmax, broadcast, gather, inclusive_scan, nisa, nki, nl, sort
 
-from .arguments import check_matrix, check_shape
+from .arguments import check_count, check_matrix, check_shape, is_number
 from .checking import Array, check, normal
-from .cores import share_start, this_core
-from .tiling import TILE_ROWS, Tile, output, tile
+from .softmax_steps import HIGHEST, LOWEST
+from .tiling import TILE_ROWS, Tile, output, own_row_tiles, tile
+from .transposes import transposed_exactly
 
 _MOST_CANDIDATES = 64
 _MOST_TOKENS = 2**24  # places in a row are held in float32
@@ -22,8 +21,7 @@ _BLOCK_BITS = 4
 _BLOCK_LENGTH = 2**_BLOCK_BITS
 _BLOCKS_A_LANE = 128  # in one load
 _SHORT_ROW = 1536  # up to this length, searching all of a row is quicker than choosing blocks first
-_CERTAIN = 3.4028234663852886e38  # the largest float32, which stands for +inf
-_BANNED = -_CERTAIN  # stands for -inf and NaN, so that a search can mark with -inf what it has taken
+_BANNED = LOWEST  # stands for -inf and NaN, so that a search can mark with -inf what it has taken
 
 
 @nki.jit
@@ -41,45 +39,38 @@ def sample(logits: Tile, uniform: Tile, temperature: float, k: int, p: float) ->
     batch, vocabulary = logits.shape
     assert vocabulary <= _MOST_TOKENS, f"sample: the vocabulary may have at most 2**24 tokens, got {vocabulary}"
     check_shape("sample", "uniform", uniform, (batch, 1))
-    assert _is_a(Real, temperature) and 0 < float(temperature) <= _CERTAIN, (
+    assert is_number(temperature) and 0 < float(temperature) <= HIGHEST, (
         f"sample: temperature must be a finite number above 0, got {temperature!r}. For greedy sampling, pass k=1"
     )
-    assert _is_a(Integral, k) and 1 <= k <= _MOST_CANDIDATES, (
-        f"sample: k must be an int from 1 to {_MOST_CANDIDATES}, got {k!r}"
-    )
-    assert _is_a(Real, p) and 0 < p <= 1, f"sample: p must be a number above 0 and at most 1, got {p!r}"
+    check_count("sample", "k", k, _MOST_CANDIDATES)
+    assert is_number(p) and 0 < p <= 1, f"sample: p must be a number above 0 and at most 1, got {p!r}"
 
     result = output((batch, 1), nl.int32)
-    end = share_start(batch, this_core() + 1)
-    for first in range(share_start(batch, this_core()), end, TILE_ROWS):
-        rows = min(TILE_ROWS, end - first)
-        values, tokens = _top_of_rows(logits[first : first + rows], min(int(k), vocabulary))
+    tables, uniforms, results = own_row_tiles(logits), own_row_tiles(uniform), own_row_tiles(result)
+    for i in range(len(tables)):
+        values, tokens = top_of_rows(tables[i], min(int(k), vocabulary))
         draws = tile(values.shape, uniform.dtype)
-        broadcast(draws, uniform.reshape((1, batch))[:, first : first + rows])
-        winner = _draw(_weights(values, float(temperature)), draws, float(p))
-        chosen = tile((1, rows), nl.int32)
+        broadcast(draws, uniforms[i].permute((1, 0)))
+        winner = drawn_lane(weights_of(values, float(temperature)), draws, float(p))
+        chosen = tile(winner.shape, nl.int32)
         gather(chosen, src=tokens, lanes=winner)
-        nisa.dma_copy(dst=result.reshape((1, batch))[:, first : first + rows], src=chosen)
+        nisa.dma_copy(dst=results[i].permute((1, 0)), src=chosen)
     return result
 
 
-def _is_a(kind: type, value: object) -> bool:
-    return isinstance(value, kind) and not isinstance(value, bool)
-
-
-def _top_of_rows(table: Tile, k: int) -> tuple[Tile, Tile]:
+def top_of_rows(table: Tile, k: int) -> tuple[Tile, Tile]:
     """The k largest of each row in HBM, and their places in it. Both are ``(k, rows)``, with the best in lane 0."""
     tables = []
     while table.shape[1] > _SHORT_ROW:
         tables.append(table)
-        table = _block_maxima(table)
-    values, places = _search(table, k)
+        table = block_maxima(table)
+    values, places = search_rows(table, k)
     while len(tables) > 0:
-        values, places = _search_blocks(tables.pop(), places)
+        values, places = search_blocks(tables.pop(), places)
     return values, places
 
 
-def _load_clean(view: Tile, lanes: int) -> Tile:
+def load_clean(view: Tile, lanes: int) -> Tile:
     """Spread a view evenly over these lanes, in float32, with ``_BANNED`` for -inf and NaN."""
     shape = (lanes, view.size // lanes)
     loaded, allowed, clean = tile(shape, view.dtype), tile(shape, nl.uint16), tile(shape)
@@ -89,7 +80,7 @@ def _load_clean(view: Tile, lanes: int) -> Tile:
     return clean
 
 
-def _block_maxima(table: Tile) -> Tile:
+def block_maxima(table: Tile) -> Tile:
     """The maximum of each whole block, in HBM. Where rows are few, each is cut into parts to fill the lanes."""
     rows, blocks = table.shape[0], table.shape[1] // _BLOCK_LENGTH
     maxima = nl.ndarray((rows, blocks), dtype=nl.float32, buffer=nl.private_hbm)
@@ -98,7 +89,7 @@ def _block_maxima(table: Tile) -> Tile:
         parts = min(TILE_ROWS // rows, blocks - first)
         run = min(_BLOCKS_A_LANE, (blocks - first) // parts)
         end = first + parts * run
-        values = _load_clean(table[:, first * _BLOCK_LENGTH : end * _BLOCK_LENGTH], rows * parts)
+        values = load_clean(table[:, first * _BLOCK_LENGTH : end * _BLOCK_LENGTH], rows * parts)
         largest = tile((rows * parts, run))
         nisa.tensor_reduce(dst=largest, op=nl.maximum, data=values.reshape_dim(1, (run, _BLOCK_LENGTH)), axis=(2,))
         nisa.dma_copy(dst=maxima[:, first:end], src=largest)
@@ -106,14 +97,14 @@ def _block_maxima(table: Tile) -> Tile:
     return maxima
 
 
-def _search(table: Tile, k: int) -> tuple[Tile, Tile]:
-    """``_top_of_rows`` for short rows: each lies in one lane, and gives up its best eight at a time."""
+def search_rows(table: Tile, k: int) -> tuple[Tile, Tile]:
+    """``top_of_rows`` for short rows: each lies in one lane, and gives up its best eight at a time."""
     rows, length = table.shape
-    left = _load_clean(table, rows)
+    left = load_clean(table, rows)
     if length < 8:  # the least that a search takes
         short, left = left, tile((rows, 8))
         nisa.memset(dst=left, value=_BANNED)
-        nisa.tensor_copy(dst=left[:, 0:length], src=short)
+        nisa.tensor_copy(dst=left[:, 0:length], src=short, engine=nisa.engine.vector)
     values, places = tile((rows, _MOST_CANDIDATES)), tile((rows, _MOST_CANDIDATES), nl.uint32)
     for first in range(0, k, 8):
         eight = values[:, first : first + 8]
@@ -121,32 +112,20 @@ def _search(table: Tile, k: int) -> tuple[Tile, Tile]:
         nisa.nc_find_index8(dst=places[:, first : first + 8], data=left, vals=eight)
         if first + 8 < k:
             nisa.nc_match_replace8(dst=left, data=left, vals=eight, imm=float("-inf"))
-    return _transposed(values[:, 0:k]), _transposed(places[:, 0:k].view(nl.int32))
+    return transposed_exactly(values[:, 0:k]), transposed_exactly(places[:, 0:k].view(nl.int32))
 
 
-def _transposed(source: Tile) -> Tile:
-    """On the Vector Engine, which keeps every bit on every target."""
-    lanes, columns = source.shape
-    result = tile((columns, lanes), source.dtype)
-    for i in range(0, lanes, 32):
-        for j in range(0, columns, 32):
-            square = source[i : min(i + 32, lanes), j : min(j + 32, columns)]
-            turned = result[j : j + square.shape[1], i : i + square.shape[0]]
-            nisa.nc_transpose(dst=turned, data=square, engine=nisa.engine.vector)
-    return result
-
-
-def _search_blocks(table: Tile, best_blocks: Tile) -> tuple[Tile, Tile]:
-    """``_top_of_rows`` among the k best blocks of each row, and the short block at its end, if it has one."""
+def search_blocks(table: Tile, best_blocks: Tile) -> tuple[Tile, Tile]:
+    """``top_of_rows`` among the k best blocks of each row, and the short block at its end, if it has one."""
     k, rows = best_blocks.shape
     whole, rest = divmod(table.shape[1], _BLOCK_LENGTH)
 
     # The blocks go back into the row's order, so that the first still wins a tie. Floats sort faster than integers.
     ordered, blocks = tile((k + 1, rows)), tile((k + 1, rows), nl.int32)
     nisa.memset(dst=ordered, value=float(whole))  # the last lane names the short block
-    nisa.tensor_copy(dst=ordered[0:k], src=best_blocks)
+    nisa.tensor_copy(dst=ordered[0:k], src=best_blocks, engine=nisa.engine.vector)
     sort(ordered[0:k], tile((k, rows), nl.int32), src=ordered[0:k])
-    nisa.tensor_copy(dst=blocks, src=ordered)
+    nisa.tensor_copy(dst=blocks, src=ordered, engine=nisa.engine.vector)
 
     # Each lane fetches one block of each row, and a trip through HBM lays a row's blocks end to end.
     by_block = table[:, 0 : whole * _BLOCK_LENGTH].reshape_dim(1, (whole, _BLOCK_LENGTH))
@@ -158,7 +137,7 @@ def _search_blocks(table: Tile, best_blocks: Tile) -> tuple[Tile, Tile]:
     nisa.dma_copy(dst=listed.permute((1, 0, 2)), src=fetched)
     if rest > 0:
         nisa.dma_copy(dst=shortlist[:, k * _BLOCK_LENGTH :], src=table[:, whole * _BLOCK_LENGTH :])
-    values, places = _search(shortlist, k)
+    values, places = search_rows(shortlist, k)
 
     # A place in the shortlist becomes one in the table.
     block = tile((k, rows), nl.int32)
@@ -171,20 +150,20 @@ def _search_blocks(table: Tile, best_blocks: Tile) -> tuple[Tile, Tile]:
     return values, places
 
 
-def _weights(values: Tile, temperature: float) -> Tile:
+def weights_of(values: Tile, temperature: float) -> Tile:
     """The softmax down each sorted column, before it is divided by its sum."""
     weights, best = tile(values.shape), tile(values.shape)
-    nisa.tensor_scalar(dst=weights, data=values, op0=nl.minimum, operand0=_CERTAIN)
+    nisa.tensor_scalar(dst=weights, data=values, op0=nl.minimum, operand0=HIGHEST)
     broadcast(best, weights)
     nisa.tensor_tensor(dst=weights, data1=weights, data2=best, op=nl.subtract)
-    nisa.activation(dst=weights, op=nl.exp, data=weights, scale=min(1 / temperature, _CERTAIN))
+    nisa.activation(dst=weights, op=nl.exp, data=weights, scale=min(1 / temperature, HIGHEST))
     nisa.scalar_tensor_tensor(
         dst=weights, data=values, op0=nl.greater, operand0=_BANNED, op1=nl.multiply, operand1=weights
     )
     return weights
 
 
-def _draw(weights: Tile, draws: Tile, p: float) -> Tile:
+def drawn_lane(weights: Tile, draws: Tile, p: float) -> Tile:
     """The lane that each column draws, as ``(1, columns)``. The bounds are scaled, so that nothing is divided."""
     shape = weights.shape
     sums, total, kept, passes = tile(shape), tile(shape), tile(shape), tile(shape)

@@ -2,25 +2,12 @@
 
 import numpy as np
 
-from nkilib_ext import broadcast, nisa, nki, nl
+from nkilib_ext import nisa, nki, nl
 
 from .arguments import check_engine, check_matrix, check_shape
 from .checking import Array, check, normal
 from .cores import splits_rows
-from .tiling import (
-    LONG_BLOCK,
-    TILE_ROWS,
-    Tile,
-    along_rows,
-    blocks,
-    depth_for,
-    float32_operand,
-    load,
-    output,
-    prefetch,
-    strips,
-    tile,
-)
+from .tiling import LONG_BLOCK, Tile, along_rows, blocks, depth_for, on_every_lane, output, prefetch, strips, tile
 
 
 @nki.jit
@@ -44,12 +31,6 @@ def scale_bias(x: Tile, scale: Tile, bias: Tile, engine: nisa.engine = nisa.engi
             nisa.tensor_tensor(dst=block, data1=scaled, data2=along_rows(biases, block), op=nl.add)
             nisa.dma_copy(dst=stores[i], src=block)
     return y
-
-
-def on_every_lane(row: Tile, engine: nisa.engine) -> Tile:
-    rows = float32_operand((TILE_ROWS, row.shape[1]))
-    broadcast(rows, load(row, nl.float32), engine=engine)
-    return rows
 
 
 def reference(x: Array, scale: Array, bias: Array) -> Array:

@@ -4,12 +4,11 @@ Each chip reduces its own rows across the lanes, and a collective reduces betwee
 then for the sums. A collective takes all the columns at once, so there are two however wide the input is.
 """
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, Optional
 
 import numpy as np
 
-from nkilib_ext import broadcast, nisa, nki, nl
+from nkilib_ext import nisa, nki, nl
 
 # isort: split
 import nki.collectives as ncc
@@ -17,10 +16,9 @@ import nki.collectives as ncc
 from .arguments import check_matrix
 from .checking import DEVICE_TOLERANCE, Array, normal
 from .cores import core_count, splits_rows
-from .tiling import TILE_ROWS, Tile, along_rows, blocks, depth_for, output, prefetch, strips, tile
+from .softmax_steps import LOWEST, exponentials, invert_sums, store_scaled
+from .tiling import Tile, blocks, depth_for, on_every_lane, output, prefetch, strips, tile
 from .totals import Total
-
-_LOWEST_PEAK = -3.4028234663852886e38  # finite, so that there is never -inf minus -inf
 
 
 @nki.jit
@@ -28,79 +26,63 @@ def sharded_softmax(x: Tile, replica_group: ncc.ReplicaGroup) -> Tile:
     """This rank's rows of the softmax over the rows of all the ranks in its list of ``replica_group``.
 
     Every rank passes the same shape, so pad a short shard with ``-inf``. That gives 0, even if its whole column is
-    ``-inf``.
+    ``-inf``. NaN or ``+inf`` makes its column NaN on every rank.
     """
     check_matrix("sharded_softmax", "x", x)
     assert isinstance(replica_group, ncc.ReplicaGroup), (
         f"sharded_softmax: replica_group must be like nki.collectives.ReplicaGroup([[0, 1]]), got {replica_group!r}"
     )
     y = output(x.shape, x.dtype)
-    # Two cores issue each collective together, on memory that they share. AWS wants private memory for one core's.
-    buffer = nl.shared_hbm if core_count() > 1 else nl.private_hbm
-    my_peaks, peaks, my_totals, totals = (nl.ndarray((1, x.shape[1]), nl.float32, buffer) for _ in range(4))
     by_rows = splits_rows(x)
 
-    for strip, my_peak in strips([x, my_peaks], by_rows):
-        largest = reduced(loaded(strip), nl.maximum, by_rows)
-        nisa.tensor_scalar(dst=largest, data=largest, op0=nl.maximum, operand0=_LOWEST_PEAK)
-        nisa.dma_copy(dst=my_peak, src=largest)
-    ncc.all_reduce(srcs=[my_peaks], dsts=[peaks], replica_group=replica_group, op=nl.maximum)
+    my_peaks = row_for_collective(x.shape[1])
+    for strip in strips([x, my_peaks], by_rows):
+        largest = reduced(strip[0], nl.maximum, by_rows)
+        nisa.tensor_scalar(dst=largest, data=largest, op0=nl.maximum, operand0=LOWEST)
+        nisa.dma_copy(dst=strip[1], src=largest)
+    peaks = over_all_ranks(my_peaks, nl.maximum, replica_group)
 
-    for strip, peak, my_total in strips([x, peaks, my_totals], by_rows):
-        nisa.dma_copy(dst=my_total, src=reduced(exponentials(strip, peak), nl.add, by_rows))
-    ncc.all_reduce(srcs=[my_totals], dsts=[totals], replica_group=replica_group, op=nl.add)
+    my_sums = row_for_collective(x.shape[1])
+    for strip in strips([x, peaks, my_sums], by_rows):
+        nisa.dma_copy(dst=strip[2], src=reduced(strip[0], nl.add, by_rows, peak=on_every_lane(strip[1])))
+    sums = over_all_ranks(my_sums, nl.add, replica_group)
 
-    for strip, peak, total, results in strips([x, peaks, totals, y], by_rows):
-        store_scaled(results, exponentials(strip, peak), total)
+    for strip in strips([x, peaks, sums, y], by_rows):
+        loads = prefetch(blocks(strip[0], depth_for(strip[0])))
+        stores = blocks(strip[3], depth_for(strip[0]))
+        peak, scale = on_every_lane(strip[1]), on_every_lane(strip[2])
+        invert_sums(scale)
+        for i in range(len(stores)):
+            store_scaled(stores[i], exponentials(loads.get(i), peak), scale)
     return y
 
 
-def loaded(strip: Tile) -> Iterator[Tile]:
-    views = blocks(strip, depth_for(strip))
-    return map(prefetch(views).get, range(len(views)))
+def row_for_collective(columns: int) -> Tile:
+    """Two cores issue each collective together, on memory that they share. AWS wants private memory for one core's."""
+    return nl.ndarray((1, columns), dtype=nl.float32, buffer=nl.shared_hbm if core_count() > 1 else nl.private_hbm)
 
 
-def exponentials(strip: Tile, peak_in_hbm: Tile) -> Iterator[Tile]:
-    """``exp(x - peak)`` for each block of the strip."""
-    loads, peak = loaded(strip), in_every_lane(peak_in_hbm)
-    for block in loads:
-        powers = tile(block.shape)
-        nisa.tensor_tensor(dst=powers, data1=block, data2=along_rows(peak, block), op=nl.subtract)
-        nisa.activation(dst=powers, op=nl.exp, data=powers)
-        yield powers
-
-
-def in_every_lane(row: Tile) -> Tile:
-    result = tile((TILE_ROWS, row.shape[1]))
-    broadcast(result, row)
+def over_all_ranks(mine: Tile, op: Any, replica_group: ncc.ReplicaGroup) -> Tile:
+    result = row_for_collective(mine.shape[1])
+    ncc.all_reduce(srcs=[mine], dsts=[result], replica_group=replica_group, op=op)
     return result
 
 
-def reduced(tiles: Iterator[Tile], op: Any, by_rows: bool) -> Tile:
-    """One row, over all of this chip's rows."""
-    total = Total(op, nisa.engine.unknown, by_rows)
-    for block in tiles:
-        total.add(block)
-    row = tile((1, block.shape[2]))
+def reduced(strip: Tile, op: Any, by_rows: bool, peak: Optional[Tile] = None) -> Tile:
+    """One row, over all of this chip's rows: of the entries, or given a peak, of ``exp(entry - peak)``."""
+    loads = prefetch(blocks(strip, depth_for(strip)))
+    total = Total(op, nisa.engine.unknown, by_rows=by_rows)
+    for i in range(len(loads.views)):
+        total.add(loads.get(i) if peak is None else exponentials(loads.get(i), peak))
+    row = tile((1, strip.shape[1]))
     total.finish(row)
     return row
-
-
-def store_scaled(y: Tile, tiles: Iterator[Tile], total_in_hbm: Tile) -> None:
-    scale = in_every_lane(total_in_hbm)
-    # Only a column of -inf sums to less than 1. No sum comes near 2**42, where this reciprocal's range ends.
-    nisa.tensor_scalar(dst=scale, data=scale, op0=nl.maximum, operand0=1.0)
-    nisa.activation(dst=scale, op=nl.reciprocal, data=scale)
-    for powers, view in zip(tiles, blocks(y, depth_for(y)), strict=True):
-        result = tile(view.shape, y.dtype)
-        nisa.tensor_tensor(dst=result, data1=powers, data2=along_rows(scale, powers), op=nl.multiply)
-        nisa.dma_copy(dst=view, src=result)
 
 
 def reference(shards: list[Array]) -> list[Array]:
     """The result of each rank of one list."""
     x = np.stack(shards).astype(np.float64)
-    powers = np.exp(x - np.nan_to_num(x.max(axis=(0, 1)), neginf=0))
+    powers = np.exp(x - np.nan_to_num(x.max(axis=(0, 1)), nan=np.nan, posinf=np.nan, neginf=0))
     return list((powers / np.maximum(powers.sum(axis=(0, 1)), 1)).astype(shards[0].dtype))
 
 

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, Optional
 
-from nkilib_ext import nisa, nl
+from nkilib_ext import broadcast, nisa, nl
 
 from .cores import is_trn1, own_rows, share_start, this_core
 
 Tile = nl.NkiTensor
 TILE_ROWS = 128
+LANES = TILE_ROWS  # for programs written against 0.1.0
 STRIP = 1024  # columns
 LONG_BLOCK = 2048  # elements a lane, for kernels that the Vector Engine bounds: each instruction costs it 75 more
 BANK = 512  # float32 columns of PSUM that one matmul may write
@@ -33,6 +34,27 @@ def load(view: Tile, dtype: Optional[str] = None) -> Tile:
     loaded = tile(view.shape, view.dtype if dtype is None else dtype)
     nisa.dma_copy(dst=loaded, src=view)
     return loaded
+
+
+def on_every_lane(row: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
+    """Load a row of HBM into all the lanes, as a ``float32_operand``."""
+    rows = float32_operand((TILE_ROWS, row.shape[1]))
+    broadcast(rows, load(row, nl.float32), engine=engine)
+    return rows
+
+
+def pieces(view: Tile, axis: int, size: int) -> list[Tile]:
+    """The view, cut along an axis into pieces of this size. The last may be shorter."""
+    result = []
+    for first in range(0, view.shape[axis], size):
+        result.append(view.slice(axis, first, min(first + size, view.shape[axis])))
+    return result
+
+
+def own_row_tiles(matrix: Tile) -> list[Tile]:
+    """This core's share of the rows, as views with one row in each lane."""
+    has_none = share_start(matrix.shape[0], this_core()) == share_start(matrix.shape[0], this_core() + 1)
+    return [] if has_none else pieces(own_rows(matrix), 0, TILE_ROWS)
 
 
 def strips(tensors: list[Tile], by_rows: bool = False, width: int = STRIP) -> list[list[Tile]]:

@@ -6,7 +6,7 @@ from typing import Any, Optional
 from nkilib_ext import all_reduce, nisa, nl, reduce
 
 from .cores import from_other_core, is_trn1
-from .tiling import BANK, STRIP, TILE_ROWS, Tile, float32_operand, tile
+from .tiling import BANK, STRIP, TILE_ROWS, Tile, float32_operand, pieces, tile
 
 
 @dataclass
@@ -15,19 +15,17 @@ class Total(nl.NKIObject):
 
     op: Any
     engine: nisa.engine
-    by_rows: bool = False  # whether the other core has the other half of the rows
     partial: Optional[Tile] = None
     ones: Optional[Tile] = None
+    by_rows: bool = False  # whether the other core has the other half of the rows
 
     def add(self, block: Tile) -> None:
-        _, rows, columns = block.shape
         if self._keeps_dtype():
             self._combine(block)
             return
         by_matmul = self.op == nl.add and self.engine == nisa.engine.tensor
-        step = max(1, (BANK if by_matmul else STRIP) // columns)  # so that the partial result fits PSUM
-        for first in range(0, rows, step):
-            part = block[:, first : min(first + step, rows), :]
+        step = max(1, (BANK if by_matmul else STRIP) // block.shape[2])  # so that the partial result fits PSUM
+        for part in pieces(block, 1, step):
             if by_matmul:
                 self._multiply_by_ones(part)
             else:
@@ -53,16 +51,7 @@ class Total(nl.NKIObject):
             self.ones = tile((TILE_ROWS, block.shape[0]), block.dtype)
             nisa.memset(dst=self.ones, value=1.0)
         sums = self.partial[:, 0 : block.shape[1]].flatten_dims(1, 2)
-        terms = block.flatten_dims(1, 2)
-        for first in range(0, terms.shape[1], BANK):
-            end = min(first + BANK, terms.shape[1])
-            nisa.nc_matmul(
-                dst=sums[:, first:end],
-                stationary=self.ones[0 : block.shape[0]],
-                moving=terms[:, first:end],
-                is_stationary_onezero=True,
-                accumulate=not is_first,
-            )
+        add_by_matmul(sums, self.ones[0 : block.shape[0]], block.flatten_dims(1, 2), is_first)
 
     def finish(self, dst: Tile) -> None:
         """Write each column's result to dst: one lane, or as many as the first block had."""
@@ -78,6 +67,16 @@ class Total(nl.NKIObject):
             reduce(dst, by_lane, self.op, engine=self.engine)
         else:
             all_reduce(dst, by_lane, self.op, engine=self.engine)
+
+
+def add_by_matmul(sums: Tile, choice: Tile, terms: Tile, is_first: bool) -> None:
+    """Add ``choice.T @ terms`` to sums in PSUM, or start them so. ``choice`` holds only ones and zeros."""
+    banks = pieces(sums, 1, BANK)
+    parts = pieces(terms, 1, BANK)
+    for i in range(len(banks)):
+        nisa.nc_matmul(
+            dst=banks[i], stationary=choice, moving=parts[i], is_stationary_onezero=True, accumulate=not is_first
+        )
 
 
 def fold_rows(block: Tile, op: Any) -> Tile:

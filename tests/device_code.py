@@ -8,8 +8,9 @@ from pathlib import Path
 ROOT = Path(__file__).parent.parent
 LIBRARY = sorted((ROOT / "nkilib_ext/primitives").rglob("*.py"))
 # These need NKI 0.8, which traces ordinary Python.
-_TRACED = {"decode_attention", "gated_recurrence", "sharded_softmax", "transposes"}
-KERNELS = sorted(path for path in (ROOT / "kernels").glob("*.py") if path.stem not in {"checking", *_TRACED})
+_TRACED = {"decode_attention", "gated_recurrence"}
+ALL_KERNELS = sorted(path for path in (ROOT / "kernels").glob("*.py") if path.stem != "checking")
+KERNELS = [path for path in ALL_KERNELS if path.stem not in _TRACED]
 OTHERS = [
     ROOT / "nkilib_ext/catalog/device.py",
     ROOT / "nkilib_ext/catalog/baselines.py",

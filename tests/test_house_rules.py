@@ -7,7 +7,17 @@ import pytest
 
 import nkilib_ext
 from nkilib_ext.catalog.entries import PRIMITIVES
-from tests.device_code import KERNELS, LIBRARY, OTHERS, ROOT, constants, definitions, faults, tuples_of_operators
+from tests.device_code import (
+    ALL_KERNELS,
+    KERNELS,
+    LIBRARY,
+    OTHERS,
+    ROOT,
+    constants,
+    definitions,
+    faults,
+    tuples_of_operators,
+)
 
 
 @pytest.mark.parametrize("path", LIBRARY + KERNELS + OTHERS, ids=lambda path: path.name)
@@ -18,9 +28,9 @@ def test_device_code_keeps_to_the_compilers_python(path):
     assert tuples_of_operators(source) == []
 
 
-def test_every_copy_in_the_library_names_its_engine():
+def test_every_copy_in_the_library_and_the_kernels_names_its_engine():
     """Left to itself, the compiler may copy on the Scalar Engine, which on Trn1 does not keep every bit."""
-    nodes = [(path.name, node) for path in LIBRARY for node in ast.walk(ast.parse(path.read_text()))]
+    nodes = [(path.name, node) for path in LIBRARY + ALL_KERNELS for node in ast.walk(ast.parse(path.read_text()))]
     copies = [(name, node) for name, node in nodes if is_copy(node)]
     assert copies
     assert [f"{name}:{node.lineno}" for name, node in copies if "engine=" not in ast.unparse(node)] == []
@@ -32,8 +42,12 @@ def is_copy(node):
 
 def test_no_two_modules_of_device_code_have_a_constant_of_one_name():
     names = Counter(name for path in LIBRARY + KERNELS for name in constants(path.read_text()))
-    assert "LANES" in names
-    assert [name for name, modules in names.items() if modules > 1] == []
+    # The kernels keep two names of 0.1.0 for their users. No kernel may read them.
+    kept = {"FLOATS", "LANES"}
+    assert {name for name, modules in names.items() if modules > 1} == kept
+    assert [names[name] for name in kept] == [2, 2]
+    nodes = [node for path in ALL_KERNELS for node in ast.walk(ast.parse(path.read_text()))]
+    assert not kept & {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
 
 
 def test_so_do_the_kernels_of_the_demo_and_of_the_portable_tests():

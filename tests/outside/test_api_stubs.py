@@ -94,7 +94,7 @@ def test_so_are_the_methods_of_a_tensor_and_the_tile_sizes(stubs):
 @pytest.mark.parametrize("release", RELEASES)
 def test_every_name_and_keyword_that_device_code_uses_exists(stubs, release):
     declared = {alias: stubs(release, alias) for alias in MODULES}
-    sources = [path.read_text() for path in LIBRARY + KERNELS + OTHERS]
+    sources = [path.read_text().split("if __name__")[0] for path in LIBRARY + KERNELS + OTHERS]
     used = set()
     for node in (node for source in sources for node in ast.walk(ast.parse(source))):
         match node:
