@@ -7,10 +7,10 @@ from typing import Any
 
 from ..sim.machine.errors import Site
 from ..sim.machine.events import Event
+from ..sim.machine.targets import QUADRANT
 from .critical_path import Step
-from .model.durations import Work
+from .model.durations import stride_factor
 from .model.graph import Reason
-from .model.prices import Table
 from .model.transfers import Transfer, is_bound_by_descriptors
 from .schedule import Schedule
 from .wording import ENGINE_NAMES, place, share
@@ -20,12 +20,15 @@ _WORTH_NAMING = 0.15  # of the path, for a second cause
 
 # The name of each cause, which the report's JSON gives; what it is; and what usually helps
 _CAUSES = {
-    "dma_issue": ("issuing many small DMAs", "Use fewer, larger ones."),
+    "dma_issue": ("issuing small DMAs", "Use fewer, larger ones."),
     "dma_descriptors": ("DMA descriptors of a few bytes each", "Move longer unbroken runs."),
     "dma_lanes": ("DMAs on few lanes, and so few DMA engines", "Use all 128 lanes."),
     "dma_bandwidth": ("DMA bandwidth", "Move fewer bytes."),
     "dma_latency": ("waiting for DMAs to arrive", "Give the engines other work meanwhile."),
     "small_instructions": ("the fixed cost of small instructions", "Give each more columns."),
+    "few_lanes": ("instructions on few lanes, which take as long as on all", "Spread the work over 128 lanes."),
+    "wide_strides": ("instructions whose strides of 16 bytes or more halve their speed", "Keep elements adjacent."),
+    "warm_up": ("a cold Tensor Engine, at half speed", "It warms up only if it is kept busy."),
     "dependencies": ("instructions waiting for each other's results", "Interleave independent work."),
     "reuse": ("waiting to overwrite a tile that is still in use", "Use a second tile."),
     "space": ("waiting for room in SBUF or PSUM", "Use smaller tiles, so that steps overlap."),
@@ -48,10 +51,7 @@ def find_bounds(steps: Sequence[Step], events: Sequence[Event], schedule: Schedu
         if following is not None and following.reason in _PREVENTS_OVERLAP:
             ns_by_cause[following.reason.value][events[following.instruction].site] += step.running_ns
         elif step.running_ns:
-            duration = schedule.durations[step.instruction]
-            issue_is_longer = duration.hold > duration.transfer
-            cause = _why_it_runs(schedule.work[step.instruction], schedule.prices.best, issue_is_longer=issue_is_longer)
-            ns_by_cause[cause][site] += step.running_ns
+            ns_by_cause[_why_it_runs(step.instruction, events, schedule)][site] += step.running_ns
         if step.reason not in (Reason.data, Reason.engine):
             ns_by_cause[step.reason.value][site] += step.stalled_ns
         elif step.stalled_ns and isinstance(schedule.work[step.cause], Transfer):
@@ -69,13 +69,20 @@ def find_bounds(steps: Sequence[Step], events: Sequence[Event], schedule: Schedu
     return bounds
 
 
-def _why_it_runs(work: Work, table: Table, *, issue_is_longer: bool) -> str:
-    if not isinstance(work, Transfer):
-        if not work.elements or work.engine not in _CAUSES:
-            return "sync"
-        return "small_instructions" if work.elements < _SMALL_ELEMENTS else work.engine
-    if issue_is_longer:
-        return "dma_issue"
-    if is_bound_by_descriptors(work, table):
-        return "dma_descriptors"
-    return "dma_lanes" if work.busiest_share >= 1 / 8 else "dma_bandwidth"
+def _why_it_runs(index: int, events: Sequence[Event], schedule: Schedule) -> str:
+    work, duration, table = schedule.work[index], schedule.durations[index], schedule.prices.best
+    if isinstance(work, Transfer):
+        if duration.hold > duration.transfer:
+            return "dma_issue"
+        if is_bound_by_descriptors(work, table):
+            return "dma_descriptors"
+        return "dma_lanes" if work.busiest_share >= 1 / 8 else "dma_bandwidth"
+    if not work.elements or work.engine not in _CAUSES:
+        return "sync"
+    if work.elements < _SMALL_ELEMENTS:
+        return "small_instructions"
+    if all(region.lanes < QUADRANT for region in events[index].outputs + events[index].inputs):
+        return "few_lanes"
+    if stride_factor(work, table).value > 1:
+        return "wide_strides"
+    return "warm_up" if index in schedule.plain.cold else work.engine

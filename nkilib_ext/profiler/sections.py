@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from .wording import microseconds, place, share, stall_in_words
 
 Facts = dict[str, Any]
+_MUCH_SLOWER = 1.15  # from this ratio on, the time in program order is worth a line
 
 
 class Section(NamedTuple):
@@ -30,6 +31,8 @@ def headlines(facts: Facts) -> list[str]:
         f"Modelled time: {modelled} (cautious model: {cautious}), and {launch} to launch",
         f"Peak bytes a lane: {', '.join(memory)}",
     ]
+    if facts["in_order_ns"] > _MUCH_SLOWER * facts["modelled_ns"]:
+        lines.insert(1, f"If the compiler reorders nothing: {microseconds(facts['in_order_ns'])}")
     slots, of_128 = facts["lane_slots"], facts["lane_slots_of_128"]
     if any(slots.values()):
         lines += [

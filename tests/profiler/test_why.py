@@ -89,6 +89,10 @@ def large_tiles(**placement):
     return kernel
 
 
+def matmul():
+    nisa.nc_matmul(t(buffer=nl.psum), t((128, 128)), t())
+
+
 def transposing_load():
     nisa.dma_copy(t((128, 128), nl.bfloat16), hbm((128, 128), nl.bfloat16).ap([[1, 128], [128, 128]]))
 
@@ -100,12 +104,17 @@ def transposing_load():
         (repeated(lambda: nl.load(hbm((128, 16))), 30), ["dma_issue"]),
         (repeated(lambda: nl.load(hbm((128, 2048)))), ["dma_bandwidth"]),
         (repeated(lambda: nl.load(hbm((1, 16_384)))), ["dma_lanes"]),
+        (repeated(lambda: nisa.reciprocal(t((31, 512)), t((31, 512)))), ["few_lanes"]),
+        (repeated(lambda: nisa.activation(t(), nl.copy, t((128, 2048))[:, ::4])), ["wide_strides"]),
+        (repeated(lambda: nisa.activation(t(), nl.copy, t((128, 1024))[:, ::2])), ["scalar"]),
+        (repeated(matmul, 4), ["warm_up"]),
+        (repeated(matmul, 60), ["tensor"]),
         (transposing_load, ["dma_descriptors"]),
         (through_hbm, ["dma_latency", "dma_issue"]),
         (chain, ["dependencies", "small_instructions"]),
         (changing_functions, ["table"]),
-        (large_tiles(), ["space", "vector"]),
-        (large_tiles(address=(0, 0)), ["reuse", "vector"]),
+        (large_tiles(), ["space", "few_lanes"]),
+        (large_tiles(address=(0, 0)), ["reuse", "few_lanes"]),
     ],
 )
 def test_the_report_ends_with_what_bounds_the_kernel(kernel, causes):
@@ -114,6 +123,12 @@ def test_the_report_ends_with_what_bounds_the_kernel(kernel, causes):
     assert [bound["cause"] for bound in facts["bounds"]] == causes
     assert sum(line["ns"] for line in facts["critical_path"]) == pytest.approx(facts["modelled_ns"])
     assert " ".join(str(report).split()).endswith(" ".join(bound["text"] for bound in facts["bounds"]))
+
+
+def test_the_report_says_when_its_time_relies_on_reordering():
+    report = report_of(repeated(round_trip))
+    assert f"If the compiler reorders nothing: {report.to_dict()['in_order_ns'] / 1000:.2f} us" in str(report)
+    assert "reorders" not in str(report_of(chain))
 
 
 def test_only_transfers_that_are_bound_by_descriptors_are_flagged():

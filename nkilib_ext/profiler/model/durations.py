@@ -8,12 +8,13 @@ from ...sim.machine.events import Event
 from ...sim.machine.targets import LANES
 from .demands import Demand, demand_of
 from .function_tables import Tables, tables_with
-from .prices import Basis, Table, Term
+from .prices import Basis, Figure, Source, Table, Term
 from .transfers import TRANSFERS, Transfer, issue_ns, transfer_ns, transfer_of
 
 Work = Demand | Transfer
 _LANE_OPERAND = {"vector": Term.VECTOR_LANE_OPERAND, "scalar": Term.SCALAR_LANE_OPERAND}
 _WIDE_STRIDE = {"scalar": Term.WIDE_STRIDE_FACTOR, "tensor": Term.WIDE_STRIDE_FACTOR}
+_NO_WIDE_STRIDE = Figure(1, Source(Basis.MEASURED, "every price is for adjacent elements"))
 _READ_OUT = {"vector": Term.VECTOR_READ_OUT, "scalar": Term.SCALAR_READ_OUT}
 
 
@@ -43,6 +44,13 @@ def duration_of(work: Work, table: Table) -> Duration:
     return _transfer_duration(work, table) if isinstance(work, Transfer) else _compute_duration(work, table)
 
 
+def stride_factor(demand: Demand, table: Table) -> Figure:
+    """What the instruction's strides multiply its elements by."""
+    if not demand.wide_strides:
+        return _NO_WIDE_STRIDE
+    return table.terms[_WIDE_STRIDE.get(demand.engine, Term.VECTOR_WIDE_STRIDE_FACTOR)]
+
+
 def _least_sure(*bases: Basis) -> Basis:
     return next(basis for basis in reversed(Basis) if basis in bases)
 
@@ -50,11 +58,9 @@ def _least_sure(*bases: Basis) -> Basis:
 def _compute_duration(demand: Demand, table: Table) -> Duration:
     kind, engine = demand.kind, demand.engine
     hoped, sure = table.price(kind, engine, demand.forms), table.price(kind, engine, demand.sure_forms)
-    basis = hoped.source.basis if hoped == sure else Basis.ASSUMED
-    elements: float = demand.elements
-    if demand.wide_strides:
-        factor, source = table.terms[_WIDE_STRIDE.get(engine, Term.VECTOR_WIDE_STRIDE_FACTOR)]
-        elements, basis = elements * factor, _least_sure(basis, source.basis)
+    stride = stride_factor(demand, table)
+    basis = _least_sure(hoped.source.basis, stride.source.basis) if hoped == sure else Basis.ASSUMED
+    elements = demand.elements * stride.value
     hold, result = hoped.hold.at(elements), hoped.result.at(elements)
     cold_hold = hoped.cold_hold.at(elements)
     if table.cautious:

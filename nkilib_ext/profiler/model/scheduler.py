@@ -28,6 +28,7 @@ class Timeline:
     causes: list[int]  # the instruction that it waited for last
     reasons: list[Reason]  # why it waited for that one
     table_loads: dict[int, float] = field(default_factory=dict)  # when each began, by the instruction that needed it
+    cold: set[int] = field(default_factory=set)  # the instructions that a cold Tensor Engine slowed
 
     @property
     def total(self) -> float:
@@ -111,8 +112,9 @@ class _Run:
         hold = duration.hold_after_change if changed else duration.hold
         if unit.last == NOTHING or start - unit.free > _COOLS_AFTER_NS:
             unit.warm_at = start + self.warm_up
-        if start < unit.warm_at:
+        if start < unit.warm_at and duration.cold_factor > 1:
             hold *= duration.cold_factor
+            timeline.cold.add(node)
         unit.free = end = start + hold
         unit.last, unit.setting = node, duration.setting
         if (engines := duration.dma_engines) is not None:
