@@ -7,9 +7,9 @@ import nki.language as nl
 
 from ..core.copies import copy, fill
 from ..core.flags import choose_ns, flags_ns, take_flags
-from ..core.moving import issue, plan_move, steps_ns
+from ..core.moving import issue, plan_move
 from ..core.planner import Step
-from ..core.prices import copy_ns, fill_ns
+from ..core.prices import fill_ns
 from ..core.running import Limits, Piece, Route, Tiles, run_cheapest
 from ..core.scratch import Scratch
 from ..core.staging import ON_LANE_ZERO, PRIVATE, Operand, reads, writes
@@ -98,10 +98,6 @@ class MaskedExchange(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return True
-
-    def cost(self, count: int) -> float:
-        moves_ns = steps_ns(self.steps, count, self.dtype) + steps_ns(self.steps, count, nl.uint8)
-        return moves_ns + 2 * flags_ns(count) + choose_ns(count) + copy_ns(count, self.dtype)
 
     def operands(self) -> list[Operand]:
         return [writes("dst"), reads("src", PRIVATE), reads("mask")]

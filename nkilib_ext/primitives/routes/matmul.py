@@ -10,7 +10,6 @@ from ..core.copies import fill
 from ..core.dtypes import HALF_FLOATS
 from ..core.groups import Groups
 from ..core.moving import fill_lanes
-from ..core.prices import vector_ns
 from ..core.psum import evict, lands_in
 from ..core.running import Limits, Piece
 from ..core.scratch import Scratch
@@ -106,9 +105,6 @@ class BandMatmul(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return count <= BANK_COLUMNS
-
-    def cost(self, count: int) -> float:
-        return 400 + 2 * vector_ns(count)
 
     def operands(self) -> list[Operand]:
         return [

@@ -20,7 +20,7 @@ from ..core.running import Piece, Route
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, Operand, reads, writes
 from ..core.types import LANES, QUADRANT, Op, Tile, ceil_div
-from .transposed import Block, take_transposer, transposed_input, transposed_ns, transposed_output
+from .transposed import Block, take_transposer, transposed_input, transposed_output
 from .transposed_combining import flip_groups
 
 
@@ -153,9 +153,6 @@ class TransposedRecurrence(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return True
-
-    def cost(self, count: int) -> float:
-        return transposed_ns(count, len(self.job.wide_inputs()) + 1, self.job.scan_ns())
 
     def operands(self) -> list[Operand]:
         return [

@@ -18,9 +18,9 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ..core.copies import convert
-from ..core.flags import MOST_FLAGS_TO_REPEAT, Flags, choose_ns, flags_ns, take_flags
+from ..core.flags import MOST_FLAGS_TO_REPEAT, Flags, take_flags
 from ..core.groups import groups_of
-from ..core.moving import issue, move, plan_move, steps_ns, straight_across
+from ..core.moving import issue, move, plan_move, straight_across
 from ..core.operators import Operator
 from ..core.planner import Step
 from ..core.running import Piece
@@ -141,13 +141,6 @@ class SegmentLadder(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return True
-
-    def cost(self, count: int) -> float:
-        operator = self.job.operator
-        total = len(self.rungs) * operator.cost(count)
-        for rung in self.rungs + self.way_back:
-            total += steps_ns(rung.fetch, count, operator.dtype) + choose_ns(count) + 5 * flags_ns(count)
-        return total
 
     def operands(self) -> list[Operand]:
         job = self.job

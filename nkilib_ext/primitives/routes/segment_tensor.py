@@ -9,8 +9,7 @@ import nki.language as nl
 from ..core.copies import copy, fill
 from ..core.flags import Flags, take_flags
 from ..core.groups import groups_of
-from ..core.prices import vector_ns
-from ..core.running import Piece, Route, nested_ns, run_nested, take_nested
+from ..core.running import Piece, Route, run_nested, take_nested
 from ..core.scratch import Blank, Scratch
 from ..core.staging import FLAT, ON_LANE_ZERO, PACKED, Operand, reads, writes
 from ..core.types import Tile
@@ -33,9 +32,6 @@ class SegmentMatmul(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return count <= BANK_COLUMNS
-
-    def cost(self, count: int) -> float:
-        return 2000 + 2 * vector_ns(count)
 
     def operands(self) -> list[Operand]:
         return [
@@ -142,9 +138,6 @@ class GatedSegments(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return True
-
-    def cost(self, count: int) -> float:
-        return nested_ns(self.there, count) + (nested_ns(self.back, count) if self.job.result == TOTAL else 0.0)
 
     def operands(self) -> list[Operand]:
         return [

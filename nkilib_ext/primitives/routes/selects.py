@@ -7,7 +7,6 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ..core.copies import copy
-from ..core.prices import WAIT, copy_ns, vector_ns
 from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import ON_LANE_ZERO, PRIVATE, Operand, reads, writes
@@ -24,9 +23,6 @@ class PredicatedCopy(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return True
-
-    def cost(self, count: int) -> float:
-        return vector_ns(count) + vector_ns(2 * count) + copy_ns(count, self.dtype) + 3 * WAIT
 
     def operands(self) -> list[Operand]:
         lanes = lane_range(0, self.lanes)

@@ -79,9 +79,6 @@ class TransposedScan(nl.NKIObject):
     def applies(self, count: int) -> bool:
         return True
 
-    def cost(self, count: int) -> float:
-        return transposed_ns(count, 2, scan_rows_ns(self.job.groups))
-
     def operands(self) -> list[Operand]:
         dtype = self.job.operator.dtype
         initial = transposed_input("initial", dtype)

@@ -7,8 +7,7 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ..core.copies import copy
-from ..core.prices import WAIT, vector_ns
-from ..core.running import Piece, nested_ns, run_nested, take_nested
+from ..core.running import Piece, run_nested, take_nested
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, Operand, has_form, reads, writes
 from ..core.tiles import MAX_COUNT, columns, pieces
@@ -30,9 +29,6 @@ class Vote(nl.NKIObject):
 
     def applies(self, count: int) -> bool:
         return True
-
-    def cost(self, count: int) -> float:
-        return vector_ns(count) + WAIT + nested_ns(self.reductions, count)
 
     def operands(self) -> list[Operand]:
         return [reads("predicate"), writes("dst")]
