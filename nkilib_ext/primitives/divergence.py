@@ -12,7 +12,7 @@ from .core.scratch import allocate
 from .core.tiles import columns
 from .core.types import Alloc, Lanes, Tile, is_function
 from .masks import active_lanes
-from .routes.selects import PredicatedCopy
+from .routes.predicated_copy import PredicatedCopy
 
 Path = Callable[[Tile, Any], None]
 

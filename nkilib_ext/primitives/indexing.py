@@ -51,7 +51,7 @@ def gather(
     check_per_lane(name, "lanes", lanes, "dst", dst)
     _check_words(name, "lanes", lanes)
     check_engine_or_tensor(name, engine)
-    # One column of indices for one column of data has dst's shape, so the Tensor Engine must keep every value.
+    # Indices with dst's shape promise that the Tensor Engine keeps every value, even where that shape is one column.
     is_by_element = columns(lanes) > 1 or (engine == nisa.engine.tensor and columns(dst) == 1)
     if not is_by_element:
         _move_lanes(GivenSources(dst.shape[0]), {"dst": dst, "src": src, "steering": lanes}, engine, alloc)

@@ -272,10 +272,7 @@ def flip(dst: Tile, src: Tile, width: Optional[int] = None, alloc: Optional[Allo
     """
     check_same_tile("flip", dst, src)
     groups = make_groups("flip", src.shape[0], width)
-    lanes = []
-    for lane in range(groups.lanes):
-        lanes.append(2 * groups.start(lane) + groups.size(lane) - 1 - lane)
-    route(dst, src, lanes, alloc, nisa.engine.unknown)
+    route(dst, src, groups.flipped(), alloc, nisa.engine.unknown)
 
 
 def copy_lanes(

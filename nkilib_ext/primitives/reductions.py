@@ -14,7 +14,7 @@ from .masks import Mask, known_lanes, make_groups
 from .routes.combining import reduction_routes
 from .routes.jobs import Reduction
 from .routes.masked import run_masked
-from .routes.matmul import Band, BandMatmul, fixed_lane, matmul_limits
+from .routes.matmul import BandMatmul, matmul_limits, sum_band
 from .routes.transposed import transposed_dtype
 
 
@@ -118,8 +118,7 @@ def _job(name: str, dst: Tile, src: Tile, op: Op, groups: Groups, engine: nisa.e
 def _reduce(dst: Tile, src: Tile, mask: Mask, job: Reduction, alloc: Optional[Alloc]) -> None:
     tiles = {"dst": dst, "src": src, "initial": None}
     if job.engine == nisa.engine.tensor and job.operator.op == nl.add:
-        width = job.groups.width
-        band = Band(job.groups, results=width if job.everywhere else 1, first=fixed_lane(0), last=fixed_lane(width - 1))
+        band = sum_band(job.groups, results=job.groups.width if job.everywhere else 1)
         run_masked([BandMatmul(band, src.dtype)], tiles, matmul_limits(alloc), mask, "src", replacement=0)
     else:
         run_masked(reduction_routes(job), tiles, Limits(alloc, job.engine), mask, "src", job.operator.identity)

@@ -12,7 +12,7 @@ from .core.types import Alloc, Op, Tile
 from .masks import make_groups
 from .routes.combining import scan_routes
 from .routes.jobs import Scan
-from .routes.matmul import Band, BandMatmul, fixed_lane, matmul_limits, own_lane
+from .routes.matmul import BandMatmul, matmul_limits, scan_band
 from .routes.transposed import transposed_dtype
 from .routes.transposed_combining import TransposedScan
 
@@ -139,18 +139,11 @@ def _scan(dst: Tile, src: Tile, initial: Union[Tile, float, None], job: Scan, al
     if job.engine != nisa.engine.tensor:
         run_cheapest(scan_routes(job), tiles, Limits(alloc, job.engine))
     elif job.operator.op == nl.add:
-        run_cheapest([BandMatmul(_triangle(job), src.dtype)], tiles, matmul_limits(alloc))
+        band = scan_band(job.groups, job.inclusive, job.reverse)
+        run_cheapest([BandMatmul(band, src.dtype)], tiles, matmul_limits(alloc))
     elif isinstance(initial, nl.NkiTensor):
         run_cheapest([TransposedScan(job, start=None)], tiles, Limits(alloc, job.engine))
     else:
         tiles["initial"] = None
         start = job.operator.identity if initial is None else initial
         run_cheapest([TransposedScan(job, float(start))], tiles, Limits(alloc, job.engine))
-
-
-def _triangle(job: Scan) -> Band:
-    width = job.groups.width
-    gap = 0 if job.inclusive else 1
-    if job.reverse:
-        return Band(job.groups, width, first=own_lane(gap), last=fixed_lane(width - 1))
-    return Band(job.groups, width, first=fixed_lane(0), last=own_lane(-gap))

@@ -34,6 +34,13 @@ class Groups(nl.NKIObject):
             size *= 2
         return size
 
+    def flipped(self) -> list[int]:
+        """The lane list that reverses each group."""
+        sources = []
+        for lane in range(self.lanes):
+            sources.append(2 * self.start(lane) + self.size(lane) - 1 - lane)
+        return sources
+
     def taking_part(self, lanes: int) -> list[int]:
         """The lane list that stages a tile padded to this many lanes, with ``KEEP`` for absent and masked ones."""
         sources = []

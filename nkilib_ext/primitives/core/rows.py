@@ -4,14 +4,24 @@
 on the height is one quadrant, because a transpose follows the last one sooner if both join the same two quadrants.
 """
 
+from dataclasses import dataclass
 from typing import Any, Optional
 
 import nki.isa as nisa
+import nki.language as nl
 
 from .copies import copy_aside, scalar_helps, transpose
 from .prices import copy_ns, is_trn1, transpose_wait_ns, transposes_ns
 from .scratch import Scratch
 from .types import LANES, QUADRANT, Tile, ceil_div
+
+
+@dataclass
+class Square(nl.NKIObject):
+    """What one Vector transpose moves: up to 32 x 32 of a tile, and the same elements among its rows."""
+
+    in_tile: Tile
+    in_rows: Tile
 
 
 def _height() -> int:
@@ -53,9 +63,8 @@ def to_rows(rows: Tile, src: Tile, stack: Optional[Tile] = None, engine: nisa.en
             copy_aside(stacked, quadrants[index], engine)
             quadrants[index] = stacked
     for index in range(len(quadrants)):
-        for pair in _squares(quadrants[index], rows, index):
-            square, place = pair
-            transpose(place, square)
+        for square in _squares(quadrants[index], rows, index):
+            transpose(square.in_rows, square.in_tile)
 
 
 def from_rows(dst: Tile, rows: Tile, stack: Optional[Tile] = None, engine: nisa.engine = nisa.engine.vector) -> None:
@@ -63,9 +72,8 @@ def from_rows(dst: Tile, rows: Tile, stack: Optional[Tile] = None, engine: nisa.
     # The first quadrant comes last, because it needs no copy.
     for index in range(len(quadrants) - 1, -1, -1):
         target = quadrants[index] if stack is None or index == 0 else _in_stack(stack, quadrants[index], index)
-        for pair in _squares(target, rows, index):
-            square, place = pair
-            transpose(square, place)
+        for square in _squares(target, rows, index):
+            transpose(square.in_tile, square.in_rows)
     if stack is not None:
         # The Vector Engine has no transposes left by the last copy, so it takes that one itself.
         for index in range(len(quadrants) - 1, 0, -1):
@@ -85,16 +93,16 @@ def _in_stack(stack: Tile, quadrant: Tile, index: int) -> Tile:
     return stack[0:lanes, (index - 1) * count : index * count]
 
 
-def _squares(quadrant: Tile, rows: Tile, index: int) -> list[list[Tile]]:
-    """Each square of up to 32 x 32 of a tile's quadrant, with its place in the rows."""
+def _squares(quadrant: Tile, rows: Tile, index: int) -> list[Square]:
+    """The squares of a tile's quadrant number ``index``."""
     lanes, count = quadrant.shape
-    pairs = []
+    squares = []
     for first in range(0, count, QUADRANT):
         size = min(QUADRANT, count - first)
         block, row = divmod(first, _height())
         place = rows[row : row + size, block, index * QUADRANT : index * QUADRANT + lanes]
-        pairs.append([quadrant[:, first : first + size], place])
-    return pairs
+        squares.append(Square(in_tile=quadrant[:, first : first + size], in_rows=place))
+    return squares
 
 
 def rows_ns(lanes: int, count: int) -> float:

@@ -219,17 +219,16 @@ def _plan(route: Route, tiles: Tiles, turns: int, in_scratch: bool, scratch: Scr
     _take_stages(plan, tiles, is_read=True, in_scratch=in_scratch, scratch=scratch)
 
     # The spare tiles are dead once the inputs are staged, so the outputs lie on them.
-    inputs_end = scratch.used
+    shared = scratch.overlay()
     for operand in operands:
         given = tiles[operand.name]
         spare = None
         if operand.dtype is not None and converts_apart(operand, given):
             spare = scratch.take(columns(given), operand.dtype, given.shape[0])
         plan.spares.append(spare)
-    spares_end = scratch.used
-    scratch.used = inputs_end
+    shared.next_set()
     _take_stages(plan, tiles, is_read=False, in_scratch=in_scratch, scratch=scratch)
-    scratch.used = max(scratch.used, spares_end)
+    shared.close()
     return plan
 
 

@@ -26,7 +26,7 @@ class Blank(nl.NKIObject):
 
 @dataclass
 class Scratch(nl.NKIObject):
-    """A stack of words in SBUF. Tiles that are never alive together can share: set ``used`` back between them.
+    """A stack of words in SBUF. Tiles that are never alive together can share memory: see ``overlay``.
 
     A route takes its tiles twice: first from a stack without memory, which hands out blanks and so learns how much
     to ask the allocator for, and then from the real one.
@@ -52,6 +52,10 @@ class Scratch(nl.NKIObject):
         """Room for a tile whose dtype or width varies; see ``typed``."""
         return self.take(count, nl.float32)
 
+    def overlay(self) -> "Overlay":
+        """Begin sets of tiles that all start here, because no two sets are alive together."""
+        return Overlay(self, start=self.used, end=self.used)
+
     def once(self, prepare: Callable[[Any], None], taken: Any) -> None:
         """Have ``prepare(taken)`` called before the route's first piece is staged, which it can then overlap."""
         self.preparations.append([prepare, taken])
@@ -74,6 +78,23 @@ class Scratch(nl.NKIObject):
         assert self.psum_dtype is None or self.psum_dtype == dtype, "one call's routes must agree on PSUM's dtype"
         self.psum_dtype = dtype
         return Blank((LANES, _psum_columns(dtype)), dtype) if self.psum is None else self.psum
+
+
+@dataclass
+class Overlay(nl.NKIObject):
+    """Take one set of tiles from the scratch, call ``next_set``, take another, and so on. Then call ``close``."""
+
+    scratch: Scratch
+    start: int
+    end: int  # of the largest set so far
+
+    def next_set(self) -> None:
+        self.end = max(self.end, self.scratch.used)
+        self.scratch.used = self.start
+
+    def close(self) -> None:
+        """What is taken from now on lies beyond every set."""
+        self.scratch.used = max(self.end, self.scratch.used)
 
 
 def measuring() -> Scratch:

@@ -38,6 +38,11 @@ def flattened(tile: Tile) -> Tile:
     return tile.flatten_dims(1, rank - 1)
 
 
+def widened(tile: Tile, count: int) -> Tile:
+    """A tile of ``count`` columns as it is, or a single column repeated so many times."""
+    return tile if columns(tile) == count else tile.broadcast(1, count)
+
+
 def pieces(tiles: list[Tile], limit: int) -> list[list[Tile]]:
     """Cut tiles with the same columns into pieces of at most ``limit``, each within reach of one instruction.
 

@@ -20,7 +20,7 @@ from ..core.planner import Step
 from ..core.prices import WAIT, fill_ns, shuffle_ns, shuffle_wait_ns
 from ..core.running import Piece
 from ..core.scratch import Scratch, typed
-from ..core.staging import FLAT, ON_LANE_ZERO, Operand, reads, writes
+from ..core.staging import ON_LANE_ZERO, Operand
 from ..core.types import KEEP, LANES, QUADRANT, Tile, ceil_div, round_up
 from .jobs import Reduction
 
@@ -131,9 +131,7 @@ class Butterfly(nl.NKIObject):
         return total
 
     def operands(self) -> list[Operand]:
-        job = self.job
-        lanes = job.groups.taking_part(self.tree.lanes)
-        return [writes("dst", FLAT), reads("src", ON_LANE_ZERO, job.input_dtype(), lanes, job.operator.identity)]
+        return self.job.operands(ON_LANE_ZERO, lanes=self.tree.lanes)
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job

@@ -29,7 +29,7 @@ class Choice(nl.NKIObject):
         return self.groups.count * self.groups.width
 
     def results(self) -> int:
-        """For each such row."""
+        """How many results such a row has."""
         return self.groups.count * self.k
 
     def dst_lanes(self) -> int:

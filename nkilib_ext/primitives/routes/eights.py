@@ -1,7 +1,7 @@
 """The steps that searches along rows share. Each row holds one column of the caller's tile.
 
-A search works on a *batch*: ``(n, blocks * length)``, with a few rows side by side in each lane. A *segment* is one
-group's part of a row. The Vector Engine finds the eight largest keys of a segment in one instruction, and a *round*
+A search works on a *batch*: ``(n, blocks * length)``, with a few rows side by side in each lane. A *stretch* is one
+group's part of a row. The Vector Engine finds the eight largest keys of a stretch in one instruction, and a *round*
 finds eight and strikes them out.
 """
 
@@ -18,14 +18,14 @@ from .choices import Choice
 EIGHT = 8
 
 
-def for_segments(tile: Tile, like: Tile, size: int) -> Tile:
-    """Scratch, as ``size`` elements for each segment of ``like``."""
+def for_stretches(tile: Tile, like: Tile, size: int) -> Tile:
+    """Scratch, as ``size`` elements for each stretch of ``like``."""
     return as_rows(tile[0 : like.shape[0], 0 : like.shape[1] * size], size)
 
 
 def number_from_row_start(lanes: Tile, places: Tile, starts: Tile) -> None:
-    """Turn places within segments into places within rows. ``starts`` has each group's first lane."""
-    count, segments, k = places.shape
+    """Turn places within stretches into places within rows. ``starts`` has each group's first lane."""
+    count, stretches, k = places.shape
     groups = starts.shape[1]
     if groups == 1 and lanes.dtype in FLOATS:
         # These are bound for the Tensor Engine, whose routes keep both the Vector and the Scalar Engine busy.
@@ -34,7 +34,7 @@ def number_from_row_start(lanes: Tile, places: Tile, starts: Tile) -> None:
     if groups == 1:
         copy(as_rows(lanes, k), places)
         return
-    shape = (segments // groups, groups)
+    shape = (stretches // groups, groups)
     repeated = starts[0:count].expand_dim(1).broadcast(1, shape[0]).expand_dim(3).broadcast(3, k)
     nisa.tensor_tensor(
         dst=as_rows(lanes, k).reshape_dim(1, shape),
@@ -45,10 +45,10 @@ def number_from_row_start(lanes: Tile, places: Tile, starts: Tile) -> None:
     )
 
 
-def numbering_ns(job: Choice, segments: int) -> float:
+def numbering_ns(job: Choice, stretches: int) -> float:
     """The Vector Engine's time in ``number_from_row_start``."""
     is_aside = job.groups.count == 1 and job.engine == nisa.engine.tensor
-    return 0.0 if is_aside else vector_ns(segments * job.k) + WAIT
+    return 0.0 if is_aside else vector_ns(stretches * job.k) + WAIT
 
 
 def write_starts(starts: Tile, job: Choice) -> None:
@@ -73,27 +73,27 @@ def look_up_ns(blocks: int, count: int) -> float:
     return blocks * (177 + 3.33 * count)
 
 
-def padded_keys(tile: Tile, segments: Tile) -> Tile:
-    """Room for a key for each element. A search needs eight, so shorter segments end in keys that lose every tie."""
-    keys = for_segments(tile, segments, max(segments.shape[2], EIGHT))
-    if segments.shape[2] < EIGHT:
+def padded_keys(tile: Tile, stretches: Tile) -> Tile:
+    """Room for a key for each element. A search needs eight, so shorter stretches end in keys that lose every tie."""
+    keys = for_stretches(tile, stretches, max(stretches.shape[2], EIGHT))
+    if stretches.shape[2] < EIGHT:
         fill(keys, float("-inf"))
     return keys
 
 
 def find_eights(found: Tile, keys: Tile) -> None:
-    for segment in range(keys.shape[1]):
-        nisa.max8(dst=found[:, segment, :], src=keys[:, segment, :])
+    for stretch in range(keys.shape[1]):
+        nisa.max8(dst=found[:, stretch, :], src=keys[:, stretch, :])
 
 
 def strike_out(dst: Tile, keys: Tile, found: Tile) -> None:
-    for segment in range(keys.shape[1]):
+    for stretch in range(keys.shape[1]):
         nisa.nc_match_replace8(
-            dst=dst[:, segment, :], data=keys[:, segment, :], vals=found[:, segment, :], imm=float("-inf")
+            dst=dst[:, stretch, :], data=keys[:, stretch, :], vals=found[:, stretch, :], imm=float("-inf")
         )
 
 
 def locate(places: Tile, keys: Tile, wanted: Tile) -> None:
     """Equal keys get their places in ascending order."""
-    for segment in range(keys.shape[1]):
-        nisa.nc_find_index8(dst=places[:, segment, :], data=keys[:, segment, :], vals=wanted[:, segment, :])
+    for stretch in range(keys.shape[1]):
+        nisa.nc_find_index8(dst=places[:, stretch, :], data=keys[:, stretch, :], vals=wanted[:, stretch, :])

@@ -4,6 +4,8 @@ A *mover* is a route whose ``run`` also takes the source lanes, and whose operan
 ``ByLane`` gives it one column of them, and ``ByElement`` one for each element. ``ByLane`` first calls its ``begin``,
 which does the work that need not wait until the source lanes are found. No index reaches an instruction that addresses
 memory until it has been clamped.
+
+``steering`` is the operand that says where lanes go: the caller's ``lanes``, or ``compact``'s ``predicate``.
 """
 
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, take_rows, to_ro
 from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import ANY_VIEW, FLAT, ON_LANE_ZERO, PACKED, Operand, reads, writes
+from ..core.tiles import widened
 from ..core.types import Tile, legal_starts, round_up
 from .matmul import BANK_COLUMNS, multiplied_dtype
 from .replicas import replicate_by_tensor
@@ -94,18 +97,14 @@ class ByElement(nl.NKIObject):
 
 
 def _clamp(dst: Tile, sources: Tile, highest: int) -> None:
-    """The comparison is float32's, which rounds only numbers far above any lane."""
-    nisa.tensor_scalar(dst=dst, data=_widened(sources, dst.shape[1]), op0=nl.minimum, operand0=float(highest))
+    """Cap the indices at ``highest``. This is done in float32, which rounds only numbers far above any lane."""
+    nisa.tensor_scalar(dst=dst, data=widened(sources, dst.shape[1]), op0=nl.minimum, operand0=float(highest))
 
 
 def _flag_found(found: Flags, sources: Tile, count: int, src_lanes: int) -> None:
     """Flag the elements of ``count`` columns that have a source. The others of dst are left alone."""
     flags = found.as_bytes()[:, 0:count]
-    nisa.tensor_scalar(dst=flags, data=_widened(sources, count), op0=nl.less, operand0=float(src_lanes))
-
-
-def _widened(tile: Tile, count: int) -> Tile:
-    return tile if tile.shape[1] == count else tile.broadcast(1, count)
+    nisa.tensor_scalar(dst=flags, data=widened(sources, count), op0=nl.less, operand0=float(src_lanes))
 
 
 @dataclass

@@ -8,6 +8,7 @@ import nki.language as nl
 from ..core.dtypes import HALF_FLOATS
 from ..core.groups import Groups
 from ..core.operators import Operator
+from ..core.staging import FLAT, Operand, reads, writes
 
 
 @dataclass
@@ -30,6 +31,11 @@ class Reduction(nl.NKIObject):
 
     def result_dtype(self) -> str:
         return self.operator.result_dtype(self.dst_dtype)
+
+    def operands(self, src_form: str, lanes: int) -> list[Operand]:
+        """For a route that wants src padded to this many lanes. Absent and masked lanes hold the identity."""
+        src = reads("src", src_form, self.input_dtype(), self.groups.taking_part(lanes), self.operator.identity)
+        return [writes("dst", FLAT), src]
 
 
 @dataclass

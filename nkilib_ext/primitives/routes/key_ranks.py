@@ -44,9 +44,9 @@ def key_rank_routes(keys: Tile, engine: nisa.engine) -> list[Route]:
 class KeyRanks(nl.NKIObject):
     lanes: int
     dtype: str
-    shown_by: nisa.engine  # which brings each column to every lane
+    shown_by: nisa.engine  # the engine that brings each column to every lane
     engine: nisa.engine  # the caller's choice
-    pieces: int  # of full width in the call, or 1
+    pieces: int  # how many of full width the call has, and at least 1
 
     def applies(self, count: int) -> bool:
         return True

@@ -54,7 +54,7 @@ def fixed_lane(lane: int) -> Bound:
     return Bound(step=0, offset=lane)
 
 
-def own_lane(offset: int) -> Bound:
+def _own_lane(offset: int) -> Bound:
     """The result's own lane, moved by ``offset``."""
     return Bound(step=1, offset=offset)
 
@@ -93,6 +93,19 @@ class Band(nl.NKIObject):
             cmp_op=nl.greater_equal,
             offset=-side * bound.offset,
         )
+
+
+def sum_band(groups: Groups, results: int) -> Band:
+    """Each of a group's results is the sum of the whole group."""
+    return Band(groups, results, first=fixed_lane(0), last=fixed_lane(groups.width - 1))
+
+
+def scan_band(groups: Groups, inclusive: bool, reverse: bool) -> Band:
+    """Each lane gets the sum of its group's lanes up to it or, in reverse, from it on."""
+    gap = 0 if inclusive else 1
+    if reverse:
+        return Band(groups, groups.width, first=_own_lane(gap), last=fixed_lane(groups.width - 1))
+    return Band(groups, groups.width, first=fixed_lane(0), last=_own_lane(-gap))
 
 
 @dataclass

@@ -46,7 +46,7 @@ class Positions(nl.NKIObject):
         return lane - ahead if self.job.reverse else lane + ahead
 
     def carrier(self) -> int:
-        """Its place in a block. An inclusive scan wants just the carrier's prefix in a block's last lane."""
+        """The carrier's place in a block: last in an inclusive scan, since that lane wants the carrier's prefix."""
         return self.block - 1 if self.job.inclusive else 0
 
     def is_carrier(self, lane: int) -> bool:

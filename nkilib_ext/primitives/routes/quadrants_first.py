@@ -17,11 +17,13 @@ from ..core.prices import WAIT, strided_ns
 from ..core.rows import as_rows
 from ..core.running import Piece, nested_ns, run_nested, take_nested
 from ..core.scratch import Scratch
-from ..core.staging import FLAT, Operand, reads, writes
+from ..core.staging import FLAT, Operand
 from ..core.types import QUADRANT, Tile, ceil_div, round_up
 from .butterfly import butterflies
 from .jobs import Reduction
 from .reduce_in_rows import ReduceEachColumn, ReduceInRows
+
+_FEWEST_COLUMNS_IN_PARTS = 64
 
 
 def quadrants_first(job: Reduction) -> list[Any]:
@@ -56,7 +58,7 @@ class QuadrantsFirst(nl.NKIObject):
     rest: list[Any]
 
     def applies(self, count: int) -> bool:
-        return self.parts == 1 or count >= 64
+        return self.parts == 1 or count >= _FEWEST_COLUMNS_IN_PARTS
 
     def _quadrants(self) -> int:
         return ceil_div(self.job.groups.lanes, QUADRANT)
@@ -86,9 +88,7 @@ class QuadrantsFirst(nl.NKIObject):
         return total + repeat_ns(job.dst_lanes(), QUADRANT, count, job.dst_dtype, job.engine)
 
     def operands(self) -> list[Operand]:
-        job = self.job
-        lanes = job.groups.taking_part(self._quadrants() * QUADRANT)
-        return [writes("dst", FLAT), reads("src", FLAT, job.input_dtype(), lanes, job.operator.identity)]
+        return self.job.operands(FLAT, lanes=self._quadrants() * QUADRANT)
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job
@@ -99,13 +99,12 @@ class QuadrantsFirst(nl.NKIObject):
             "results": scratch.take(size, job.result_dtype(), lanes),
         }
         # The stack is dead once it is folded, so the rest of the work lies on it.
-        start = scratch.used
+        shared = scratch.overlay()
         taken["operator"] = job.operator.with_scratch(2 * size, scratch)
         taken["stack"] = scratch.take(self._quadrants() * size, job.operator.dtype, lanes)
-        end = scratch.used
-        scratch.used = start
+        shared.next_set()
         taken["rest"] = take_nested(self.rest, {"dst": taken["results"], "src": taken["folded"]}, scratch)
-        scratch.used = max(scratch.used, end)
+        shared.close()
         return taken
 
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""The searches along rows for the k best integers of each segment. ``eights`` has the terms."""
+"""The searches along rows for the k best integers of each stretch. ``eights`` has the terms."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -16,7 +16,7 @@ from .choices import Choice
 from .eights import (
     EIGHT,
     find_eights,
-    for_segments,
+    for_stretches,
     locate,
     look_up,
     look_up_ns,
@@ -40,16 +40,16 @@ def _high_halves(words: Tile) -> Tile:
 
 
 def _find_largest(found: Tile, keys: Tile, k: int) -> None:
-    """The k largest keys of each segment, in order. The keys are spoilt."""
+    """The k largest keys of each stretch, in order. The keys are spoilt."""
     for first in range(0, k, EIGHT):
         find_eights(found[:, :, first : first + EIGHT], keys)
         if first + EIGHT < k:
             strike_out(keys, keys, found[:, :, first : first + EIGHT])
 
 
-def _step_ns(job: Choice, segments: int) -> float:
-    """One instruction on each segment."""
-    return segments * vector_ns(max(job.groups.width, EIGHT)) + (WAIT if segments == 1 else 0.0)
+def _step_ns(job: Choice, stretches: int) -> float:
+    """One instruction on each stretch."""
+    return stretches * vector_ns(max(job.groups.width, EIGHT)) + (WAIT if stretches == 1 else 0.0)
 
 
 @dataclass
@@ -66,12 +66,12 @@ class RankIntegers(nl.NKIObject):
 
     def _pass_ns(self, blocks: int, k: int) -> float:
         groups = self.job.groups
-        segments = blocks * groups.count
-        rounds = (2 * ceil_div(k, EIGHT) - 1) * _step_ns(self.job, segments)
-        coding = vector_ns(blocks * self.job.row_length()) + 2 * vector_ns(segments * k) + 3 * WAIT
+        stretches = blocks * groups.count
+        rounds = (2 * ceil_div(k, EIGHT) - 1) * _step_ns(self.job, stretches)
+        coding = vector_ns(blocks * self.job.row_length()) + 2 * vector_ns(stretches * k) + 3 * WAIT
         if self.job.operator.dtype in WORD_INTEGERS:
             return rounds + coding + look_up_ns(blocks, groups.count * k)
-        return rounds + coding + 2 * vector_ns(segments * k)
+        return rounds + coding + 2 * vector_ns(stretches * k)
 
     def cost(self, blocks: int) -> float:
         job = self.job
@@ -125,20 +125,20 @@ class RankIntegers(nl.NKIObject):
         return -_PLACES if self.job.wants_smallest() else _PLACES
 
     def _rank(self, numbers: Tile, digits: Tile, taken: dict[str, Any]) -> Tile:
-        """Fill ``numbers`` with the places of each segment's best integers of up to 16 bits, and return their keys."""
+        """Fill ``numbers`` with the places of each stretch's best integers of up to 16 bits, and return their keys."""
         job = self.job
         width = job.groups.width
-        segments = as_rows(digits, width)
-        count, total, _ = segments.shape
+        stretches = as_rows(digits, width)
+        count, total, _ = stretches.shape
         k = numbers.shape[1] // total
         blocks = total // job.groups.count
-        keys = padded_keys(taken["keys"], segments)
-        found = for_segments(taken["found"], segments, round_up(k, EIGHT))
+        keys = padded_keys(taken["keys"], stretches)
+        found = for_stretches(taken["found"], stretches, round_up(k, EIGHT))
         for block in range(blocks):
             first = block * job.groups.count
             nisa.scalar_tensor_tensor(
                 dst=keys[:, first : first + job.groups.count, 0:width],
-                data=segments[:, first : first + job.groups.count, :],
+                data=stretches[:, first : first + job.groups.count, :],
                 op0=nl.multiply,
                 operand0=self._scale(),
                 op1=nl.subtract,
@@ -170,19 +170,19 @@ class BestWords(nl.NKIObject):
 
     def cost(self, blocks: int) -> float:
         job = self.job
-        segments = blocks * job.groups.count
+        stretches = blocks * job.groups.count
         steps = 5 * ceil_div(job.k, EIGHT) - 2 + job.k
-        whole_rows = 2 * vector_ns(blocks * job.row_length()) + 2 * copy_ns(segments * job.k, nl.float32) + 4 * WAIT
-        return steps * _step_ns(job, segments) + whole_rows + numbering_ns(job, segments)
+        whole_rows = 2 * vector_ns(blocks * job.row_length()) + 2 * copy_ns(stretches * job.k, nl.float32) + 4 * WAIT
+        return steps * _step_ns(job, stretches) + whole_rows + numbering_ns(job, stretches)
 
     def take(self, blocks: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job
-        segments = blocks * job.groups.count
-        slots = segments * round_up(job.k, EIGHT)
+        stretches = blocks * job.groups.count
+        slots = stretches * round_up(job.k, EIGHT)
         return {
             "starts": scratch.take(job.groups.count, nl.uint32),
-            "keys": scratch.take(segments * max(job.groups.width, EIGHT), nl.float32),
-            "spare_keys": scratch.take(segments * max(job.groups.width, EIGHT), nl.float32),
+            "keys": scratch.take(stretches * max(job.groups.width, EIGHT), nl.float32),
+            "spare_keys": scratch.take(stretches * max(job.groups.width, EIGHT), nl.float32),
             "highs": scratch.take(slots, nl.float32),
             "found": scratch.take(slots, nl.float32),
             "places": scratch.take(slots, nl.uint32),
@@ -194,18 +194,18 @@ class BestWords(nl.NKIObject):
     def run(self, values: Tile, lanes: Tile, rows: Tile, taken: dict[str, Any]) -> None:
         k = self.job.k
         width = self.job.groups.width
-        segments = as_rows(rows, width)
-        highs = for_segments(taken["highs"], segments, round_up(k, EIGHT))
-        found = for_segments(taken["found"], segments, round_up(k, EIGHT))
-        places = for_segments(taken["places"], segments, round_up(k, EIGHT))
+        stretches = as_rows(rows, width)
+        highs = for_stretches(taken["highs"], stretches, round_up(k, EIGHT))
+        found = for_stretches(taken["found"], stretches, round_up(k, EIGHT))
+        places = for_stretches(taken["places"], stretches, round_up(k, EIGHT))
         self._invert_for_smallest(rows)
 
-        keys = padded_keys(taken["keys"], segments)
+        keys = padded_keys(taken["keys"], stretches)
         copy(keys[:, :, 0:width], as_rows(_high_halves(rows), width))
         _find_largest(highs, keys, k)
         self._make_keys(keys[:, :, 0:width], rows, highs)
 
-        rest = for_segments(taken["spare_keys"], segments, keys.shape[2])
+        rest = for_stretches(taken["spare_keys"], stretches, keys.shape[2])
         for first in range(0, k, EIGHT):
             eights = found[:, :, first : first + EIGHT]
             find_eights(eights, keys)
@@ -232,13 +232,13 @@ class BestWords(nl.NKIObject):
         own = as_rows(_high_halves(rows), width)
         nisa.tensor_tensor(dst=keys, data1=own, data2=highs[:, :, 0:1].broadcast(2, width), op=nl.less)
         for j in range(1, self.job.k):
-            for segment in range(keys.shape[1]):
-                counts = keys[:, segment, :]
+            for stretch in range(keys.shape[1]):
+                counts = keys[:, stretch, :]
                 nisa.scalar_tensor_tensor(
                     dst=counts,
-                    data=own[:, segment, :],
+                    data=own[:, stretch, :],
                     op0=nl.less,
-                    operand0=highs[:, segment, j : j + 1],
+                    operand0=highs[:, stretch, j : j + 1],
                     op1=nl.add,
                     operand1=counts,
                 )

@@ -15,7 +15,7 @@ from ..core.groups import groups_of
 from ..core.moving import move
 from ..core.prices import WAIT, copy_ns, shuffle_ns, vector_ns
 from ..core.psum import evict
-from ..core.rows import rows_ns
+from ..core.rows import Square, rows_ns
 from ..core.running import Piece, Route
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, Operand, reads, writes
@@ -76,16 +76,11 @@ def _share_row(taken: list[Any], column: Tile, lanes: int) -> None:
 
 
 @dataclass
-class Square(nl.NKIObject):
-    """Up to 32 x 32 elements of a tile, and their place among its rows."""
-
-    in_tile: Tile
-    in_rows: Tile
-
-
-@dataclass
 class VectorRecurrence(nl.NKIObject):
-    """Rows in more quadrants need fewer scan instructions, but each further quadrant slows some transposes."""
+    """The Vector Engine transposes the columns into rows that fill so many ``quadrants``.
+
+    More quadrants need fewer scan instructions, but each further one slows some transposes.
+    """
 
     job: Recurrence
     quadrants: int
@@ -132,7 +127,7 @@ class VectorRecurrence(nl.NKIObject):
             transpose(square.in_tile, square.in_rows)
 
     def _squares(self, tile: Tile, rows: Tile) -> list[Square]:
-        """Those that join the same two quadrants follow each other."""
+        """All squares of the tile. Those that join the same two quadrants come together, which is quickest."""
         lanes, count = tile.shape
         share = self._blocks(count) * QUADRANT
         squares = []
@@ -149,6 +144,8 @@ class VectorRecurrence(nl.NKIObject):
 
 @dataclass
 class TransposedRecurrence(nl.NKIObject):
+    """The Tensor Engine transposes the columns into rows, 128 at a time."""
+
     job: Recurrence
 
     def applies(self, count: int) -> bool:
@@ -179,14 +176,14 @@ class TransposedRecurrence(nl.NKIObject):
             _share_row(taken["shared"], piece.tile("a"), min(piece.count, LANES))
         if job.start is None:
             copy_together(taken["row"], piece.tile("initial"), job.engine)  # a transpose must start on lane 0
-            _stand_up(taken["initial"], taken["row"], transposer.psum)
+            _row_to_columns(taken["initial"], taken["row"], transposer.psum)
         inputs = []
         for name in job.wide_inputs():
             inputs.append(piece.tile(name))
         transposer.run(inputs, [piece.tile("dst")], _scan_block, taken)
 
 
-def _stand_up(dst: Tile, row: Tile, psum: Tile) -> None:
+def _row_to_columns(dst: Tile, row: Tile, psum: Tile) -> None:
     """Make each 128 elements of a row a column of ``dst``."""
     count = row.shape[1]
     place = psum[:, psum.shape[1] - dst.shape[1] :]

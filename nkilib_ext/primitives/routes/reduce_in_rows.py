@@ -12,16 +12,17 @@ from ..core.prices import WAIT, copy_ns, transpose_wait_ns, transposes_ns, vecto
 from ..core.rows import as_rows, blocks_in, from_rows, rows_ns, stacked_rows_ns, take_rows, take_stack, to_rows
 from ..core.running import Piece
 from ..core.scratch import Scratch
-from ..core.staging import FLAT, Operand, reads, writes
+from ..core.staging import FLAT, Operand
 from ..core.types import LANES, QUADRANT, Tile
 from .jobs import Reduction
 
 _MOST_COLUMNS_IN_ROWS = 512  # beyond this the rows would outgrow the scratch, and shuffles are faster anyway
+_MOST_COLUMNS_ONE_BY_ONE = 8
 
 
 @dataclass
 class ReduceInRows(nl.NKIObject):
-    """It keeps to the tree of ``butterfly``."""
+    """Where the order matters, each row is combined in the order of ``butterfly``'s tree, and so gets its bits."""
 
     job: Reduction
 
@@ -29,7 +30,7 @@ class ReduceInRows(nl.NKIObject):
         return self.job.groups.count == 1 and self.job.groups.lanes > 1 and count <= _MOST_COLUMNS_IN_ROWS
 
     def _length(self) -> int:
-        """Of a row. The tree needs a power of two."""
+        """The length of a row. The tree needs a power of two."""
         groups = self.job.groups
         return groups.lanes if self.job.operator.has_reduce_instruction() else groups.block(LANES)
 
@@ -53,7 +54,7 @@ class ReduceInRows(nl.NKIObject):
         return vector_ns(self._copies() * elements) < vector_ns(elements) + WAIT + vector_ns(0)
 
     def _transposes_each_quadrant(self, count: int) -> bool:
-        """Whether that is quicker than copying the first."""
+        """Whether to transpose the results into every quadrant of dst, rather than into the first and copy that."""
         job = self.job
         further = rows_ns(job.dst_lanes(), count) - rows_ns(1, count)
         is_whole = job.dst_lanes() % QUADRANT == 0
@@ -78,9 +79,7 @@ class ReduceInRows(nl.NKIObject):
         return total + rows_ns(1, count) + repeat_ns(job.dst_lanes(), QUADRANT, count, job.dst_dtype, job.engine)
 
     def operands(self) -> list[Operand]:
-        job = self.job
-        lanes = job.groups.taking_part(self._length())
-        return [writes("dst", FLAT), reads("src", FLAT, job.input_dtype(), lanes, job.operator.identity)]
+        return self.job.operands(FLAT, lanes=self._length())
 
     def take(self, count: int, scratch: Scratch) -> dict[str, Any]:
         job = self.job
@@ -156,15 +155,18 @@ class ReduceEachColumn(nl.NKIObject):
     def applies(self, count: int) -> bool:
         job = self.job
         is_quadrant = job.groups.count == 1 and job.groups.lanes == QUADRANT
-        return is_quadrant and count <= 8 and job.everywhere and job.operator.has_reduce_instruction()
+        return (
+            is_quadrant
+            and count <= _MOST_COLUMNS_ONE_BY_ONE
+            and job.everywhere
+            and job.operator.has_reduce_instruction()
+        )
 
     def cost(self, count: int) -> float:
         return transposes_ns(count) + transpose_wait_ns(count) + vector_ns(count * QUADRANT) + WAIT
 
     def operands(self) -> list[Operand]:
-        job = self.job
-        lanes = job.groups.taking_part(QUADRANT)
-        return [writes("dst", FLAT), reads("src", FLAT, job.input_dtype(), lanes, job.operator.identity)]
+        return self.job.operands(FLAT, lanes=QUADRANT)
 
     def take(self, count: int, scratch: Scratch) -> Any:
         return scratch.take(count * QUADRANT, self.job.input_dtype(), QUADRANT)

@@ -5,7 +5,7 @@ A *block* is as many columns as the rows fill lanes. A *search*, such as those o
     cost(blocks), take(blocks, scratch)    as a route has, for a batch of so many blocks
     only_reads_rows()                      whether the Vector Engine alone reads the rows, and nothing writes them
     prepare(taken)                         to write its constants
-    run(values, lanes, rows, taken)        to fill in each segment's best values, and their places in the row
+    run(values, lanes, rows, taken)        to fill in each stretch's best values, and their places in the row
 """
 
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ import nki.language as nl
 from ..core.copies import fill, transpose
 from ..core.dtypes import FLOATS
 from ..core.prices import transposes_ns
-from ..core.rows import as_rows
+from ..core.rows import Square, as_rows
 from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, Operand, reads, writes
@@ -39,7 +39,7 @@ class Rows(nl.NKIObject):
         return ceil_div(count, self.height)
 
     def _batches(self, count: int) -> list[int]:
-        """The columns of each. A partial block goes alone, so that no search meets lanes that were never written."""
+        """The columns in each batch. A partial block goes alone, so that no search meets an unwritten lane."""
         most = max(1, _BATCH_ELEMENTS // self.job.row_length()) * self.height
         whole = count - count % self.height
         sizes = []
@@ -48,7 +48,7 @@ class Rows(nl.NKIObject):
         return sizes + [count - whole] if whole < count else sizes
 
     def batch_blocks(self, count: int) -> int:
-        """In the largest batch."""
+        """The blocks in the largest batch."""
         return self.blocks(self._batches(count)[0])
 
     def cost(self, count: int) -> float:
@@ -94,16 +94,8 @@ class Rows(nl.NKIObject):
             first = end
 
 
-@dataclass
-class Square(nl.NKIObject):
-    """What one Vector transpose moves: up to 32 x 32 of a tile, and the same elements among its rows."""
-
-    in_tile: Tile
-    in_rows: Tile
-
-
 def _squares(tile: Tile, rows: Tile, height: int, column: int, lane: int) -> list[Square]:
-    """Those between the tile's quadrant at ``lane`` and the rows' at ``column``, which follow each other soonest."""
+    """The squares between one quadrant of the tile and one of the rows. They are quickest when issued together."""
     lanes, count = tile.shape
     end = min(lane + QUADRANT, lanes)
     squares = []
@@ -116,7 +108,10 @@ def _squares(tile: Tile, rows: Tile, height: int, column: int, lane: int) -> lis
 
 @dataclass
 class SearchByVector(nl.NKIObject):
-    """Rows in fewer lanes need more searches, but their transposes change quadrants less often."""
+    """The Vector Engine transposes the columns into rows that fill ``rows.height`` lanes.
+
+    Fewer lanes need more searches, but their transposes change quadrants less often.
+    """
 
     rows: Rows
 

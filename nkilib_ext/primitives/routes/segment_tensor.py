@@ -13,7 +13,7 @@ from ..core.running import Piece, Route, run_nested, take_nested
 from ..core.scratch import Blank, Scratch
 from ..core.staging import FLAT, ON_LANE_ZERO, PACKED, Operand, reads, writes
 from ..core.types import Tile
-from .matmul import BANK_COLUMNS, Band, fixed_lane, multiplied_dtype, multiply, own_lane
+from .matmul import BANK_COLUMNS, Band, multiplied_dtype, multiply, scan_band, sum_band
 from .recurrence import Recurrence, recurrence_routes
 from .segment_ladder import EXCLUSIVE, INCLUSIVE, TOTAL, Segments, join_backwards, to_exclusive
 from .transposed import transposed_input
@@ -67,14 +67,8 @@ class SegmentMatmul(nl.NKIObject):
 
     def _band(self, result: str, reverse: bool) -> Band:
         """The lanes that each lane would sum, if there were no heads."""
-        lanes = self.job.lanes
-        band = Band(groups_of(lanes, lanes), lanes, first=fixed_lane(0), last=fixed_lane(lanes - 1))
-        gap = 1 if result == EXCLUSIVE else 0
-        if result != TOTAL and reverse:
-            band.first = own_lane(gap)
-        elif result != TOTAL:
-            band.last = own_lane(-gap)
-        return band
+        whole = groups_of(self.job.lanes, self.job.lanes)
+        return sum_band(whole, whole.lanes) if result == TOTAL else scan_band(whole, result == INCLUSIVE, reverse)
 
     def _build_matrix(self, heads: Tile, taken: dict[str, Any]) -> None:
         job = self.job
@@ -133,7 +127,7 @@ class GatedSegments(nl.NKIObject):
 
     job: Segments
     has_initial: bool
-    there: list[Route]
+    there: list[Route]  # the routes of the scan itself
     back: list[Route]  # for totals, which a reverse scan hands from each segment's last lane to the others
 
     def applies(self, count: int) -> bool:
@@ -158,19 +152,19 @@ class GatedSegments(nl.NKIObject):
         if job.result != INCLUSIVE:
             taken["scanned"] = scratch.take(count, nl.float32, job.lanes)
         # The steps follow one another, so their scratch is the same.
-        shared = scratch.used
+        shared = scratch.overlay()
         if job.result == EXCLUSIVE:
             taken["spare"] = scratch.take(count, nl.float32, job.lanes)
             taken["wide"] = take_flags(count, job.lanes, scratch)
-        end = scratch.used
         values = Blank((job.lanes, count), nl.float32)
-        for name in ["there", "back"] if job.result == TOTAL else ["there"]:
-            scratch.used = shared
-            initial = Blank((1, count), nl.float32) if self.has_initial else None
-            tiles = {"dst": values, "b": values, "a": taken["gate"], "initial": initial}
-            taken[name] = take_nested(self.there if name == "there" else self.back, tiles, scratch)
-            end = max(end, scratch.used)
-        scratch.used = end
+        initial = Blank((1, count), nl.float32) if self.has_initial else None
+        tiles = {"dst": values, "b": values, "a": taken["gate"], "initial": initial}
+        shared.next_set()
+        taken["there"] = take_nested(self.there, tiles, scratch)
+        if job.result == TOTAL:
+            shared.next_set()
+            taken["back"] = take_nested(self.back, tiles, scratch)
+        shared.close()
         return taken
 
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:

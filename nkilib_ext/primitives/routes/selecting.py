@@ -10,11 +10,11 @@ from ..core.running import Route
 from ..core.types import LANES, QUADRANT
 from .choices import Choice
 from .eights import EIGHT
-from .neighbours import SwapNeighbours
 from .ranking import BestOfEach, RankFloats
 from .ranking_integers import BestWords, RankIntegers
 from .search_in_rows import Rows, SearchByVector
 from .search_transposed import SearchByTensor, SearchInPsum
+from .swap_sort import SwapNeighbours
 from .winners import find_winners
 
 

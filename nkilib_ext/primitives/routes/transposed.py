@@ -22,6 +22,10 @@ from ..core.scratch import PSUM_BANK_BYTES, Scratch
 from ..core.staging import FLAT, ON_LANE_ZERO, PACKED, PACKED_ON_LANE_ZERO, Operand, reads, writes
 from ..core.types import LANES, Tile, ceil_div
 
+_TRANSPOSE_NS = 107.0  # for one block of one operand
+_TRN1_TRANSPOSE_NS = 366.0
+_THERE_AND_BACK_NS = 1200.0  # for the first block, apart from the work on it
+
 
 def _lag() -> int:
     """Steps between the work on a block and its way back, so that the Tensor Engine need not wait for the work."""
@@ -98,11 +102,11 @@ def take_transposer(
 
 def transposed_ns(count: int, tiles: int, work_ns: float) -> float:
     """The price of a piece, given its number of inputs and outputs and the Vector Engine's time on one block."""
-    transposes = 107.0 * tiles
+    transposes = _TRANSPOSE_NS * tiles
     if is_trn1():
-        transposes = 366.0 * tiles
+        transposes = _TRN1_TRANSPOSE_NS * tiles
         work_ns += 2 * tiles * vector_ns(2 * LANES)
-    return 1200 + work_ns + (ceil_div(count, LANES) - 1) * max(transposes, work_ns)
+    return _THERE_AND_BACK_NS + work_ns + (ceil_div(count, LANES) - 1) * max(transposes, work_ns)
 
 
 @dataclass
@@ -120,6 +124,13 @@ class Journey(nl.NKIObject):
 @dataclass
 class Transposer(nl.NKIObject):
     """Each step moves every block under way on by one stage.
+
+        steps after it sets out    what happens to a block
+        0                          the inputs that have to land in SBUF are transposed into PSUM
+        1                          they land, and the other inputs are transposed
+        2                          the work runs
+        2 + lag                    its results are transposed back into PSUM
+        3 + lag                    they leave for the outputs
 
     The transposes take the places in PSUM in turn. What one step puts there, the next takes out before it transposes
     anything itself, so a place is never overwritten too soon, and stays free for as long as can be.

@@ -1,4 +1,7 @@
-"""Maxima, minima and products on the Tensor Engine, reduced or scanned along transposed rows."""
+"""Maxima, minima and products on the Tensor Engine, reduced or scanned along transposed rows.
+
+``scan_rows`` and ``flip_groups`` also serve the routes whose rows come from the Vector Engine.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Optional, Union
@@ -114,12 +117,11 @@ class TransposedScan(nl.NKIObject):
 
 def flip_groups(dst: Tile, src: Tile, groups: Groups, spare: Tile, engine: nisa.engine) -> None:
     """Reverse the lanes of each group. All three tiles have one shape, and none overlaps another."""
-    lanes = []
-    for lane in range(groups.lanes):
-        lanes.append(2 * groups.start(lane) + groups.size(lane) - 1 - lane)
+    lanes = groups.flipped()
     if groups.count > 1 or groups.lanes < LANES or shuffle_ns(src.shape[1], src.dtype) < 3 * WAIT:
         move(dst, src, lanes)
         return
+    # On a wide tile of 128 lanes, one shuffle flips every quadrant, and copies put them in the opposite order.
     shuffle(spare, src, lanes[LANES - QUADRANT :])
     dsts = []
     srcs = []

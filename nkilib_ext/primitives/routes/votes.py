@@ -6,7 +6,7 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from ..core.copies import copy
+from ..core.copies import copy, number_lanes
 from ..core.running import Piece, run_nested, take_nested
 from ..core.scratch import Scratch
 from ..core.staging import FLAT, Operand, has_form, reads, writes
@@ -46,7 +46,7 @@ class Vote(nl.NKIObject):
         places = taken["places"]
         is_ballot = self.job.operator.op == nl.bitwise_or
         if is_ballot and piece.is_first:
-            nisa.iota(dst=places, pattern=[[0, 1]], channel_multiplier=1)
+            number_lanes(places)
         nisa.tensor_scalar(dst=votes, data=piece.tile("predicate"), op0=nl.not_equal, operand0=0.0)
         if is_ballot and piece.is_first:
             nisa.tensor_scalar(dst=places, data=places, op0=nl.bitwise_and, operand0=QUADRANT - 1)

@@ -9,7 +9,7 @@ from typing import Any
 import nki.isa as nisa
 import nki.language as nl
 
-from ..core.copies import convert, copy_aside
+from ..core.copies import convert, copy_aside, number_lanes
 from ..core.dtypes import FLOATS, WORD_INTEGERS
 from ..core.groups import Groups, groups_of
 from ..core.moving import move, plan_move, steps_ns
@@ -18,7 +18,7 @@ from ..core.prices import WAIT, combine_ns, copy_ns, vector_ns
 from ..core.running import Piece, nested_ns, run_nested, take_nested
 from ..core.scratch import Scratch, typed
 from ..core.staging import FLAT, ON_LANE_ZERO, Operand, reads, writes
-from ..core.tiles import columns
+from ..core.tiles import widened
 from ..core.types import LANES, Tile
 from .choices import Choice, replace_nan, replace_nan_ns
 from .combining import reduction_routes
@@ -89,22 +89,21 @@ class Winners(nl.NKIObject):
         if self.has_flags:
             taken["left_out"] = scratch.take(count, nl.uint16, lanes)
         # The first reduction's scratch is dead before the keys are made, so they and the second's lie on it.
-        start = scratch.used
+        shared = scratch.overlay()
         taken["find_best"] = take_nested(self.for_values, {"dst": taken["best"], "src": taken["best"]}, scratch)
-        first_end = scratch.used
-        scratch.used = start
+        shared.next_set()
         taken["keys"] = scratch.take(count, self.key_dtype, lanes)
         taken["differences"] = scratch.take(count, dtype, lanes) if dtype in WORD_INTEGERS else None
         taken["winners"] = scratch.take(count, self.key_dtype, self.job.groups.count)
         taken["find_lowest"] = take_nested(self.for_keys, {"dst": taken["winners"], "src": taken["keys"]}, scratch)
-        scratch.used = max(scratch.used, first_end)
+        shared.close()
         return taken
 
     def run(self, piece: Piece, taken: dict[str, Any]) -> None:
         job = self.job
         keys = taken["keys"]
         if piece.is_first:
-            nisa.iota(dst=taken["numbers"], pattern=[[0, 1]], channel_multiplier=1)
+            number_lanes(taken["numbers"])
         values = self._contenders(piece, taken)
         run_nested(taken["find_best"], {"dst": taken["best"], "src": values}, job.engine)
         _flag_losers(keys, values, taken["best"], taken["differences"])
@@ -134,10 +133,9 @@ class Winners(nl.NKIObject):
             values = taken["values"]
             copy_aside(values, src, self.job.engine)
         if self.has_flags:
-            mask = piece.tile("mask")
-            if columns(mask) < piece.count:
-                mask = mask.broadcast(1, piece.count)
+            mask = widened(piece.tile("mask"), piece.count)
             nisa.tensor_scalar(dst=taken["left_out"], data=mask, op0=nl.equal, operand0=0.0)
+            # uint32's largest value is written -1, so it has to go in as an int32.
             words = values.view(nl.int32) if worst < 0 and values.dtype == nl.uint32 else values
             nisa.tensor_copy_predicated(dst=words, src=worst, predicate=taken["left_out"])
             src = values

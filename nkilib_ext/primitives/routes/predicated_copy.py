@@ -10,7 +10,7 @@ from ..core.copies import copy
 from ..core.running import Piece
 from ..core.scratch import Scratch
 from ..core.staging import ON_LANE_ZERO, PRIVATE, Operand, reads, writes
-from ..core.tiles import columns
+from ..core.tiles import widened
 from ..core.types import Tile, lane_range
 
 
@@ -37,9 +37,7 @@ class PredicatedCopy(nl.NKIObject):
         return scratch.take(count, nl.uint8, self.lanes)
 
     def run(self, piece: Piece, flags: Tile) -> None:
-        predicate = piece.tile("predicate")
-        if columns(predicate) < piece.count:
-            predicate = predicate.broadcast(1, piece.count)
+        predicate = widened(piece.tile("predicate"), piece.count)
         nisa.tensor_scalar(dst=flags, data=predicate, op0=nl.not_equal, operand0=0.0)
         chosen = piece.tile("on_false")
         nisa.tensor_copy_predicated(dst=chosen, src=piece.tile("on_true"), predicate=flags)

@@ -1,4 +1,4 @@
-"""Sorting short segments of rows by swapping neighbours, in all segments at once. ``eights`` has the terms."""
+"""Sorting short stretches of rows by swapping neighbours, in all stretches at once. ``eights`` has the terms."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +12,7 @@ from ..core.rows import as_rows
 from ..core.scratch import Scratch
 from ..core.types import Tile
 from .choices import Choice
-from .eights import for_segments
+from .eights import for_stretches
 
 
 @dataclass
@@ -22,7 +22,7 @@ class SwapNeighbours(nl.NKIObject):
     job: Choice
 
     def _pairs(self, step: int) -> int:
-        """In a segment. Even steps pair its elements from the first on, and odd steps from the second."""
+        """How many pairs a stretch has. Even steps pair its elements from the first on, odd ones from the second."""
         return (self.job.groups.width - step % 2) // 2
 
     def only_reads_rows(self) -> bool:
@@ -55,24 +55,24 @@ class SwapNeighbours(nl.NKIObject):
         count, total = rows.shape
         positions = taken["positions"][0:count].expand_dim(1).broadcast(1, total // job.row_length())
         copy(as_rows(taken["numbers"][0:count, 0:total], job.row_length()), positions)
-        segments = as_rows(rows, job.groups.width)
-        numbers = for_segments(taken["numbers"], segments, job.groups.width)
+        stretches = as_rows(rows, job.groups.width)
+        numbers = for_stretches(taken["numbers"], stretches, job.groups.width)
         for step in range(job.groups.width):
             if self._pairs(step) > 0:
-                self._step(segments, numbers, step, taken)
-        copy(as_rows(values, job.k), segments[:, :, 0 : job.k])
+                self._step(stretches, numbers, step, taken)
+        copy(as_rows(values, job.k), stretches[:, :, 0 : job.k])
         copy(as_rows(lanes, job.k), numbers[:, :, 0 : job.k])
 
-    def _step(self, segments: Tile, numbers: Tile, step: int, taken: dict[str, Any]) -> None:
+    def _step(self, stretches: Tile, numbers: Tile, step: int, taken: dict[str, Any]) -> None:
         first = step % 2
         pairs = self._pairs(step)
         end = first + 2 * pairs
-        swaps = for_segments(taken["swaps"], segments, pairs)
-        lefts = [segments[:, :, first:end:2], numbers[:, :, first:end:2]]
-        rights = [segments[:, :, first + 1 : end : 2], numbers[:, :, first + 1 : end : 2]]
+        swaps = for_stretches(taken["swaps"], stretches, pairs)
+        lefts = [stretches[:, :, first:end:2], numbers[:, :, first:end:2]]
+        rights = [stretches[:, :, first + 1 : end : 2], numbers[:, :, first + 1 : end : 2]]
         held = [
-            for_segments(taken["held_values"], segments, pairs),
-            for_segments(taken["held_numbers"], segments, pairs),
+            for_stretches(taken["held_values"], stretches, pairs),
+            for_stretches(taken["held_numbers"], stretches, pairs),
         ]
         beats = nl.less if self.job.wants_smallest() else nl.greater
         nisa.tensor_tensor(dst=swaps, data1=rights[0], data2=lefts[0], op=beats)
