@@ -20,23 +20,22 @@ from .routes.transposed import transposed_dtype
 def stream_shuffle_broadcast(src: Tile, dst: Tile) -> None:
     """Give every lane of ``dst`` lane 0 of ``src``, by ``nc_stream_shuffle`` with a zero mask.
 
-    A drop-in for the function of this name in AWS's NKI Library. Like it, and unlike every other primitive here,
-    it takes ``src`` first: pass both by keyword.
-
         lane  0 1 2 3
         src   a b c d
         dst   a a a a
 
-    Example:
-        stream_shuffle_broadcast(src=bias_row, dst=bias)
+    A drop-in for the function of this name in AWS's NKI Library. Like it, and unlike every other primitive here,
+    it takes ``src`` first: pass both by keyword.
 
     Args:
         src: 2-D tile in SBUF or PSUM. Only lane 0 is read, so it may be ``dst`` with only that lane written.
         dst: 2-D tile with ``src``'s columns and dtype, and 1 to 128 lanes.
 
-    Cost: for 128 lanes, one shuffle and two or three copies, and no scratch. The Scalar Engine takes some of the
-    copies, or on a wide tile some of the columns, in at most six instructions all told. Trn1 uses only the
-    Vector Engine, and up to four shuffles where they are faster than copies.
+    Example:
+        stream_shuffle_broadcast(src=bias_row, dst=bias)
+
+    Cost: for 128 lanes, one shuffle and a few copies, which the Vector and Scalar Engines share: at most six
+    instructions, and no scratch.
     """
     name = "stream_shuffle_broadcast"
     check_move(name, dst, src)
@@ -59,18 +58,18 @@ def broadcast(
         src   a b c d | e f g h
         dst   b b b b | f f f f
 
-    Example:
-        broadcast(last_row, tile, lane=127)
-
     Args:
         dst: Tile with ``src``'s free shape and dtype.
         src: Tile of any number of lanes, or a tensor in HBM, which is read by DMA whatever the engine. With
             ``width`` it has ``dst``'s lanes.
         lane: The lane to take, counted within the group. Every group must have it.
-        width: Lanes in a group. By default there is one group.
-        engine: ``nisa.engine.tensor`` multiplies by ones instead of shuffling. It takes finite floats only, is not
-            bit-exact, and with ``width`` reads every lane.
-        alloc: Source of scratch: at most 16 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+        width: Lanes in a group. By default the whole tile.
+        engine: ``nisa.engine.tensor`` takes floats. It multiplies, so the lane must be finite, and with ``width`` every
+            lane.
+        alloc: Source of scratch: at most 16 KiB a lane.
+
+    Example:
+        broadcast(last_row, tile, lane=127)
 
     Cost: as ``stream_shuffle_broadcast``, from any lane. With ``width``, one shuffle if it divides 32 and the tile
     is whole quadrants, and otherwise several. From HBM, one DMA, and then that move if there are groups.
@@ -132,14 +131,14 @@ def broadcast_column(
 ) -> None:
     """Give every lane of ``dst`` the column ``src`` as its row: ``dst[i, j] = src[j, 0]``.
 
-    Example:
-        broadcast_column(maxima_as_rows, maxima)
-
     Args:
         dst: ``(P, N)`` tile with ``src``'s dtype.
         src: ``(N, 1)`` tile.
         engine: ``nisa.engine.tensor`` does it in one transpose. It takes floats only.
-        alloc: Source of scratch: none by default; on the Tensor Engine 3 KiB of SBUF and two banks of PSUM.
+        alloc: Source of scratch: 3 KiB a lane on the Tensor Engine, and otherwise none.
+
+    Example:
+        broadcast_column(maxima_as_rows, maxima)
 
     Cost: a transpose for every 32 of ``N``, a shuffle if the last is short, and up to three copies. The Tensor
     Engine takes one transpose and one copy, or two of each on Trn1.

@@ -28,16 +28,16 @@ def where(
 
     It selects and never multiplies, so a NaN or an infinity on the side not chosen cannot leak.
 
-    Example:
-        where(scores, is_visible, scores, float("-inf"))
-
     Args:
         dst: Tile of any dtype.
-        predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns. Nonzero is true.
+        predicate: Flags, ``(P, 1)`` or with ``dst``'s shape.
         on_true: A tile with ``dst``'s shape and dtype, or a number that this dtype holds. So -1e9 is refused for
             float16: mask with ``float("-inf")``.
         on_false: Likewise.
         alloc: Source of scratch: at most 18 KiB a lane.
+
+    Example:
+        where(scores, is_visible, scores, float("-inf"))
 
     Cost: a comparison, a predicated copy, and two or three plain ones.
     """
@@ -76,12 +76,8 @@ def branch(
 ) -> None:
     """Run two paths, and let each element keep the result of its own.
 
-    Each path that is not empty issues its instructions for all lanes. With a tile as predicate both always issue:
-    unlike a GPU, a NeuronCore cannot skip a path that no lane turns out to take. With a mask, an empty path issues
-    nothing. A NaN or an infinity made on the path not taken never leaks.
-
-    Example:
-        branch(x, x, predicate=x, if_true=inverted, if_false=zero)
+    With a tile as predicate both paths always issue their instructions, for all lanes. With a mask, an empty path
+    issues nothing. A NaN or an infinity made on the path not taken never leaks.
 
     Args:
         dst: Tile of any dtype.
@@ -92,6 +88,9 @@ def branch(
             before the two meet in one instruction. May be ``None`` if the mask leaves it empty.
         if_false: Likewise.
         alloc: Source of scratch: a tile of ``dst``'s size for each path that issues, and what ``where`` takes.
+
+    Example:
+        branch(x, x, predicate=x, if_true=inverted, if_false=zero)
 
     Cost: the paths, and a ``where``; with a mask, up to four shuffles and a copy instead.
     """

@@ -26,19 +26,16 @@ def gather(
         lanes  3 3 0 4 1
         dst    8 8 5 9 6
 
-    An index outside ``src``, such as -1, leaves that element of ``dst`` alone. On the default engine every bit
-    arrives, and a lane that no index names affects nothing. If the lanes are known at trace time, use ``permute``.
+    An index outside ``src``, such as -1, leaves that element of ``dst`` alone. If the lanes are known at trace time,
+    use ``permute``.
 
     Args:
         dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
-        src: Tile of 1 to 128 lanes, which need not be as many as ``dst`` has.
+        src: Tile of 1 to 128 lanes.
         lanes: Tile of int32 or uint32: one column with ``dst``'s lanes, or with ``dst``'s shape. Indices may repeat.
-        engine: ``nisa.engine.tensor`` is usually faster. If ``lanes`` has ``dst``'s shape it only transposes, and
-            keeps every value. If columns share their indices it multiplies, so -0.0 may become 0.0, and all of ``src``
-            must be written and finite: an infinity or NaN in any lane can spoil its whole column. Integers then take
-            the default route.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine. The
-            default route may also put a copy of ``src`` in the core's private HBM, which does not come from ``alloc``.
+        engine: ``nisa.engine.tensor`` is usually faster. If ``lanes`` has ``dst``'s shape, it keeps every value.
+            Otherwise it multiplies floats, so all of ``src`` must be written and finite, and -0.0 may become 0.0.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         gather(beams, src=beams, lanes=parent_of_each_beam)
@@ -76,12 +73,11 @@ def scatter(
 
     Args:
         dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
-        src: Tile of 1 to 128 lanes, which need not be as many as ``dst`` has.
+        src: Tile of 1 to 128 lanes.
         lanes: One column of int32 or uint32, with ``src``'s lanes.
-        engine: ``nisa.engine.tensor`` is usually faster. It multiplies, so -0.0 may become 0.0, and all of ``src``
-            must be written and finite: an infinity or NaN in any lane can spoil its whole column. Integers move as on
-            the default engine.
-        alloc: As for ``gather``.
+        engine: ``nisa.engine.tensor`` is usually faster. It multiplies floats, so all of ``src`` must be written and
+            finite, and -0.0 may become 0.0.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         scatter(by_expert, src=tokens, lanes=slot_of_each_token)
@@ -119,9 +115,9 @@ def compact(
         count: One column of int32 or uint32, of 1 to 128 lanes, which must not overlap ``dst``. Each lane gets the
             number of flagged lanes, dropped or not.
         src: Tile of 1 to 128 lanes.
-        predicate: One column of any dtype, with ``src``'s lanes. A lane is flagged where it is nonzero.
+        predicate: One column of flags, with ``src``'s lanes.
         engine: As for ``scatter``. On the Tensor Engine even the lanes that are not flagged must be finite.
-        alloc: As for ``gather``.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         compact(sequences, how_many, src=sequences, predicate=is_unfinished)
@@ -150,16 +146,14 @@ def rank_by_key(
         rank   0 0 1 2 1 0
         count  3 2 3 3 2 1
 
-    This is CUDA's ``match_any`` followed by ``popc``. If the keys are experts, ``rank`` is each token's place in its
-    expert. Keys are compared exactly, on every engine and target.
+    This is CUDA's ``match_any`` followed by ``popc``. Keys are compared exactly, on every engine and target.
 
     Args:
         rank: Tile of int32 or uint32 with ``keys``' shape.
         count: Another such tile, which must not overlap ``rank``. A lane counts itself.
         keys: Tile of integers, of 1 to 128 lanes.
-        engine: ``nisa.engine.tensor`` is usually faster. On Trn1, 32-bit keys then take the default route.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine. The
-            default route may also put a copy of ``keys`` in the core's private HBM, which does not come from ``alloc``.
+        engine: ``nisa.engine.tensor`` is usually faster.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         rank_by_key(place_in_expert, tokens_of_expert, keys=experts)

@@ -36,23 +36,22 @@ def permute(
         src   a b c d
         dst   c c . a
 
-    Example:
-        permute(dst, src, lanes=(2, 2, KEEP, 0))
-        permute(wide, wide, lanes=order, engine=nisa.engine.tensor)
-
     Args:
         dst: Tile with ``src``'s free shape and dtype, and any number of lanes.
         src: Tile of 1 to 128 lanes.
         lanes: For each lane of ``dst``, a lane of ``src``, or ``KEEP`` to leave it alone. Repeats are allowed.
-        alloc: Source of scratch: at most 16 KiB a lane, and none unless working in place could lose a lane. On
-            the Tensor Engine, at most 16 KiB and two banks of PSUM.
-        engine: ``nisa.engine.tensor`` multiplies by a matrix of ones and zeros, which pays for irregular patterns.
-            It takes floats only and is not bit-exact. All of ``src`` must be written and finite: an infinity or NaN
-            in any lane can turn its column of ``dst`` into NaN. ``KEEP`` lanes keep their bits even then.
+        alloc: Source of scratch: at most 16 KiB a lane. The default engine takes none unless working in place could
+            lose a lane.
+        engine: ``nisa.engine.tensor`` takes floats, and pays for irregular patterns. It multiplies, so all of ``src``
+            must be written and finite. ``KEEP`` lanes still keep their bits.
 
-    Cost: one shuffle if whole quadrants share a pattern that stays within them. Any pattern takes at most 17
-    instructions for every 16 KiB of a lane. The Tensor Engine takes a small fill for every four lanes, and then a
-    matmul and a copy for every 512 columns, or two copies if any lane is ``KEEP``.
+    Example:
+        permute(dst, src, lanes=(2, 2, KEEP, 0))
+        permute(wide, wide, lanes=order, engine=nisa.engine.tensor)
+
+    Cost: one shuffle if whole quadrants share a pattern that stays within them, and at most 17 instructions for every
+    16 KiB of a lane. The Tensor Engine takes a small fill for every four lanes, and then a matmul and one or two copies
+    for every 512 columns.
     """
     check_move("permute", dst, src)
     check_engine("permute", engine, src.dtype)
@@ -77,16 +76,15 @@ def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Mask = None, alloc: Opt
         src   a b c d e f
         dst   c d a b e f
 
-    Example:
-        shuffle_xor(partners, tile, offset=1)
-
     Args:
         dst: Tile with ``src``'s shape and dtype.
         src: Tile of 1 to 128 lanes.
         offset: From 0 to 127.
-        mask: The lanes that take part, by default all: a tuple of lanes (see ``lane_mask``), or a tile of any dtype,
-            ``(P, 1)`` or with ``src``'s shape, that is nonzero for them.
-        alloc: Source of scratch, as for ``permute``.
+        mask: The lanes that take part: a tuple, or flags, ``(P, 1)`` or with ``src``'s shape.
+        alloc: Source of scratch: at most 16 KiB a lane.
+
+    Example:
+        shuffle_xor(partners, tile, offset=1)
 
     Cost: on 128 lanes of up to 16 KiB, without a mask, one shuffle for an offset below 32 and at most five
     instructions for any.
@@ -119,18 +117,17 @@ def shuffle_up(
         src   a b c d | e f g h
         dst   a a b c | e e f g
 
-    Example:
-        shuffle_up(previous, tile, delta=1, fill=0)
-
     Args:
         dst: Tile with ``src``'s shape and dtype.
         src: Tile of 1 to 128 lanes.
         delta: Lanes to move towards the end; 0 or more.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        fill: A number for the lanes that have no source. One that the dtype cannot hold is refused.
-        alloc: Source of scratch, as for ``permute``, and one word more with ``fill``.
-        engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
-            tile with few groups.
+        width: Lanes in a group. By default the whole tile.
+        fill: A number for the lanes that have no source, which the dtype must hold.
+        alloc: Source of scratch: at most 16 KiB a lane, and one word more with ``fill``.
+        engine: ``nisa.engine.dma`` is as exact, and pays on a wide tile with few groups.
+
+    Example:
+        shuffle_up(previous, tile, delta=1, fill=0)
 
     Cost: on 128 lanes of up to 16 KiB, one shuffle when ``width`` divides 32. One group takes at most 6 instructions
     to move by one lane, and 9 for any ``delta``. By DMA, every 4 or 8 KiB takes a copy, and up to two DMAs for each
@@ -154,22 +151,19 @@ def shuffle_down(
         src   a b c d | e f g h
         dst   b c d d | f g h h
 
-    Example:
-        shuffle_down(following, tile, delta=1, fill=0)
-
     Args:
         dst: Tile with ``src``'s shape and dtype.
         src: Tile of 1 to 128 lanes.
         delta: Lanes to move towards lane 0; 0 or more.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        fill: A number for the lanes that have no source. One that the dtype cannot hold is refused.
-        alloc: Source of scratch, as for ``permute``, and one word more with ``fill``.
-        engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
-            tile with few groups.
+        width: Lanes in a group. By default the whole tile.
+        fill: As for ``shuffle_up``.
+        alloc: As for ``shuffle_up``.
+        engine: As for ``shuffle_up``.
 
-    Cost: on 128 lanes of up to 16 KiB, one shuffle when ``width`` divides 32. One group takes at most 6 instructions
-    to move by one lane, and 9 for any ``delta``. By DMA, every 4 or 8 KiB takes a copy, and up to two DMAs for each
-    group. ``fill`` adds a small fill and a move into the lanes that get it.
+    Example:
+        shuffle_down(following, tile, delta=1, fill=0)
+
+    Cost: as ``shuffle_up``.
     """
     _shift("shuffle_down", dst, src, delta, direction=1, width=width, fill=fill, alloc=alloc, engine=engine)
 
@@ -222,18 +216,17 @@ def rotate(
         src   a b c d | e f g h
         dst   d a b c | h e f g
 
-    Example:
-        rotate(tile, tile, shift=32, width=64)  # swap the halves of each head of 64
-        rotate(wide, wide, shift=45, engine=nisa.engine.dma)
-
     Args:
         dst: Tile with ``src``'s shape and dtype.
         src: Tile of 1 to 128 lanes.
         shift: Lanes to move towards the end; a negative shift moves towards lane 0.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        alloc: Source of scratch, as for ``permute``.
-        engine: ``nisa.engine.dma`` moves each run of neighbouring lanes by DMA, bit for bit. That pays on a wide
-            tile with few groups.
+        width: Lanes in a group. By default the whole tile.
+        alloc: Source of scratch: at most 16 KiB a lane.
+        engine: ``nisa.engine.dma`` is as exact, and pays on a wide tile with few groups.
+
+    Example:
+        rotate(tile, tile, shift=32, width=64)  # swap the halves of each head of 64
+        rotate(wide, wide, shift=45, engine=nisa.engine.dma)
 
     Cost: on 128 lanes of up to 16 KiB, one shuffle when ``width`` divides 32. One group takes at most 6 instructions
     to move by one lane, and 9 for any ``shift``. By DMA, every 8 KiB takes a copy, and two DMAs for each group.
@@ -258,14 +251,14 @@ def flip(dst: Tile, src: Tile, width: Optional[int] = None, alloc: Optional[Allo
         src   a b c d | e f
         dst   d c b a | f e
 
-    Example:
-        flip(tile, tile)
-
     Args:
         dst: Tile with ``src``'s shape and dtype.
         src: Tile of 1 to 128 lanes.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        alloc: Source of scratch, as for ``permute``.
+        width: Lanes in a group. By default the whole tile.
+        alloc: Source of scratch: at most 16 KiB a lane.
+
+    Example:
+        flip(tile, tile)
 
     Cost: on 128 lanes of up to 16 KiB, one shuffle when ``width`` divides 32, and a shuffle and four copies for one
     group.
@@ -290,19 +283,18 @@ def copy_lanes(
         src   a b c d e f
         dst   . . . b c .
 
-    Example:
-        copy_lanes(dst, src, dst_start=37, src_start=3, count=60)
-        copy_lanes(wide, wide, dst_start=37, src_start=3, count=60, engine=nisa.engine.dma)
-
     Args:
         dst: Tile with ``src``'s free shape and dtype, and any number of lanes. Pass the tile, not the range.
         src: Tile of 1 to 128 lanes.
         dst_start: First lane written.
         src_start: First lane read.
         count: Lanes to copy; 0 copies nothing.
-        alloc: Source of scratch, as for ``permute``.
-        engine: ``nisa.engine.dma`` moves the range by DMA, bit for bit. That pays for an unaligned range of about
-            2 KiB a lane or more.
+        alloc: Source of scratch: at most 16 KiB a lane.
+        engine: ``nisa.engine.dma`` is as exact, and pays for an unaligned range of about 2 KiB a lane or more.
+
+    Example:
+        copy_lanes(dst, src, dst_start=37, src_start=3, count=60)
+        copy_lanes(wide, wide, dst_start=37, src_start=3, count=60, engine=nisa.engine.dma)
 
     Cost: at most 9 instructions for every 16 KiB of a lane. By DMA, a single one; but if the ranges could share a
     lane with ``dst`` lying on ``src``, a copy and a DMA for every 4 KiB.
@@ -321,13 +313,13 @@ def copy_lanes(
 def lane_id(dst: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:
     """``dst[i] = i % width``, in every column.
 
-    Example:
-        lane_id(positions, width=16)
-
     Args:
         dst: Tile of integers, or of floats of 16 bits or more.
         width: Lanes in a group. By default the whole tile.
-        alloc: Source of scratch: 8 bytes a lane.
+        alloc: Source of scratch: at most 8 bytes a lane.
+
+    Example:
+        lane_id(positions, width=16)
 
     Cost: one ``iota`` on a whole tile; otherwise also a copy, and for groups a move of one column.
     """

@@ -33,27 +33,20 @@ def reduce(
         src   1 2 3 4 | 5 6
         dst   10 11
 
-    Floats accumulate in float32 and round once. Integers are exact, and wrap at 32 bits. On the default engine a
-    column's bits depend on neither the other columns nor the target, and equal ``all_reduce``'s.
-
-    Example:
-        reduce(sums, tile, nl.add, width=32)  # sums has 4 lanes if tile has 128
-
     Args:
         dst: Tile with one lane for each group, and ``src``'s free shape. For floats, any float dtype; for a sum or
             product of integers, int32 or uint32; otherwise ``src``'s dtype.
         src: Tile of 1 to 128 lanes.
         op: ``nl.add``, ``multiply``, ``maximum``, ``minimum``, ``bitwise_and``, ``bitwise_or`` or ``bitwise_xor``.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that take part: a tuple of lanes, or a tile of any dtype, ``(P, 1)`` or with ``src``'s shape,
-            that is nonzero for them. Others never affect a result; a group with none gives ``op``'s identity.
-        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` takes
-            floats. Its sums are several times faster. They are within ``P * 2**-23 * sum(abs(src))`` before they are
-            rounded to ``dst``, and need finite data: one infinity or NaN can turn its column's sums into NaN, even
-            from a lane that a tuple masks out. A tile as ``mask`` does keep it out. Its maxima and minima are exact,
-            and its products take an order of their own. Those three are faster only on wide tiles with large groups,
-            and slower on Trn1.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+        width: Lanes in a group. By default the whole tile.
+        mask: The lanes that take part: a tuple, or flags, ``(P, 1)`` or with ``src``'s shape. A group with none gives
+            ``op``'s identity.
+        engine: ``nisa.engine.tensor`` takes floats. Its sums are several times faster, but need finite data and round
+            differently. Its other operators gain only on wide tiles with large groups.
+        alloc: Source of scratch: at most 32 KiB a lane.
+
+    Example:
+        reduce(sums, tile, nl.add, width=32)  # sums has 4 lanes if tile has 128
 
     Cost: about 7 Vector cycles a float32 column on a wide tile, or 9 with a tile as ``mask``.
     """
@@ -78,26 +71,19 @@ def all_reduce(
         src   1 4 3 2 | 6 5
         dst   4 4 4 4 | 6 6
 
-    The arithmetic is that of ``reduce``, and so are the bits. Masked-out lanes get the result too.
+    The bits are ``reduce``'s. Masked-out lanes get the result too.
+
+    Args:
+        dst: Tile with ``src``'s shape, and a dtype as for ``reduce``.
+        src: Tile of 1 to 128 lanes.
+        op: As for ``reduce``.
+        width: Lanes in a group. By default the whole tile.
+        mask: As for ``reduce``.
+        engine: As for ``reduce``.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         all_reduce(maxima, scores, nl.maximum)
-
-    Args:
-        dst: Tile with ``src``'s shape. For floats, any float dtype; for a sum or product of integers,
-            int32 or uint32; otherwise ``src``'s dtype.
-        src: Tile of 1 to 128 lanes.
-        op: ``nl.add``, ``multiply``, ``maximum``, ``minimum``, ``bitwise_and``, ``bitwise_or`` or ``bitwise_xor``.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that take part: a tuple of lanes, or a tile of any dtype, ``(P, 1)`` or with ``src``'s shape,
-            that is nonzero for them. Others never affect a result; a group with none gives ``op``'s identity.
-        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` takes
-            floats. Its sums are several times faster. They are within ``P * 2**-23 * sum(abs(src))`` before they are
-            rounded to ``dst``, and need finite data: one infinity or NaN can turn its column's sums into NaN, even
-            from a lane that a tuple masks out. A tile as ``mask`` does keep it out. Its maxima and minima are exact,
-            and its products take an order of their own. Those three are faster only on wide tiles with large groups,
-            and slower on Trn1.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: about 7 Vector cycles a float32 column on a wide tile, or 9 with a tile as ``mask``.
     """

@@ -33,26 +33,21 @@ def inclusive_scan(
         src   1 2 3 4 | 5 6
         dst   1 3 6 10 | 5 11
 
-    A float sum is not monotonic, even where no element is negative. It is a tree, so neighbouring lanes round
-    differently, and one may come out a last place below the lane before it. To sample from running sums, take the
-    first lane that passes the threshold and whose own element is not 0, or else the last whose element is not 0.
+    A float sum is a tree, so it is not monotonic: a lane may come out a last place below the one before it. To sample
+    from running sums, count the lanes below the threshold, or follow with a scan by ``nl.maximum``.
+
+    Args:
+        dst: Tile with ``src``'s shape, and a dtype as for ``reduce``.
+        src: Tile of 1 to 128 lanes.
+        op: As for ``reduce``.
+        width: Lanes in a group. By default the whole tile.
+        reverse: Run from each group's last lane to its first.
+        initial: A number that ``dst`` can hold, or a tile of one lane, folded into every lane of every group.
+        engine: As for ``reduce``. In a sum on the Tensor Engine, an infinity or NaN can spoil earlier lanes too.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         inclusive_scan(tile, tile, nl.add, initial=carry)
-
-    Args:
-        dst: Tile with ``src``'s shape. Its dtype, the operators and the arithmetic are ``reduce``'s.
-        src: Tile of 1 to 128 lanes.
-        op: As for ``reduce``.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        reverse: Run from each group's last lane to its first.
-        initial: A number, or a tile of one lane, folded into every lane of every group. To scan more than 128 rows,
-            pass the last lane of the previous tile's inclusive scan. A number must be one that ``dst`` can hold.
-        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` takes
-            floats. Its sums are several times faster. They keep ``reduce``'s bound and need finite data: one infinity
-            or NaN can turn its whole column into NaN, earlier lanes included. Its maxima and minima are exact, and its
-            products run in lane order. Those three are faster with large groups, and gain nothing on Trn1.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: about 12 Vector cycles a float32 column on a wide tile.
     """
@@ -76,25 +71,20 @@ def exclusive_scan(
         src   1 2 3 4 | 5 6
         dst   0 1 3 6 | 0 5
 
-    On the default engine this is ``inclusive_scan`` shifted by a lane, bit for bit, so its float sums are not
-    monotonic either. Nothing is subtracted, so an infinity reaches only the lanes after its own.
+    Nothing is subtracted, so on the default engine an infinity reaches only the lanes after its own.
+
+    Args:
+        dst: Tile with ``src``'s shape, and a dtype as for ``reduce``.
+        src: Tile of 1 to 128 lanes.
+        op: As for ``reduce``.
+        width: Lanes in a group. By default the whole tile.
+        reverse: Run from each group's last lane to its first.
+        initial: As for ``inclusive_scan``. To carry on from another tile, pass the last lane of its inclusive scan.
+        engine: As for ``inclusive_scan``.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         exclusive_scan(offsets, counts, nl.add)
-
-    Args:
-        dst: Tile with ``src``'s shape. Its dtype, the operators and the arithmetic are ``reduce``'s.
-        src: Tile of 1 to 128 lanes.
-        op: As for ``reduce``.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        reverse: Run from each group's last lane to its first.
-        initial: A number, or a tile of one lane, folded into every lane of every group. To scan more than 128 rows,
-            pass the last lane of the previous tile's inclusive scan. A number must be one that ``dst`` can hold.
-        engine: ``nisa.engine.vector`` keeps the Scalar Engine from helping with copies. ``nisa.engine.tensor`` takes
-            floats. Its sums are several times faster. They keep ``reduce``'s bound and need finite data: one infinity
-            or NaN can turn its whole column into NaN, earlier lanes included. Its maxima and minima are exact, and its
-            products run in lane order. Those three are faster with large groups, and gain nothing on Trn1.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: about 12 Vector cycles a float32 column on a wide tile.
     """

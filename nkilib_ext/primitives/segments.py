@@ -45,24 +45,19 @@ def segmented_scan(
         src    1 2 3 4 5 6
         dst    1 3 3 7 12 6
 
-    On the default engine nothing leaves its segment: neither an infinity, nor a NaN, nor memory that was never written.
-
     Args:
-        dst: Tile with ``src``'s shape. Its dtype, the operators and the arithmetic are ``reduce``'s.
+        dst: Tile with ``src``'s shape, and a dtype as for ``reduce``.
         src: Tile of 1 to 128 lanes.
-        heads: Tile of any dtype, ``(P, 1)`` or with ``src``'s shape. A segment starts wherever it is nonzero.
+        heads: Flags, ``(P, 1)`` or with ``src``'s shape.
         op: As for ``reduce``.
         exclusive: Leave each lane's own value out, so that a segment starts with ``op``'s identity.
         reverse: Run from each segment's last lane to its head. The segments stay the same.
-        initial: A number, or a tile of one lane. It enters only the lanes before the first head, which continue the
-            previous tile's last segment: pass the last lane of that tile's inclusive scan. With ``reverse`` it always
-            enters the last segment: pass lane 0 of the next tile's inclusive scan, or ``op``'s identity where that
-            lane is a head, since the segment then ends with this tile.
-        engine: ``nisa.engine.tensor`` is several times faster on wide tiles, for sums, maxima and minima of floats;
-            products take the default route. Its sums are within ``reduce``'s bound for their own segment, but must
-            stay finite: an infinity or NaN can turn its whole column into NaN. Its maxima and minima are exact and
-            take infinities, but a NaN may cross a head.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+        initial: A number, or a tile of one lane. It enters only the lanes before the first head: pass the last lane of
+            the previous tile's inclusive scan. With ``reverse`` it always enters the last segment: pass lane 0 of the
+            next tile's inclusive scan, or ``op``'s identity where that lane is a head.
+        engine: ``nisa.engine.tensor`` takes floats, and is several times faster on wide tiles, except for products. Its
+            sums need finite data. In its maxima and minima, a NaN may cross a head.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         segmented_scan(totals, tokens, heads=starts_a_sequence, op=nl.add, initial=carry)
@@ -95,17 +90,15 @@ def segmented_all_reduce(
         src    1 2 5 4 3 6
         dst    2 2 5 5 5 6
 
-    On the default engine all lanes of a segment get the bits that ``segmented_scan`` gives its last lane, and nothing
-    leaves its segment.
+    On the default engine these are the bits that ``segmented_scan`` gives the segment's last lane.
 
     Args:
-        dst: Tile with ``src``'s shape. Its dtype, the operators and the arithmetic are ``reduce``'s.
+        dst: Tile with ``src``'s shape, and a dtype as for ``reduce``.
         src: Tile of 1 to 128 lanes.
-        heads: Tile of any dtype, ``(P, 1)`` or with ``src``'s shape. A segment starts wherever it is nonzero, and on
-            lane 0.
+        heads: Flags, ``(P, 1)`` or with ``src``'s shape. Lane 0 always starts a segment.
         op: As for ``reduce``.
-        engine: As for ``segmented_scan``. On the Tensor Engine, an infinity or NaN can spoil a whole column of sums.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+        engine: As for ``segmented_scan``.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         segmented_all_reduce(largest, scores, heads=starts_a_sequence, op=nl.maximum)
@@ -156,9 +149,8 @@ def linear_scan(
         b     1 1 1 5 1
         dst   1 3 7 5 16
 
-    It is computed in float32, one lane after another, exactly as a loop would. So nothing overflows unless a result
-    does, a zero in ``a`` forgets all that is finite before it, and a recurrence that is carried from tile to tile in
-    float32 has the bits of one long run. An infinity or NaN reaches only the later lanes of its column.
+    It is computed in float32, exactly as a loop would. So a recurrence that is carried from tile to tile in float32 has
+    the bits of one long run, and an infinity or NaN reaches only the later lanes of its column.
 
     Args:
         dst: Tile of floats with ``b``'s shape.
@@ -167,8 +159,7 @@ def linear_scan(
         initial: What stands for ``dst[-1]``: a number, or a tile of floats with one lane. By default 0.
         reverse: Run from the last lane to the first, so that ``dst[i] = a[i] * dst[i + 1] + b[i]``.
         engine: ``nisa.engine.tensor`` gives the same values, and from Trn2 on is several times faster on wide tiles.
-            On Trn1 it gains only on very wide ones.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         linear_scan(states, a=decays, b=inputs, initial=last_state, engine=nisa.engine.tensor)

@@ -35,22 +35,21 @@ def argmax(
         dst       7 9
         dst_lane  1 5
 
-    NaN counts as -inf, so it wins only where nothing is larger, and ``dst`` then gets -inf. The two zeros tie.
-
-    Example:
-        argmax(best, best_lane, scores)  # best and best_lane have one lane
+    NaN counts as -inf, and is returned as -inf. The two zeros tie.
 
     Args:
         dst: Tile with one lane for each group. Any float dtype for floats, else ``src``'s.
-        dst_lane: int32 or uint32 tile of ``dst``'s shape. Lanes count from the tile's lane 0, not the group's.
+        dst_lane: int32 or uint32 tile of ``dst``'s shape, which must not overlap it. Lanes count from the tile's lane
+            0, not the group's.
         src: Tile of 1 to 128 lanes.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that take part: a tuple with a lane of every group, or a tile of any dtype, ``(P, 1)`` or with
-            ``src``'s shape, that is nonzero for them. Where a tile leaves a group no lane, the results are the
-            identity of a maximum and the group's first lane.
-        engine: ``nisa.engine.tensor`` takes floats, is as exact, and is faster on wide tiles. On Trn1 it means the
-            default route.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+        width: Lanes in a group. By default the whole tile.
+        mask: The lanes that take part: a tuple with a lane of every group, or flags, ``(P, 1)`` or with ``src``'s
+            shape. Where flags leave a group no lane, it gives the worst value, such as -inf, and its first lane.
+        engine: ``nisa.engine.tensor`` takes floats, is as exact, and from Trn2 on is faster on wide tiles.
+        alloc: Source of scratch: at most 32 KiB a lane.
+
+    Example:
+        argmax(best, best_lane, scores)  # best and best_lane have one lane
 
     Cost: about two reductions on a wide tile, or three with a mask tile or small groups. Less on a narrow tile.
     """
@@ -76,21 +75,19 @@ def argmin(
         dst       1 3
         dst_lane  1 5
 
-    NaN counts as +inf, so it wins only where nothing is smaller, and ``dst`` then gets +inf. The two zeros tie.
+    NaN counts as +inf, and is returned as +inf. The two zeros tie.
+
+    Args:
+        dst: As for ``argmax``.
+        dst_lane: As for ``argmax``.
+        src: Tile of 1 to 128 lanes.
+        width: Lanes in a group. By default the whole tile.
+        mask: As for ``argmax``.
+        engine: As for ``argmax``.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         argmin(best, best_lane, distances)  # best and best_lane have one lane
-
-    Args:
-        dst: Tile with one lane for each group. Any float dtype for floats, else ``src``'s.
-        dst_lane: int32 or uint32 tile of ``dst``'s shape. Lanes count from the tile's lane 0, not the group's.
-        src: Tile of 1 to 128 lanes.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: As for ``argmax``. Where a tile leaves a group no lane, the results are the identity of a minimum and
-            the group's first lane.
-        engine: ``nisa.engine.tensor`` takes floats, is as exact, and is faster on wide tiles. On Trn1 it means the
-            default route.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
 
     Cost: as ``argmax``.
     """
@@ -113,19 +110,18 @@ def topk(
     The lowest lane comes first on a tie, and no lane comes twice, whatever the data. NaN counts as -inf, and is
     returned as -inf. The two zeros tie.
 
+    Args:
+        dst: Tile of 1 to P lanes. Any float dtype for floats, else ``src``'s.
+        dst_lane: int32 or uint32 tile of ``dst``'s shape, which must not overlap it.
+        src: Tile of P lanes, 1 to 128.
+        engine: As for ``argmax``.
+        alloc: Source of scratch: at most 32 KiB a lane.
+
     Example:
         topk(weights, experts, scores)  # k is 8 if weights and experts have 8 lanes
 
-    Args:
-        dst: Tile of 1 to P lanes. Any float dtype for floats, else ``src``'s.
-        dst_lane: int32 or uint32 tile of ``dst``'s shape.
-        src: Tile of P lanes, 1 to 128.
-        engine: ``nisa.engine.tensor`` takes floats, is as exact, and is faster on wide tiles. On Trn1 it means the
-            default route.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
-
-    Cost: a transpose each way, and one search for every 8 of k. With k = 1 it is ``argmax``. 32-bit integers are
-    searched twice, and take k more instructions for every 128 columns, so from about k = 48 ``sort`` is faster.
+    Cost: a transpose each way, and one search for every 8 of k. With k = 1 it is ``argmax``. For 32-bit integers,
+    ``sort`` is faster from about k = 48.
     """
     _check_outputs("topk", dst, dst_lane, src)
     k = dst.shape[0]
@@ -150,23 +146,21 @@ def sort(
         dst       1 2 7 7 | 3 9
         dst_lane  1 3 0 2 | 5 4
 
-    The sort is stable in both directions: equal values keep the order of their lanes. The two zeros are equal, and
-    each keeps its sign. NaN counts as the infinity that comes last, and is returned as that infinity.
-    ``gather(values, values, dst_lane)`` then sorts other values by these keys.
+    The sort is stable in both directions. The two zeros are equal, and on the default engine each keeps its sign. NaN
+    counts as the infinity that comes last, and is returned as that.
 
     Args:
         dst: Tile of ``src``'s shape. Any float dtype for floats, else ``src``'s.
-        dst_lane: int32 or uint32 tile of ``src``'s shape. Lanes count from the tile's lane 0, not the group's.
-        src: Tile of 1 to 128 lanes. All of it must have been written: the order becomes an index, and the simulator
-            refuses an index that comes from uninitialised memory.
+        dst_lane: As for ``argmax``.
+        src: Tile of 1 to 128 lanes, all of which must have been written, because their order becomes an index.
         descending: Whether the largest comes first.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        engine: ``nisa.engine.tensor`` takes floats, is as exact, and is faster on wide tiles. On Trn1 it means the
-            default route.
-        alloc: Source of scratch: at most 32 KiB a lane of SBUF, and two banks of PSUM on the Tensor Engine.
+        width: Lanes in a group. By default the whole tile.
+        engine: As for ``argmax``.
+        alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         sort(scores, order, src=scores, descending=True)
+        gather(tokens, src=tokens, lanes=order)  # sorts other values by these keys
 
     Cost: a transpose each way, and one search of each group for every 8 of its lanes; two for 32-bit integers.
     """

@@ -30,16 +30,15 @@ def vote_any(
         predicate  0 5 0 0 | 0 0
         dst        1 1 1 1 | 0 0
 
-    Example:
-        vote_any(overflowed, is_infinite)
-
     Args:
         dst: Tile of any dtype.
-        predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that vote: a tuple of lanes, or a tile of any dtype, ``(P, 1)`` or with ``dst``'s shape, that
-            is nonzero for them. A group with none gives 0.
+        predicate: Flags, ``(P, 1)`` or with ``dst``'s shape.
+        width: Lanes in a group. By default the whole tile.
+        mask: The lanes that vote: a tuple, or flags of either shape. A group with none gives 0.
         alloc: Source of scratch: at most 32 KiB a lane.
+
+    Example:
+        vote_any(overflowed, is_infinite)
 
     Cost: a bfloat16 ``all_reduce`` and one or two more instructions.
     """
@@ -61,16 +60,15 @@ def vote_all(
         predicate  1 5 0 1 | 2 1
         dst        0 0 0 0 | 1 1
 
-    Example:
-        vote_all(done, converged, width=32)
-
     Args:
         dst: Tile of any dtype.
-        predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns.
-        width: Lanes in a group; the last may be short. By default the whole tile.
-        mask: The lanes that vote: a tuple of lanes, or a tile of any dtype, ``(P, 1)`` or with ``dst``'s shape, that
-            is nonzero for them. A group with none gives 1.
+        predicate: Flags, ``(P, 1)`` or with ``dst``'s shape.
+        width: Lanes in a group. By default the whole tile.
+        mask: The lanes that vote: a tuple, or flags of either shape. A group with none gives 1.
         alloc: Source of scratch: at most 32 KiB a lane.
+
+    Example:
+        vote_all(done, converged, width=32)
 
     Cost: a bfloat16 ``all_reduce`` and one or two more instructions.
     """
@@ -86,13 +84,13 @@ def ballot(dst: Tile, predicate: Tile, alloc: Optional[Alloc] = None) -> None:
         predicate  1 0 1
         dst        5 5 5
 
-    Example:
-        ballot(bits, is_chosen)
-
     Args:
         dst: uint32 tile.
-        predicate: Tile of any dtype, with ``dst``'s shape, or ``(P, 1)`` for all columns.
+        predicate: Flags, ``(P, 1)`` or with ``dst``'s shape.
         alloc: Source of scratch: at most 32 KiB a lane.
+
+    Example:
+        ballot(bits, is_chosen)
 
     Cost: a uint32 ``all_reduce`` over groups of 32, and a few more instructions.
     """
