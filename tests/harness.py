@@ -55,6 +55,35 @@ def call_in_windows(tensors, owners, windows, invocation):
     return tuple(results)
 
 
+def with_reversed_columns(like):
+    lanes, count = like.shape
+    tile = nl.ndarray(like.shape, dtype=like.dtype, buffer=nl.sbuf)
+    return tile.ap(pattern=[[count, lanes], [-1, count]], offset=count - 1)
+
+
+def chosen_at_run_time(like):
+    lanes, count = like.shape
+    both = nl.ndarray((lanes, 2, count), dtype=like.dtype, buffer=nl.sbuf)
+    return both.select(1, nl.ones((1, 1), dtype=nl.int32))
+
+
+@nki.jit
+def call_in_views(tensors, new_view, invocation):
+    """Each operand is copied into ``new_view(operand)``. Returns all of them, as the call leaves them."""
+    tiles = []
+    views = []
+    for i in range(len(tensors)):
+        tiles.append(loaded(tensors[i]))
+        views.append(new_view(tiles[i]))
+        nisa.tensor_copy(dst=views[i], src=tiles[i], engine=nisa.engine.vector)
+    issue(invocation, views, None)
+    results = []
+    for i in range(len(tensors)):
+        nisa.tensor_copy(dst=tiles[i], src=views[i], engine=nisa.engine.vector)
+        results.append(stored(tiles[i]))
+    return tuple(results)
+
+
 @nki.jit
 def call_in_place_on_loaded_lanes(src_hbm, invocation, lanes):
     """Only the given lanes of src are ever written before the call."""

@@ -74,7 +74,7 @@ def all_reduce(
     The bits are ``reduce``'s. Masked-out lanes get the result too.
 
     Args:
-        dst: Tile with ``src``'s shape, and a dtype as for ``reduce``.
+        dst: ``src``'s shape, and a dtype as for ``reduce``.
         src: Tile of 1 to 128 lanes.
         op: As for ``reduce``.
         width: Lanes in a group. By default the whole tile.

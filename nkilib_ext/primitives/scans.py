@@ -37,7 +37,7 @@ def inclusive_scan(
     from running sums, count the lanes below the threshold, or follow with a scan by ``nl.maximum``.
 
     Args:
-        dst: Tile with ``src``'s shape, and a dtype as for ``reduce``.
+        dst: ``src``'s shape, and a dtype as for ``reduce``.
         src: Tile of 1 to 128 lanes.
         op: As for ``reduce``.
         width: Lanes in a group. By default the whole tile.
@@ -74,7 +74,7 @@ def exclusive_scan(
     Nothing is subtracted, so on the default engine an infinity reaches only the lanes after its own.
 
     Args:
-        dst: Tile with ``src``'s shape, and a dtype as for ``reduce``.
+        dst: ``src``'s shape, and a dtype as for ``reduce``.
         src: Tile of 1 to 128 lanes.
         op: As for ``reduce``.
         width: Lanes in a group. By default the whole tile.

@@ -46,7 +46,7 @@ def segmented_scan(
         dst    1 3 3 7 12 6
 
     Args:
-        dst: Tile with ``src``'s shape, and a dtype as for ``reduce``.
+        dst: ``src``'s shape, and a dtype as for ``reduce``.
         src: Tile of 1 to 128 lanes.
         heads: Flags, ``(P, 1)`` or with ``src``'s shape.
         op: As for ``reduce``.
@@ -93,7 +93,7 @@ def segmented_all_reduce(
     On the default engine these are the bits that ``segmented_scan`` gives the segment's last lane.
 
     Args:
-        dst: Tile with ``src``'s shape, and a dtype as for ``reduce``.
+        dst: ``src``'s shape, and a dtype as for ``reduce``.
         src: Tile of 1 to 128 lanes.
         heads: Flags, ``(P, 1)`` or with ``src``'s shape. Lane 0 always starts a segment.
         op: As for ``reduce``.
