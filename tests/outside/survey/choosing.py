@@ -4,13 +4,15 @@ from enum import Enum
 
 # These test files have only cases the size of a whole model. Their parameters are cut down to these values.
 _EXPERTS = {"hidden": 1024, "tokens": 1024, "intermediate": 1024, "expert": 8, "block_size": 512}
-_EXPERTS_ABBREVIATED = {"hid": 1024, "tok": 1024, "int": 1024, "exp": 8, "bs": 512}
+_EXPERTS_ABBREVIATED = {"hid": 1024, "tok": 1024, "int": 1024, "exp": 8, "bs": 1024}  # the dropping kernel's least
 _LOGITS = {"T": 70, "V": 5000, "CS": 2048}
 _CEILINGS = {
     "test_moe_cte.py": _EXPERTS,
     "test_bwmm_bwd.py": _EXPERTS,
     "test_moe_cte_unified.py": _EXPERTS_ABBREVIATED,
     "test_bwmm_shard_on_H.py": _EXPERTS_ABBREVIATED,
+    "test_fgcc.py": {"m": 256, "K": 1024, "N": 1024},
+    "test_transformer_tkg.py": {"H": 1024, "I": 4096},
     "test_cross_entropy_forward.py": _LOGITS,
     "test_cross_entropy_backward.py": _LOGITS,
 }

@@ -6,7 +6,7 @@ import numpy as np
 
 from nkilib_ext import nki, profile, simulate
 
-MAX_INPUT_BYTES = 2**26
+MAX_INPUT_BYTES = 2**28
 
 
 class TooLarge(BaseException):
