@@ -100,13 +100,16 @@ def _check_bias(function: str, bias: Operand | float, data: Operand) -> None:
 
 
 def _activate(function: str, argument: Array, engine: str, *, hostile: bool) -> Array:
-    result = to_float32(ACTIVATIONS[function](argument))
+    """Overwrites ``argument`` where it can, since a second large array costs more in page faults than the function."""
+    valid = None
     # Outside its range a sine is far off, on AWS's simulator too. Of the others AWS says only that they may be.
     if engine == "scalar" and (function == "sin" or (hostile and function in VALID_INPUTS)):
         low, high = VALID_INPUTS[function]
         bounded = np.abs(argument) if function == "reciprocal" else argument
-        result = np.where((low <= bounded) & (bounded <= high), result, np.float32("nan"))
-    return result
+        valid = (low <= bounded) & (bounded <= high)
+    compute = ACTIVATIONS[function]
+    result = to_float32(compute(argument, out=argument) if isinstance(compute, np.ufunc) else compute(argument))
+    return result if valid is None else np.where(valid, result, np.float32("nan"))
 
 
 def activation_reduce(
