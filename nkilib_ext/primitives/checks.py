@@ -47,7 +47,8 @@ def check_range(name: str, role: str, value: Any, low: int, high: int) -> int:
 
 
 def check_switch(name: str, role: str, value: Any) -> None:
-    is_switch = (isinstance(value, bool) or is_number(value) or _is_numpy(value, "numpy.bool")) and value in (0, 1)
+    is_numpy_flag = _is_numpy(value, "numpy.bool") or (_is_numpy(value, "numpy.ndarray") and value.size == 1)
+    is_switch = (isinstance(value, bool) or is_number(value) or is_numpy_flag) and value in (0, 1)
     assert is_switch, f"{name}: {role} must be True or False, got {value!r}"
 
 

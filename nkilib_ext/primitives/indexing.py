@@ -72,7 +72,7 @@ def scatter(
     no index names is left alone.
 
     Args:
-        dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
+        dst: As for ``gather``.
         src: Tile of 1 to 128 lanes.
         lanes: One column of int32 or uint32, with ``src``'s lanes.
         engine: ``nisa.engine.tensor`` is usually faster. It multiplies floats, so all of ``src`` must be written and

@@ -110,3 +110,20 @@ def test_lane_mask_takes_32_bits(bits):
 def test_an_allocator_that_returns_the_wrong_tile_is_named():
     with pytest.raises(AssertionError, match="alloc must return a"):
         nx.simulate_kernel(lambda: nx.all_reduce(t(), t(), nl.add, alloc=lambda shape, dtype, buffer: t()))
+
+
+def test_an_engine_in_the_place_of_alloc_is_named():
+    """The fixed moves take ``alloc`` before ``engine``, unlike the other primitives."""
+    with pytest.raises(AssertionError, match=r"alloc must be a function.*dma"):
+        nx.simulate_kernel(lambda: nx.rotate(t(), t(), 45, None, nisa.engine.dma))
+
+
+def test_an_array_of_one_element_is_no_misuse_of_a_switch():
+    def count_from_the_end(ones_hbm):
+        ones = nl.load(ones_hbm)
+        nx.inclusive_scan(ones, ones, nl.add, reverse=np.array(True))
+        nl.store(ones_hbm, ones)
+
+    counts = np.ones((3, 1), np.float32)
+    nx.simulate_kernel(count_from_the_end, counts)
+    assert counts.ravel().tolist() == [3, 2, 1]

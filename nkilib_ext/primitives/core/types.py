@@ -2,6 +2,7 @@
 
 from typing import Any, Callable, Union
 
+import nki.isa as nisa
 import nki.language as nl
 
 Tile = nl.NkiTensor
@@ -31,7 +32,7 @@ def legal_starts(lanes: int) -> list[int]:
 
 def is_function(value: Any) -> bool:
     """NKI has no ``callable``, so this rules out the values that it does have."""
-    for kind in (int, float, str, tuple, list, nl.NkiTensor):
+    for kind in (int, float, str, tuple, list, nl.NkiTensor, nisa.engine):
         if isinstance(value, kind):
             return False
     return value is not None
