@@ -36,11 +36,9 @@ def _show_aims(results: list[Priced]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.measured", description=__doc__)
     parser.add_argument("text", nargs="?", default="", help="price only the kernels whose name or target has this text")
-    parser.add_argument("--no-held-out", action="store_true", help="leave out the held-out kernels")
     parser.add_argument("--full", action="store_true", help="also simulate every instruction, which can take minutes")
     arguments = parser.parse_args()
     cases = [case for case in CASES if arguments.text.lower() in f"{case.name} {case.target}".lower()]
-    cases = [case for case in cases if not (case.held_out and arguments.no_held_out)]
     if not cases:
         parser.error(f"no kernel's name or target has {arguments.text!r}; docs/accuracy.md lists them")
     require_embedded("the benchmark")

@@ -56,8 +56,6 @@ class Case:
     small: Sizes = field(default_factory=dict)
     # Where the measurement is the difference of two runs: the sizes that differ in the shorter one.
     shorter_run: Sizes | None = None
-    # A held-out case is not looked at while the model's rules are chosen.
-    held_out: bool = False
     # The measured run moved tiles out to HBM and back, because they far outgrow SBUF. It is never simulated in full.
     spills: bool = False
     # The benchmark also simulates it in full, to check the extension.

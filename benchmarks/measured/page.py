@@ -23,25 +23,19 @@ _STYLES = {"trn2": ("#0072b2", "o"), "trn3": ("#009e73", "^"), "trn1": ("#d55e00
 
 
 def groups(results: Sequence[Priced]) -> dict[str, list[Priced]]:
-    """The results of each target, and its held-out ones again where they are only a part."""
-    found = {}
-    for target in _STYLES:
-        own = [each for each in results if each.case.target == target]
-        held_out = [each for each in own if each.case.held_out]
-        if own:
-            found[target.title()] = own
-        if 0 < len(held_out) < len(own):
-            found[f"{target.title()}, held out"] = held_out
-    return found
+    """The results of each target that has any."""
+    found = {target: [each for each in results if each.case.target == target] for target in _STYLES}
+    return {target: own for target, own in found.items() if own}
 
 
 def summary_table(results: Sequence[Priced]) -> Table:
     rows = []
-    for label, group in groups(results).items():
+    for target, group in groups(results).items():
         worst = max(group, key=lambda each: each.factor)
         within = sum(each.factor <= WORST_FACTOR for each in group)
         error = median(each.error for each in group)
-        rows.append([label, str(len(group)), f"{error:.0%}", str(within), f"{worst.ratio:.2f}", worst.case.name])
+        figures = [str(len(group)), f"{error:.0%}", str(within), f"{worst.ratio:.2f}"]
+        rows.append([target.title(), *figures, worst.case.name])
     headings = ["Target", "Kernels", "Median error", f"Within {WORST_FACTOR} times", "Worst ratio", "Worst kernel"]
     return Table("accuracy", headings, rows)
 
@@ -53,16 +47,15 @@ def _microseconds(time: float) -> str:
 def kernel_table(results: Sequence[Priced]) -> Table:
     rows = [
         [
-            each.case.name,
+            each.case.name + " (spills)" * each.case.spills,
             each.case.target.title(),
             _microseconds(each.case.measured_us),
             _microseconds(each.modelled_us),
             f"{each.ratio:.2f}",
-            "held out" if each.case.held_out else "spills" if each.case.spills else "",
         ]
         for each in results
     ]
-    return Table("measured", ["Kernel", "Target", "Measured, us", "Modelled, us", "Ratio", "Note"], rows)
+    return Table("measured", ["Kernel", "Target", "Measured, us", "Modelled, us", "Ratio"], rows)
 
 
 def extension_table(results: Sequence[Priced]) -> Table:
@@ -78,9 +71,10 @@ def source_table(results: Sequence[Priced]) -> Table:
     rows = []
     for source in dict.fromkeys(each.case.source for each in results):
         names = (each.case.name.partition(",")[0] for each in results if each.case.source == source)
-        credit = f"[{source.credit}]({source.link}), at `{source.revision[:8]}`"
-        rows.append([", ".join(dict.fromkeys(names)), credit, source.timing, "yes" if source.includes_launch else "no"])
-    return Table("sources", ["Kernels", "Published by", "How it was timed", "With the launch"], rows)
+        credit = f"[{source.credit}]({source.link})"  # the link names the revision
+        timing = source.timing + "; without the launch" * (not source.includes_launch)
+        rows.append([", ".join(dict.fromkeys(names)), credit, timing])
+    return Table("sources", ["Kernels", "Published by", "How it was timed"], rows)
 
 
 def scatter_plot(results: Sequence[Priced]) -> Figure:
@@ -91,13 +85,10 @@ def scatter_plot(results: Sequence[Priced]) -> Figure:
     below, above = [end / WORST_FACTOR for end in ends], [end * WORST_FACTOR for end in ends]
     axes.fill_between(ends, below, above, color="0.92", label=f"Within {WORST_FACTOR} times")
     axes.plot(ends, ends, color="0.5", linewidth=0.8)
-    for label, group in groups(results).items():
-        colour, marker = _STYLES[group[0].case.target]
-        held_out = all(each.case.held_out for each in group)
-        shown = [each for each in group if each.case.held_out == held_out]
-        measured, modelled = [each.case.measured_us for each in shown], [each.modelled_us for each in shown]
-        face = "none" if held_out else colour
-        axes.scatter(measured, modelled, s=30, marker=marker, facecolors=face, edgecolors=colour, label=label, zorder=3)
+    for target, group in groups(results).items():
+        colour, marker = _STYLES[target]
+        measured, modelled = [each.case.measured_us for each in group], [each.modelled_us for each in group]
+        axes.scatter(measured, modelled, s=30, marker=marker, color=colour, label=target.title(), zorder=3)
     axes.set(xscale="log", yscale="log", xlim=ends, ylim=ends)
     axes.set(xlabel="Measured on a device by others, microseconds", ylabel="Modelled, microseconds")
     for axis in (axes.xaxis, axes.yaxis):

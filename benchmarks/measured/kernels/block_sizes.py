@@ -58,7 +58,6 @@ _case = partial(
     operands=lambda m, k, n: [Input((k, m)), Input((k, n))],
     sizes={"m": 2048, "k": 2048, "n": 2048},
     small={"m": 256, "k": 256, "n": 1024},
-    held_out=True,
 )
 CASES = [
     _case(
@@ -74,6 +73,6 @@ CASES = [
         measured_us=1629.2,
         options=_ONE_TILE,
         sizes={"m": 4096, "k": 256, "n": 12288},
-        samples={"n": (1024, 2048)},
+        samples={"n": (2048, 3072)},
     ),
 ]

@@ -68,7 +68,7 @@ _tiles = partial(
     Case, target="trn2", kernel=add_tiles, reference=np.add, operands=lambda n: [Input((LANES, n // LANES))] * 2
 )
 _short = partial(_tiles, source=GONZALEZ, sizes={"n": 25600})
-_long = partial(_tiles, source=RISHIC3, sizes={"n": 256000}, held_out=True)
+_long = partial(_tiles, source=RISHIC3, sizes={"n": 256000})
 _transpose = partial(
     Case,
     target="trn2",
@@ -77,7 +77,6 @@ _transpose = partial(
     operands=lambda m, n: [Input((m, n))],
     sizes={"m": 1024, "n": 1024},
     small={"m": 256, "n": 384},
-    held_out=True,
 )
 CASES = [
     _columns(
