@@ -1,20 +1,34 @@
 """The page that lists every price of the cost model."""
 
-from nkilib_ext.profiler.model.prices import Line, Row, Source, Table
-from nkilib_ext.profiler.model.targets import PRICES
+from collections import defaultdict
+
+from nkilib_ext.profiler.model.prices import Line, Price, Row, Source, Table, Term
+from nkilib_ext.profiler.model.targets import AS_ON_TRN2, PRICES, SCALED
 from nkilib_ext.profiler.wording import ENGINE_NAMES
+from nkilib_ext.sim.machine.targets import TARGETS
 
 _INTRODUCTION = """# Prices
 
 <!-- Generated from nkilib_ext/profiler/model/targets.py by `make docs`. -->
 
 Every price of [the cost model](cost-model.md), which also [credits the sources](cost-model.md#sources). Times are in
-nanoseconds from an instruction's start, and n is its elements in each lane. *Result* is when its result can be read,
-and *hold* is when its engine can start another. On the Tensor Engine, n is the result's columns, but no less than
-its lanes or 64, whichever is smaller. For `topk`, it is four times the elements searched, plus k. An activation
-other than a copy always has one (P, 1) operand, its bias. Where AWS gives only a rate, the fixed part is that of a
-measured instruction like it.
+nanoseconds from an instruction's start: until its *result* can be read, and the *hold* until its engine can start
+another.
+
+- n is the elements in each lane. On the Tensor Engine it is the result's columns, but no less than its lanes or 64,
+  whichever is smaller. For `topk` it is four times the elements searched, plus k.
+- An activation other than a copy always has one (P, 1) operand, its bias.
+- Where AWS gives only a rate, the fixed part is that of a measured instruction like it.
+- A stride is *wide* from 16 bytes on.
+- A DMA's *rate* is in bytes a nanosecond for each of 16 DMA engines. Its *latency* runs from its issue to its data,
+  less the transfer. Descriptors under 4 or 32 bytes take turns, even on different DMA engines.
 """
+_OTHER_TARGETS = """## Other targets
+
+Only what differs from Trn2 is listed for Trn3 and Trn1. Every other price is Trn2's, and counts as assumed. The
+prices of instructions, and of the Vector Engine's operands, sums and changes of quadrant, are scaled by these clocks:
+"""
+_NOTES = {"trn1": "A kind of work that is listed here for an engine has none of Trn2's other forms."}
 
 
 def _figure(value: float) -> str:
@@ -26,6 +40,13 @@ def _formula(line: Line) -> str:
     return " + ".join(terms) + f", at least {_figure(line.least)}" * bool(line.least)
 
 
+def _hold(price: Price, table: Table) -> str:
+    if price.hold == price.result:
+        return "the same"
+    can_be_cold = bool(price.cold_hold.each and table[Term.WARM_UP])
+    return _formula(price.hold) + f"; cold, {_formula(price.cold_hold)}" * can_be_cold
+
+
 def _basis(source: Source) -> str:
     return f"{source.basis.value}: {source.origin}"
 
@@ -34,23 +55,42 @@ def _work(row: Row) -> str:
     return ", ".join(filter(None, (row.kind.name.lower().replace("_", " "), row.form.value)))
 
 
-def _section(target: str, table: Table) -> str:
-    lines = [
-        f"## {target.capitalize()}",
-        "",
-        "| Engine | Work | Result | Hold | Basis |",
-        "| --- | --- | --- | --- | --- |",
-    ]
+def _markdown(headings: list[str], rows: list[list[str]]) -> str:
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in (headings, ["---"] * len(headings), *rows))
+
+
+def _instructions(table: Table) -> str:
+    """The kinds of work that have one price on one engine share a row."""
+    works = defaultdict(list)
     for row, price in sorted(table.rows.items(), key=lambda item: (item[0].engine, _work(item[0]))):
-        engine = ENGINE_NAMES.get(row.engine, row.engine.capitalize())
-        cells = [engine, _work(row), _formula(price.result), _formula(price.hold), _basis(price.source)]
-        lines.append(f"| {' | '.join(cells)} |")
-    lines += ["", "| Other prices | Figure | Basis |", "| --- | --- | --- |"]
-    lines += [
-        f"| {term.value} | {_figure(value)} | {_basis(source)} |" for term, (value, source) in table.terms.items()
+        if price.source != SCALED:
+            engine = ENGINE_NAMES.get(row.engine, row.engine.capitalize())
+            works[engine, _formula(price.result), _hold(price, table), _basis(price.source)].append(_work(row))
+    rows = [[engine, "; ".join(alike), *cells] for (engine, *cells), alike in works.items()]
+    return _markdown(["Engine", "Work", "Result", "Hold", "Basis"], rows)
+
+
+def _terms(table: Table) -> str:
+    rows = [
+        [term.value, _figure(value), _basis(source)]
+        for term, (value, source) in table.terms.items()
+        if source not in (SCALED, AS_ON_TRN2)
     ]
-    return "\n".join(lines) + "\n"
+    return _markdown(["Other prices", "Figure", "Basis"], rows)
+
+
+def _clocks(targets: tuple[str, ...]) -> str:
+    engines = TARGETS["trn2"].gigahertz
+    rows = [[name.capitalize(), *(f"{TARGETS[name].gigahertz[each]:g}" for each in engines)] for name in targets]
+    return _markdown(["GHz", *(ENGINE_NAMES[each] for each in engines)], rows)
+
+
+def _section(target: str, level: str) -> str:
+    table = PRICES[target].best
+    note = [f"{_NOTES[target]}\n"] if target in _NOTES else []
+    return "\n".join([f"{level} {target.capitalize()}\n", *note, _instructions(table), _terms(table)])
 
 
 def prices_page() -> str:
-    return "\n".join([_INTRODUCTION, *(_section(target, PRICES[target].best) for target in ("trn2", "trn3", "trn1"))])
+    others = [_OTHER_TARGETS, _clocks(("trn2", "trn3", "trn1")), _section("trn3", "###"), _section("trn1", "###")]
+    return "\n".join([_INTRODUCTION, _section("trn2", "##"), *others])

@@ -12,8 +12,10 @@ BOTH = Source(Basis.MEASURED, "voyager-compiler, neuron-neff-doc")
 ENGINESMITH = Source(Basis.MEASURED, "enginesmith")
 INFERENCE_X = Source(Basis.MEASURED, "InferenceX")
 TRN3_BENCH = Source(Basis.MEASURED, "trn3-bench")
-AWS_REFERENCE = Source(Basis.AWS, "NKI's API reference")
-AWS_GUIDE = Source(Basis.AWS, "the architecture and DMA guides")
+AWS_REFERENCE = Source(Basis.AWS, "API reference")
+AWS_GUIDE = Source(Basis.AWS, "guides")
+SCALED = Source(Basis.ASSUMED, "Trn2's, scaled by the clocks")
+AS_ON_TRN2 = Source(Basis.ASSUMED, "as on Trn2")
 
 _OVERLAP_NS = 83  # of consecutive Vector or Scalar instructions (neuron-neff-doc)
 _MASK_LOAD_NS = 26  # a shuffle overlaps nothing, and its successor's mask has to be loaded (neuron-neff-doc)
@@ -140,14 +142,13 @@ _TRN2 = Table(_TRN2_ROWS, _TRN2_TERMS)
 
 def _scaled_from_trn2(target: Target) -> Table:
     """Trn2's prices, as the same numbers of cycles on another target's clocks."""
-    source = _assumed("Trn2's, scaled by the clocks")
     rows = {
-        row: price.times(TRN2.gigahertz.get(row.engine, 1) / target.gigahertz.get(row.engine, 1), source)
+        row: price.times(TRN2.gigahertz.get(row.engine, 1) / target.gigahertz.get(row.engine, 1), SCALED)
         for row, price in _TRN2_ROWS.items()
     }
-    terms = {term: Figure(figure.value, _assumed("as on Trn2")) for term, figure in _TRN2_TERMS.items()}
+    terms = {term: Figure(figure.value, AS_ON_TRN2) for term, figure in _TRN2_TERMS.items()}
     for term in (Term.VECTOR_LANE_OPERAND, Term.VECTOR_READ_OUT, Term.QUADRANT_CHANGE):
-        terms[term] = Figure(_TRN2[term] * TRN2.gigahertz["vector"] / target.gigahertz["vector"], source)
+        terms[term] = Figure(_TRN2[term] * TRN2.gigahertz["vector"] / target.gigahertz["vector"], SCALED)
     terms[Term.LOAD_RATE] = terms[Term.STORE_RATE] = Figure(target.dma_bytes_per_ns, AWS_GUIDE)
     terms[Term.SBUF_RATE] = Figure(target.dma_bytes_per_ns, _TRN2_TERMS[Term.SBUF_RATE].source)
     terms[Term.HBM_RATE] = Figure(target.dma_bytes_per_ns / 2, _TRN2_TERMS[Term.HBM_RATE].source)
