@@ -19,17 +19,21 @@ def check_shape(kernel: str, role: str, tensor: Any, shape: tuple[int, int]) -> 
     assert tuple(tensor.shape) == shape, f"{kernel}: {role} must have shape {shape}, got {tensor.shape}"
 
 
-def is_number(value: Any) -> bool:
-    """By exclusion, because NumPy's scalars count too, and device code cannot name their types."""
-    is_sequence = isinstance(value, str) or isinstance(value, tuple) or isinstance(value, list)
-    return not (value is None or is_sequence or isinstance(value, nl.NkiTensor))
+def is_whole_number(value: Any) -> bool:
+    """NumPy's scalars count too. Device code cannot import their types, so it knows them by name."""
+    if isinstance(value, int):
+        return not isinstance(value, bool)
+    return "numpy.int" in f"{value.__class__}" or "numpy.uint" in f"{value.__class__}"
+
+
+def is_real_number(value: Any) -> bool:
+    is_built_in = isinstance(value, float) or isinstance(value, int)
+    return is_built_in or is_whole_number(value) or "float" in f"{value.__class__}"
 
 
 def check_count(kernel: str, role: str, value: Any, most: int) -> None:
-    is_whole = is_number(value) and not isinstance(value, bool) and not isinstance(value, float)
-    assert is_whole and 1 <= value <= most and value == int(value), (
-        f"{kernel}: {role} must be an int from 1 to {most}, got {value!r}"
-    )
+    is_in_range = is_whole_number(value) and 1 <= value <= most
+    assert is_in_range, f"{kernel}: {role} must be an int from 1 to {most}, got {value!r}"
 
 
 def check_engine(kernel: str, engine: Any) -> None:

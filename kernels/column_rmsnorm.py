@@ -4,7 +4,7 @@ import numpy as np
 
 from nkilib_ext import nisa, nki, nl
 
-from .arguments import check_engine, check_matrix, check_shape, is_number
+from .arguments import check_engine, check_matrix, check_shape, is_real_number
 from .checking import Array, check, normal
 from .cores import own_rows, splits_rows
 from .tiling import LONG_BLOCK, Tile, along_rows, blocks, depth_for, float32_operand, output, prefetch, strips, tile
@@ -22,7 +22,7 @@ def column_rmsnorm(x: Tile, gamma: Tile, eps: float = 1e-6, engine: nisa.engine 
     """
     check_matrix("column_rmsnorm", "x", x)
     check_shape("column_rmsnorm", "gamma", gamma, (x.shape[0], 1))
-    assert is_number(eps) and eps >= 0, f"column_rmsnorm: eps must be a number from 0 up, got {eps!r}"
+    assert is_real_number(eps) and eps >= 0, f"column_rmsnorm: eps must be a number from 0 up, got {eps!r}"
     check_engine("column_rmsnorm", engine)
     y = output(x.shape, x.dtype)
     by_rows = splits_rows(x)

@@ -120,7 +120,9 @@ def fetch(block: Tile, cache: Tile, start: Scalar) -> None:
     """In several DMAs, so that work can begin on the first kv heads while the others arrive."""
     _, _, rows, d = block.shape
     lanes = min(TILE_ROWS, cache.shape[1])
-    source = cache[:, nl.ds(start, lanes * rows)].reshape_dim(1, (lanes, rows)).permute((1, 0, 2, 3))
+    # A cache of fewer lanes is one block. AWS's library says that a run-time address needs a multiple of 16 of them.
+    positions = cache if lanes < TILE_ROWS else cache[:, nl.ds(start, lanes * rows)]
+    source = positions.reshape_dim(1, (lanes, rows)).permute((1, 0, 2, 3))
     at_once = math.ceil(_DMA_ELEMENTS / (rows * d))
     for dst, src in zip(pieces(block[0:lanes], 1, at_once), pieces(source, 1, at_once), strict=True):
         nisa.dma_copy(dst=dst, src=src)

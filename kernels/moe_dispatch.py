@@ -10,7 +10,7 @@ from nkilib_ext import broadcast, exclusive_scan, nisa, nki, nl
 
 from .arguments import check_count, check_matrix
 from .checking import Array, check, normal
-from .tiling import TILE_ROWS, Loads, Tile, blocks, output, own_row_tiles, pieces, prefetch, tile
+from .tiling import TILE_ROWS, Loads, Tile, blocks, output, own_row_tiles, padded_for_dma, pieces, prefetch, tile
 
 _MOST_EXPERTS = 128
 _MOST_CHOICES = 2**24  # they are counted in float32
@@ -61,9 +61,12 @@ def moe_dispatch(x: Tile, experts: Tile, expert_count: int) -> tuple[Tile, Tile,
     for i in range(len(my_slots)):
         places = add_entries(my_ranks.get(i), starts, keys_of(my_ids.get(i), expert_count, nl.uint32))
         nisa.dma_copy(dst=my_slots[i], src=places)
+        places = padded_for_dma(places, filler=-1)  # the DMAs skip those lanes
         for columns in pieces(rows, 1, _ROW_PIECE):
+            source = padded_for_dma(sources.get(sent), filler=0)
             for j in range(k):
-                nisa.dma_copy(dst=columns.vector_select(0, places[:, j : j + 1]), src=sources.get(sent))
+                targets = columns.vector_select(0, places[:, j : j + 1])
+                nisa.dma_copy(dst=targets, src=source, oob_mode=nisa.oob_mode.skip)
             sent += 1
     return rows, offsets, slots
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from nkilib_ext import all_reduce, argmax, broadcast, gather, inclusive_scan, nisa, nki, nl, sort
 
-from .arguments import check_count, check_matrix, check_shape, is_number
+from .arguments import check_count, check_matrix, check_shape, is_real_number
 from .checking import Array, check, normal
 from .softmax_steps import HIGHEST, LOWEST
-from .tiling import TILE_ROWS, Tile, output, own_row_tiles, tile
+from .tiling import TILE_ROWS, Tile, output, own_row_tiles, padded_for_dma, tile
 from .transposes import transposed_exactly
 
 _MOST_CANDIDATES = 64
@@ -39,11 +39,11 @@ def sample(logits: Tile, uniform: Tile, temperature: float, k: int, p: float) ->
     batch, vocabulary = logits.shape
     assert vocabulary <= _MOST_TOKENS, f"sample: the vocabulary may have at most 2**24 tokens, got {vocabulary}"
     check_shape("sample", "uniform", uniform, (batch, 1))
-    assert is_number(temperature) and 0 < float(temperature) <= HIGHEST, (
+    assert is_real_number(temperature) and 0 < float(temperature) <= HIGHEST, (
         f"sample: temperature must be a finite number above 0, got {temperature!r}. For greedy sampling, pass k=1"
     )
     check_count("sample", "k", k, _MOST_CANDIDATES)
-    assert is_number(p) and 0 < p <= 1, f"sample: p must be a number above 0 and at most 1, got {p!r}"
+    assert is_real_number(p) and 0 < p <= 1, f"sample: p must be a number above 0 and at most 1, got {p!r}"
 
     result = output((batch, 1), nl.int32)
     tables, uniforms, results = own_row_tiles(logits), own_row_tiles(uniform), own_row_tiles(result)
@@ -129,12 +129,13 @@ def search_blocks(table: Tile, best_blocks: Tile) -> tuple[Tile, Tile]:
 
     # Each lane fetches one block of each row, and a trip through HBM lays a row's blocks end to end.
     by_block = table[:, 0 : whole * _BLOCK_LENGTH].reshape_dim(1, (whole, _BLOCK_LENGTH))
-    fetched = tile((k, rows, _BLOCK_LENGTH), table.dtype)
+    wanted = padded_for_dma(blocks[0:k], filler=0)
+    fetched = tile((wanted.shape[0], rows, _BLOCK_LENGTH), table.dtype)
     for row in range(rows):
-        nisa.dma_copy(dst=fetched[:, row], src=by_block[row].vector_select(0, blocks[0:k, row : row + 1]))
+        nisa.dma_copy(dst=fetched[:, row], src=by_block[row].vector_select(0, wanted[:, row : row + 1]))
     shortlist = nl.ndarray((rows, k * _BLOCK_LENGTH + rest), dtype=table.dtype, buffer=nl.private_hbm)
     listed = shortlist[:, 0 : k * _BLOCK_LENGTH].reshape_dim(1, (k, _BLOCK_LENGTH))
-    nisa.dma_copy(dst=listed.permute((1, 0, 2)), src=fetched)
+    nisa.dma_copy(dst=listed.permute((1, 0, 2)), src=fetched[0:k])
     if rest > 0:
         nisa.dma_copy(dst=shortlist[:, k * _BLOCK_LENGTH :], src=table[:, whole * _BLOCK_LENGTH :])
     values, places = search_rows(shortlist, k)

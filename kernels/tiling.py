@@ -39,8 +39,19 @@ def load(view: Tile, dtype: Optional[str] = None) -> Tile:
 def on_every_lane(row: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
     """Load a row of HBM into all the lanes, as a ``float32_operand``."""
     rows = float32_operand((TILE_ROWS, row.shape[1]))
-    broadcast(rows, load(row, nl.float32), engine=engine)
+    broadcast(rows, row if row.dtype == nl.float32 else load(row, nl.float32), engine=engine)
     return rows
+
+
+def padded_for_dma(source: Tile, filler: int) -> Tile:
+    """For either tile of a DMA by indices. AWS's library says that it takes one lane, or a multiple of 16."""
+    lanes, columns = source.shape
+    if lanes == 1 or lanes % 16 == 0:
+        return source
+    result = tile((lanes + 16 - lanes % 16, columns), source.dtype)
+    nisa.memset(dst=result, value=filler)
+    nisa.tensor_copy(dst=result[0:lanes], src=source, engine=nisa.engine.vector)
+    return result
 
 
 def pieces(view: Tile, axis: int, size: int) -> list[Tile]:
