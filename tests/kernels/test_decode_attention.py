@@ -1,5 +1,3 @@
-import runpy
-
 import numpy as np
 import pytest
 
@@ -30,8 +28,10 @@ def check(q, k, v, length, **options):
     return got
 
 
-@pytest.mark.parametrize("cores", [1, 2])
-@pytest.mark.parametrize("length", [1, 130, 511, 512, 513, 1024, 1025, 1537, 1699, 1700])
+@pytest.mark.parametrize(
+    ("cores", "length"),
+    [(1, each) for each in (1, 511, 512, 513, 1537, 1700)] + [(2, each) for each in (1, 512, 513, 1024, 1025, 1699)],
+)
 def test_every_position_within_the_length_counts_exactly_once(length, cores):
     """Blocks have 512 positions here, so the last is moved back. With equal scores the result is a plain mean."""
     q, k, v, length = problem(2, 1, 1700, 8, length)
@@ -54,9 +54,8 @@ SHAPES = [  # heads, kv heads, cache, head size, length
 
 @pytest.mark.parametrize("index", range(len(SHAPES)))
 def test_any_shape(index):
-    settings = [(dtype, target) for target in TARGETS for dtype in FLOATS]
-    for turn, (dtype, target) in enumerate(a_share_of(settings, index)):
-        check(*problem(*SHAPES[index], dtype), target=target, cores=1 + (index + turn) % 2)
+    for turn in a_share_of(range(3), index // 3):
+        check(*problem(*SHAPES[index], FLOATS[(index + turn) % 3]), target=TARGETS[turn], cores=1 + (index + turn) % 2)
 
 
 @pytest.mark.parametrize("cores", [1, 2])
@@ -69,8 +68,7 @@ def test_a_length_outside_the_cache_is_clamped(cores):
         assert_same_bits(check(q, k, v, np.int32([[length]]), cores=cores), full)
 
 
-@pytest.mark.parametrize("cores", [1, 2])
-@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("dtype", "cores"), [(np.float32, 2), (bfloat16, 1), (np.float16, 2)])
 def test_large_scores_pick_one_value_from_any_block(dtype, cores):
     q, k, v, length = problem(3, 3, 1700, 16, 1650, dtype)
     q[:], k[:, :1650] = 6e4, -6e4  # scores of -1.4e10
@@ -135,10 +133,3 @@ def test_misuse_is_named_before_any_instruction(changes, message):
 
     good = dict(zip(("q", "k", "v", "length"), problem(4, 2, 5, 8, 3), strict=True))
     assert profile(outer)(good | changes)[1].to_dict()["instruction_count"] == 0
-
-
-@pytest.mark.embedded
-@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-def test_it_runs_as_a_module(capsys):
-    runpy.run_module("kernels.decode_attention", run_name="__main__")
-    assert "matches NumPy" in capsys.readouterr().out

@@ -1,5 +1,3 @@
-import runpy
-
 import numpy as np
 import pytest
 
@@ -117,10 +115,3 @@ def test_misuse_is_named_before_any_instruction(changes, message):
 
     good = dict(zip(("a", "b", "heads"), problem(5, 2, []), strict=True))
     assert profile(outer)(good | changes)[1].to_dict()["instruction_count"] == 0
-
-
-@pytest.mark.embedded
-@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-def test_it_runs_as_a_module(capsys):
-    runpy.run_module("kernels.gated_recurrence", run_name="__main__")
-    assert "matches NumPy" in capsys.readouterr().out

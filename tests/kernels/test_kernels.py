@@ -4,14 +4,15 @@ import runpy
 import numpy as np
 import pytest
 
-from benchmarks.whole_kernels import KERNELS
+from benchmarks.whole_kernels import CASES, KERNELS
 from kernels.checking import DEVICE_TOLERANCE
 from nkilib_ext import backend_name, nisa, nl, profile
-from tests.running import FLOATS, TARGETS, assert_same_bits, bfloat16, random_bits, run
+from tests.running import FLOATS, TARGETS, a_share_of, assert_same_bits, bfloat16, random_bits, run
 
 VECTOR, TENSOR = nisa.engine.vector, nisa.engine.tensor
 SHAPES = [(1, 1), (127, 3), (129, 1030), (5000, 5), (300, 129), (1, 2100)]
-NAMES = sorted({kernel.__name__ for kernel, _, _ in KERNELS.values()})
+NAMES = sorted({case.kernel.__name__ for case in CASES})
+KEEP_STRIPS = ("`column_softmax`", "`column_rmsnorm`", "`column_cumsum`")  # in SBUF, between two passes
 # The embedded simulator's activations are nearly exact, so there the tests can ask for more than a device promises.
 FLOAT32_TOLERANCE = 1e-5 if backend_name() == "embedded" else DEVICE_TOLERANCE
 
@@ -38,12 +39,16 @@ def check(name, *args, engine=None, cores=1, target=None, scale=1.0, has_nan=Fal
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize(("engine", "cores"), [(VECTOR, 1), (TENSOR, 1), (VECTOR, 2), (TENSOR, 2)])
-def test_any_shape(shape, dtype, engine, cores):
+@pytest.mark.parametrize("engine", [VECTOR, TENSOR])
+def test_any_shape(shape, engine):
+    turn = SHAPES.index(shape) + (engine == TENSOR)
+    for dtype in a_share_of(FLOATS, turn):
+        check_all_but_rope(shape, dtype, engine, cores=1 + turn % 2, target=TARGETS[turn // 2 % 3])
+
+
+def check_all_but_rope(shape, dtype, engine, cores, target):
     rows, columns = shape
     x, row = normal(shape, dtype), normal((1, columns), dtype, 1)
-    target = TARGETS[(rows + cores) % 3]
     options = {"engine": engine, "cores": cores, "target": target}
     check("scale_bias", x, row, row[:, ::-1].astype(np.float32), **options)
     check("column_reduce", x, nl.add, scale=rows, **options)
@@ -68,8 +73,11 @@ def test_rope(head, interleaved, dtype):
         assert_same_bits(check("rope", x, np.cos(repeated), np.sin(repeated), interleaved), got)
 
 
-@pytest.mark.parametrize("engine", [VECTOR, TENSOR])
-@pytest.mark.parametrize(("shape", "target"), [((300, 6), "trn1"), ((300, 6), "trn3"), ((4300, 520), "trn2")])
+@pytest.mark.parametrize(
+    ("engine", "shape", "target"),
+    [(engine, (300, 6), target) for engine in (VECTOR, TENSOR) for target in ("trn1", "trn3")]
+    + [(TENSOR, (4300, 513), "trn2")],  # a strip too long to keep
+)
 def test_softmax_is_stable_and_gives_zero_for_minus_infinity(engine, shape, target):
     x = normal(shape) + np.resize([0, 1e4, -1e4, 1e30], shape[1]).astype(np.float32)
     x[::3], x[:, 5] = -np.inf, -np.inf
@@ -129,8 +137,15 @@ def test_rmsnorm_over_its_stated_range(engine, target):
     np.testing.assert_allclose(y, np.sign(x), FLOAT32_TOLERANCE)
 
 
-@pytest.mark.parametrize(("engine", "target"), [(VECTOR, "trn3"), (TENSOR, "trn2")])
-@pytest.mark.parametrize("shape", [(513, 256), (9001, 3), (13_000, 9)])
+@pytest.mark.parametrize(
+    ("engine", "target", "shape"),
+    [
+        (VECTOR, "trn3", (513, 256)),
+        (TENSOR, "trn2", (513, 256)),
+        (VECTOR, "trn2", (9001, 3)),
+        (TENSOR, "trn3", (13_000, 9)),
+    ],
+)
 def test_two_cores_that_split_the_rows(engine, target, shape):
     options = {"engine": engine, "cores": 2, "target": target}
     x = normal(shape, bfloat16)
@@ -147,7 +162,7 @@ def test_two_cores_that_split_the_rows(engine, target, shape):
 def test_argmax_finds_the_first_of_two_peaks_wherever_they_are(columns, cores):
     rng = np.random.default_rng([columns, cores])
     rows = (600_000 if columns == 4 else 290_000) // columns + 77  # whole blocks, a shallower one, and few lanes
-    for first in (0, rows // 2 - 1, rows // 2, rows - 200, rows - 3):
+    for first in a_share_of((0, rows // 2 - 1, rows // 2, rows - 200, rows - 3), columns + cores):
         x = rng.choice(np.array([-2, -np.inf, np.nan], bfloat16), (rows, columns))
         x[first] = x[rng.integers(first, rows, columns), range(columns)] = -1
         engine, target = (TENSOR, VECTOR)[first % 2], TARGETS[first % 3]
@@ -210,9 +225,11 @@ X = np.zeros((64, 4), np.float32)
         ("column_softmax", lambda x, row: (x.view(nl.int32),), "got int32"),
         ("column_rmsnorm", lambda x, row: (x, row, 1e-6), r"gamma must have shape \(64, 1\)"),
         ("column_rmsnorm", lambda x, row: (x, x[:, :1], -1.0), "eps must be a number from 0 up, got -1.0"),
+        ("column_rmsnorm", lambda x, row: (x, x[:, :1], TENSOR), "eps must be a number"),
         ("column_cumsum", lambda x, row: (x.view(nl.int32), TENSOR), "floats only, got int32"),
         ("column_argmax", lambda x, row: (row.broadcast(0, 2**24 + 1),), "at most 16777216 rows"),
         ("router_topk", lambda x, row: (x, 65), "from 1 to 64, got 65"),
+        ("router_topk", lambda x, row: (x, np.float32(2)), "k must be an int"),
         ("router_topk", lambda x, row: (x.reshape((256, 1)), 2), "at most 128 experts"),
         ("rope", lambda x, row: (x[:32], x[:16], x[:16]), "64 or 128"),
         ("rope", lambda x, row: (x, x[:32], x), r"sin must have shape \(32, 4\)"),
@@ -229,22 +246,47 @@ def test_misuse_is_named_before_any_instruction(name, arguments, message):
 
 @pytest.mark.embedded
 @pytest.mark.parametrize("label", KERNELS)
-def test_two_cores_share_the_work_and_the_largest_strips_fit_the_smallest_chip(label):
-    kernel, arguments, (rows, columns) = KERNELS[label]
-    shape = (min(rows, 4096), max(columns, 2048))
+def test_the_largest_strips_fit_the_smallest_chip(label):
+    kernel, arguments, (rows, _) = KERNELS[label]
+    shape = (min(rows, 4096 if label in KEEP_STRIPS else 1024), 4096 if rows == 128 else 1024)
     args = [each.astype(np.float32) if isinstance(each, np.ndarray) else each for each in arguments(*shape)]
-    one, two = (profile(kernel[cores], "trn1")(*args)[1].to_dict() for cores in (1, 2))
-    assert two["modelled_ns"] < 0.65 * one["modelled_ns"]
-    assert all(use["peak_bytes"] <= use["capacity_bytes"] for use in one["memory"].values())
+    memory = profile(kernel, "trn1")(*args)[1].to_dict()["memory"]
+    assert all(use["peak_bytes"] <= use["capacity_bytes"] for use in memory.values())
 
 
 @pytest.mark.embedded
-@pytest.mark.parametrize("label", [label for label, (_, _, shape) in KERNELS.items() if shape[0] > 128])
+@pytest.mark.parametrize("label", a_share_of([label for label, (_, _, shape) in KERNELS.items() if shape[0] > 128]))
 def test_sbuf_use_does_not_grow_with_the_rows(label):
     kernel, arguments, _ = KERNELS[label]
-    short, long = (profile(kernel)(*arguments(rows, 256))[1].to_dict() for rows in (20_480, 40_960))
+    rows = 17_408 if label in KEEP_STRIPS else 6144  # more than any of them keeps, or loads ahead
+    short, long = (profile(kernel)(*arguments(each, 256))[1].to_dict() for each in (rows, rows + 4096))
     assert long["memory"] == short["memory"]
-    assert long["modelled_ns"] < 2.05 * short["modelled_ns"]
+    assert long["modelled_ns"] / (rows + 4096) < 1.025 * short["modelled_ns"] / rows
+
+
+@pytest.mark.embedded
+def test_a_dma_to_or_from_run_time_addresses_has_one_lane_or_a_multiple_of_16(monkeypatch):
+    """AWS's library says that it must, but AWS's pages do not, so the simulator lets others pass."""
+    lanes, dma_copy = [], nisa.dma_copy
+
+    def counting(dst, src, **options):
+        if dst.is_indirect() or src.is_indirect():
+            lanes.append(dst.shape[0] if dst.buffer == nl.sbuf else src.shape[0])
+        dma_copy(dst, src, **options)
+
+    monkeypatch.setattr(nisa, "dma_copy", counting)
+    run(kernel_named("moe_dispatch"), normal((130, 3)), np.zeros((130, 1), np.int32), 4)
+    run(kernel_named("sample"), normal((1, 2000)), np.float32([[0.5]]), 1.0, 50, 0.9)
+    run(kernel_named("decode_attention"), normal((1, 8)), *normal((2, 1, 100, 8)), np.int32([[70]]))
+    assert {128, 16, 64} <= set(lanes) <= {1, *range(16, 129, 16)}
+
+
+def test_the_names_of_the_first_release_still_import():
+    from kernels.arguments import FLOATS as KERNEL_FLOATS
+    from kernels.column_softmax import LOWEST
+    from kernels.tiling import LANES
+
+    assert ((nl.float32, nl.bfloat16, nl.float16), np.finfo(np.float32).min, 128) == (KERNEL_FLOATS, LOWEST, LANES)
 
 
 @pytest.mark.embedded

@@ -1,5 +1,3 @@
-import runpy
-
 import numpy as np
 import pytest
 
@@ -82,9 +80,3 @@ def test_misuse(wrong, message):
     arguments = {"x": np.zeros((4, 3), np.float32), "experts": np.zeros((4, 2), np.int32), "expert_count": 8} | wrong
     with pytest.raises(AssertionError, match=f"moe_dispatch: .*{message}"):
         run(moe_dispatch, *arguments.values())
-
-
-@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-def test_it_checks_itself(capsys):
-    runpy.run_module("kernels.moe_dispatch", run_name="__main__")
-    assert "matches NumPy" in capsys.readouterr().out

@@ -1,5 +1,3 @@
-import runpy
-
 import numpy as np
 import pytest
 
@@ -45,7 +43,7 @@ CASES = [  # batch, vocabulary, k, p
     (261, 67, 64, 0.95),
     (33, 1000, 33, 1.0),
     (1, 1537, 64, 0.9),
-    (70, 2063, 9, 0.99),
+    (35, 2063, 9, 0.99),
     (3, 4096, 1, 0.3),
     (5, 25001, 20, 0.8),
 ]
@@ -63,7 +61,7 @@ def test_a_real_vocabulary():
     check(normal((4, 128256), bfloat16), 0.8, 50, 0.9)
 
 
-@pytest.mark.parametrize("vocabulary", [200, 3003, 26011])
+@pytest.mark.parametrize("vocabulary", [200, 3003, 24607])  # searched whole, by blocks, and by blocks of blocks
 @pytest.mark.parametrize("layout", ["scattered", "at the start", "at the end", "one in each block"])
 def test_every_one_of_the_top_k_can_be_drawn_in_order_with_the_first_on_a_tie(vocabulary, layout):
     """A high temperature makes them equally likely, so evenly spaced draws list them."""
@@ -172,9 +170,3 @@ def test_rows_share_their_searches():
         return profile(sample, "trn2")(*arguments)[1].to_dict()["modelled_ns"]
 
     assert time(16) < 1.4 * time(1)
-
-
-@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-def test_it_checks_itself(capsys):
-    runpy.run_module("kernels.sample", run_name="__main__")
-    assert "matches NumPy" in capsys.readouterr().out

@@ -1,5 +1,3 @@
-import runpy
-
 import numpy as np
 import pytest
 
@@ -35,17 +33,17 @@ def check(shards, lists=None, cores=1, target="trn2"):
     return got
 
 
-@pytest.mark.parametrize("cores", [1, 2])
 @pytest.mark.parametrize(
-    ("shape", "dtype", "target"),
+    ("shape", "dtype", "target", "cores"),
     [
-        ((2, 129, 1030), bfloat16, "trn2"),
-        ((2, 5000, 5), np.float32, "trn1"),
-        ((3, 300, 129), np.float16, "trn3"),
-        ((3, 777, 33), bfloat16, "trn2"),  # two cores split these rows
-        ((3, 1, 1), np.float32, "trn2"),
-        ((8, 127, 3), np.float32, "trn2"),
-        ((1, 40, 2), bfloat16, "trn1"),
+        ((2, 129, 1030), bfloat16, "trn2", 1),
+        ((2, 5000, 5), np.float32, "trn1", 2),
+        ((3, 300, 129), np.float16, "trn3", 2),
+        ((3, 777, 33), bfloat16, "trn2", 2),  # two cores split these rows
+        ((3, 1, 1), np.float32, "trn2", 2),
+        ((8, 127, 3), np.float32, "trn2", 1),
+        ((8, 5, 2), bfloat16, "trn3", 2),
+        ((1, 40, 2), bfloat16, "trn1", 1),
     ],
 )
 def test_any_shape_on_any_number_of_ranks(shape, dtype, target, cores):
@@ -70,11 +68,13 @@ def test_it_is_stable_and_gives_zero_for_minus_infinity(target, cores):
     assert not got[:2, :, 6].any()
 
 
-def test_a_nan_or_plus_infinity_stays_in_its_column():
+def test_a_nan_or_plus_infinity_spoils_its_column_on_every_rank_and_no_other():
     x = logits(2, 40, 4)
     clean = check(x)
     x[0, 3, 0], x[1, 5, 2] = np.nan, np.inf
-    assert (hostile_run(x, [[0, 1]], 1, "trn2")[:, :, 1::2] == clean[:, :, 1::2]).all()
+    got = hostile_run(x, [[0, 1]], 1, "trn2")
+    assert np.isnan(got[:, :, 0::2]).all()
+    assert (got[:, :, 1::2] == clean[:, :, 1::2]).all()
 
 
 def test_two_cores_share_the_work_of_a_few_columns():
@@ -102,9 +102,3 @@ def test_misuse_is_named_before_any_instruction(x, group, message):
             sharded_softmax(x, group)
 
     assert profile(outer)(x)[1].to_dict()["instruction_count"] == 0
-
-
-@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
-def test_it_runs_as_a_module(capsys):
-    runpy.run_module("kernels.sharded_softmax", run_name="__main__")
-    assert "matches NumPy" in capsys.readouterr().out

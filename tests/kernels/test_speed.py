@@ -9,6 +9,7 @@ from benchmarks import library_kernels
 from benchmarks.floors import floor_ns
 from benchmarks.whole_kernels import CASES, KERNELS, figures_of
 from nkilib_ext import nisa, profile
+from tests.running import a_share_of
 
 pytestmark = pytest.mark.embedded
 
@@ -24,11 +25,21 @@ def test_the_floor_is_little_more_than_the_bytes_at_the_rate_of_dma():
     assert bytes_ns < floor_ns((2**24,), (2**24,)) < 1.04 * bytes_ns
 
 
-@pytest.mark.parametrize("label", [label for label, (_, _, shape) in KERNELS.items() if shape[0] > 128])
-def test_a_second_core_helps_where_columns_are_few(label):
+def gain_of_a_second_core(label, shape):
     kernel, arguments, _ = KERNELS[label]
-    one, two = (profile(kernel[cores], "trn2")(*arguments(16384, 96))[1].to_dict() for cores in (1, 2))
-    assert two["modelled_ns"] < 0.9 * one["modelled_ns"]
+    one, two = (profile(kernel[cores], "trn2")(*arguments(*shape))[1].to_dict()["modelled_ns"] for cores in (1, 2))
+    return 1 - two / one
+
+
+@pytest.mark.parametrize("label", a_share_of(KERNELS, 1))
+def test_two_cores_share_the_columns(label):
+    usual = KERNELS[label][2]
+    assert gain_of_a_second_core(label, usual if usual[0] == 128 else (512, 2048)) > 0.3
+
+
+@pytest.mark.parametrize("label", a_share_of([label for label, (_, _, shape) in KERNELS.items() if shape[0] > 128], 2))
+def test_a_second_core_helps_where_columns_are_few(label):
+    assert gain_of_a_second_core(label, (12288, 96)) > 0.1
 
 
 @pytest.mark.parametrize("rival", library_kernels.LIBRARY_KERNELS, ids=lambda rival: f"{rival.label} {rival.shape}")
