@@ -25,23 +25,28 @@ def signed_maximum(dtype: str) -> int:
 
 
 def holds_float(dtype: str, value: float) -> bool:
-    """Whether the number survives in this float dtype: it may be rounded, but not into an infinity or a NaN."""
+    """Whether the number survives in this float dtype: it may be rounded, but not into +inf or a NaN.
+
+    A negative float32 may round to -inf, because masks such as -1e9 in float16 mean just that.
+    """
     if value != value:
         return True
+    if dtype == nl.float8_e4m3fn:  # it has no infinity
+        return -464.0 <= value <= 464.0  # this tie rounds down
     if value == float("inf") or value == float("-inf"):
-        return dtype != nl.float8_e4m3fn
+        return True
     # Each limit lies halfway between the largest finite number and the next power of its spacing.
     limit = 3.4028235677973366e38
+    if value < 0:
+        return -limit < value
     if dtype == nl.bfloat16:
         limit = 3.39617752923046e38
     elif dtype == nl.float16:
         limit = 65520.0
     elif dtype == nl.float8_e5m2:
         limit = 61440.0
-    elif dtype == nl.float8_e4m3fn:
-        return -464.0 <= value <= 464.0  # this tie rounds down
     elif dtype == nl.float8_e4m3:
         limit = 248.0
     if size_of(dtype) < 4:
         limit -= limit / 16777216  # the number becomes a float32 first, which may round it up to the limit
-    return -limit < value < limit
+    return value < limit
