@@ -29,6 +29,7 @@ class Times(NamedTuple):
     two_cores: int
 
 
+@functools.cache
 def times_of(report_on: Callable[[int], dict[str, Any]]) -> Times:
     """``report_on`` profiles a kernel on that many cores."""
     one, two = report_on(1), report_on(2)

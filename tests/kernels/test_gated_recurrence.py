@@ -27,8 +27,8 @@ SHAPES = [(1, 1), (127, 3), (128, 128), (129, 1030), (700, 129), (1153, 2)]
 
 @pytest.mark.parametrize("index", range(len(SHAPES)))
 def test_any_shape_with_heads_on_the_edges_of_tiles(index):
-    settings = [(dtype, target) for target in TARGETS for dtype in FLOATS]
-    for turn, (dtype, target) in enumerate(a_share_of(settings, index)):
+    for turn in a_share_of(range(3), index // 2):
+        dtype, target = FLOATS[(index + turn) % 3], TARGETS[turn]
         starts = [0, 5, 6, 127, 256, 511, 1024, SHAPES[index][0] - 1]
         check(*problem(*SHAPES[index], starts, dtype), target=target, cores=1 + (index + turn) % 2)
 

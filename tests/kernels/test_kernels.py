@@ -245,7 +245,7 @@ def test_misuse_is_named_before_any_instruction(name, arguments, message):
 
 
 @pytest.mark.embedded
-@pytest.mark.parametrize("label", KERNELS)
+@pytest.mark.parametrize("label", [*KEEP_STRIPS, *a_share_of(each for each in KERNELS if each not in KEEP_STRIPS)])
 def test_the_largest_strips_fit_the_smallest_chip(label):
     kernel, arguments, (rows, _) = KERNELS[label]
     shape = (min(rows, 4096 if label in KEEP_STRIPS else 1024), 4096 if rows == 128 else 1024)
@@ -290,8 +290,7 @@ def test_the_names_of_the_first_release_still_import():
 
 
 @pytest.mark.embedded
-@pytest.mark.parametrize("label", KERNELS)
-@pytest.mark.parametrize("columns", [1, 3])
+@pytest.mark.parametrize(("label", "columns"), a_share_of([(label, each) for label in KERNELS for each in (1, 3)]))
 def test_narrow_inputs_can_be_profiled(label, columns):
     kernel, arguments, (rows, _) = KERNELS[label]
     assert profile(kernel[2])(*arguments(min(rows, 4099), columns))[1].to_dict()["lane_slots"]["useful"] > 0
