@@ -75,7 +75,7 @@ def scatter(
         dst: As for ``gather``.
         src: Tile of 1 to 128 lanes.
         lanes: One column of int32 or uint32, with ``src``'s lanes.
-        engine: ``nisa.engine.tensor`` is usually faster. It multiplies floats, so all of ``src`` must be written and
+        engine: ``nisa.engine.tensor`` helps narrow tiles. It multiplies floats, so all of ``src`` must be written and
             finite, and -0.0 may become 0.0.
         alloc: Source of scratch: at most 32 KiB a lane.
 
