@@ -36,7 +36,7 @@ def _verdict(error):
         sign in str(error) for sign in ("NKILIB_EXT_MAX_", "can't allocate memory", "can't start new thread")
     ):
         return "too large"
-    if isinstance(error, stand_ins.NeedsMx):
+    if isinstance(error, stand_ins.NeedsMx) or any(name in str(error) for name in stand_ins.MX_DTYPES):
         return "needs MX"
     if isinstance(error, Mismatch):
         return "differs"

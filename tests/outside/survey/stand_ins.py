@@ -26,7 +26,7 @@ _UNUSED = (
     "plotext",
     "test.utils.test_orchestrator",
 )
-_MX_DTYPES = ("float4_e2m1fn_x4", "float8_e4m3fn_x4", "float8_e5m2_x4")
+MX_DTYPES = ("float4_e2m1fn_x4", "float8_e4m3fn_x4", "float8_e5m2_x4")
 
 
 class NeedsMx(BaseException):
@@ -34,7 +34,7 @@ class NeedsMx(BaseException):
 
 
 def _static_cast(array, dtype):
-    if any(str(each) in _MX_DTYPES for each in (dtype, getattr(array, "dtype", None))):
+    if any(str(each) in MX_DTYPES for each in (dtype, getattr(array, "dtype", None))):
         raise NeedsMx
     return np.asarray(array).astype(dtype)
 
@@ -107,7 +107,7 @@ def install(checkout):
         sizeinbytes=lambda dtype: np.dtype(dtype).itemsize,
         is_float_type=lambda dtype: "float" in str(dtype),
         **{name: getattr(ml_dtypes, name) for name in ("bfloat16", "float8_e4m3", "float8_e4m3fn", "float8_e5m2")},
-        **{name: name for name in _MX_DTYPES},
+        **{name: name for name in MX_DTYPES},
     )
     _add_module("neuronxcc.starfish.support.dtype", static_cast=_static_cast)
     _add_module("neuronxcc.nki.typing", mutable_tensor=object, tensor=object)
