@@ -164,7 +164,7 @@ def highest(dst: Tile, src: Tile, engine: nisa.engine) -> None:
 
 
 def reference(x: Array) -> tuple[Array, Array]:
-    x = np.where(np.isnan(x), -np.inf, x).astype(x.dtype)
+    x = np.where(np.isnan(x), x.dtype.type(-np.inf), x)
     rows = np.argmax(x.astype(np.float64), axis=0, keepdims=True)
     return np.take_along_axis(x, rows, axis=0), rows.astype(np.int32)
 

@@ -126,7 +126,7 @@ def powers_below(best: Tile, peaks: Tile) -> Tile:
 
 
 def reference(logits: Array, k: int) -> tuple[Array, Array, Array]:
-    logits = np.where(np.isnan(logits), -np.inf, logits).astype(logits.dtype)
+    logits = np.where(np.isnan(logits), logits.dtype.type(-np.inf), logits)
     experts = np.argsort(-logits.astype(np.float64), axis=0, kind="stable")[:k]
     values = np.take_along_axis(logits, experts, axis=0)
     wide = np.minimum(values.astype(np.float64), np.finfo(np.float32).max)

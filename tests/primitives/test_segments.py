@@ -170,10 +170,8 @@ def test_a_recurrence_carried_over_three_tiles_has_the_bits_of_a_loop(engine, re
 def test_a_product_of_factors_may_overflow_where_no_result_does(engine):
     b = np.zeros((128, 2), np.float32)
     b[126] = 1
-    assert check(Call("linear_scan", engine, a=np.full_like(b, 1e30)), b)[:, 0].tolist() == [0] * 126 + [
-        1,
-        b[126, 0] * 1e30,
-    ]
+    a = np.full_like(b, 1e30)
+    assert check(Call("linear_scan", engine, a=a), b)[:, 0].tolist() == [0] * 126 + [1, a[127, 0]]
     call = Call("linear_scan", engine, a=column(1, 2.0**100, 2.0**100, 2.0**-100, 2.0**-100))
     assert check(call, column(2.0**-100, 0, 0, 0, 0)).ravel().tolist() == [2.0**-100, 1, 2.0**100, 1, 2.0**-100]
 
