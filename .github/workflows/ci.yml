@@ -18,6 +18,7 @@ jobs:
     env:
       NEURON_SDK_CHECKOUT: ${{ github.workspace }}/../aws-neuron-sdk
       NKI_LIBRARY_CHECKOUT: ${{ github.workspace }}/../nki-library
+      NXD_INFERENCE_CHECKOUT: ${{ github.workspace }}/../neuronx-distributed-inference
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
@@ -29,6 +30,8 @@ jobs:
           git -C "$NEURON_SDK_CHECKOUT" checkout --quiet v2.32.0
           git clone --quiet --filter=blob:none https://github.com/aws-neuron/nki-library "$NKI_LIBRARY_CHECKOUT"
           git -C "$NKI_LIBRARY_CHECKOUT" checkout --quiet d2ad3a5
+          git clone --quiet --filter=blob:none https://github.com/aws-neuron/neuronx-distributed-inference "$NXD_INFERENCE_CHECKOUT"
+          git -C "$NXD_INFERENCE_CHECKOUT" checkout --quiet 4bcdc54
       - run: .ci/run
 
   sdk:
