@@ -45,7 +45,10 @@ def rope(x: Tile, cos: Tile, sin: Tile, interleaved: bool = False) -> Tile:
 
 
 def turn(block: Tile, cos: Tile, sin: Tile) -> None:
-    """In place. The Scalar Engine swaps the halves and negates one, while the Vector Engine multiplies."""
+    """In place. The Scalar Engine swaps the halves and negates one, while the Vector Engine multiplies.
+
+    ``shuffle_xor`` would swap them on the busy Vector Engine, and add a sixth to the modelled time.
+    """
     head = block.shape[0]
     partner = tile(block.shape, block.dtype)
     nisa.activation(dst=partner[0 : head // 2], op=nl.copy, data=block[head // 2 : head], scale=-1.0)

@@ -98,10 +98,12 @@ class Entry:
     """One primitive, for ``explain``, ``selftest``, the benchmark, the tests and the API page."""
 
     function: Callable[..., None]
+    # The parameters that take tiles. `values`, `keys`, `flags` and `indices` in parts.py give each its sample data.
     outputs: tuple[Operand, ...]
     inputs: tuple[Operand, ...]  # the first is the main one: a case's tile is its form
-    scratch_bytes: int | Callable[[Form], int]  # the most SBUF a lane that it takes from alloc
+    scratch_bytes: int | Callable[[Form], int]  # the most SBUF a lane that it takes from alloc, as its docstring says
     # Arguments worth checking on a tile. They must be valid for every number of lanes from 1 to 128.
+    # An `AsTile` passes an optional operand, such as mask, as a tile, or changes an operand's form.
     cases: Callable[[Form], Iterable[Arguments]] = lambda tile: [{}]
     # Values for the required parameters, and for what only dst tells the primitive, such as topk's k
     defaults: Arguments | Callable[[Form, Arguments], Arguments] = field(default_factory=dict)
@@ -110,10 +112,12 @@ class Entry:
     # None if results equal the reference's bit for bit. Otherwise they are compared as numbers, and may be off by
     # this many float32 roundings of what the reference gives for the magnitudes of the inputs.
     tolerance: Callable[["Case"], int] | None = None
-    engines: tuple[Engine, ...] = ()
+    engines: tuple[Engine, ...] = ()  # a test checks that each refuses the calls that it does not take
     baselines: tuple[Baseline, ...] = ()
     jobs: tuple[Job, ...] = (Job(),)
-    misuses: tuple[tuple[Arguments, str], ...] = ()  # bad arguments for 128 lanes, and a pattern of their error
+    # Bad arguments for 128 lanes, and a pattern of their error.
+    # The tests try wrong operands, width, mask, op and engine by themselves.
+    misuses: tuple[tuple[Arguments, str], ...] = ()
     picture: Picture | None = None
     # Stands in for the function of the same name in `reference`, if that cannot be called by its parameters' names
     twin: Callable[..., Any] | None = None
