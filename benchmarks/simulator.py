@@ -16,6 +16,7 @@ from .whole_kernels import KERNELS
 
 _SWAP = [lane ^ 1 for lane in range(32)]
 _SWAPPED = np.arange(128) ^ 1
+_SHORT_REPEATS = 25  # of a timing so short that another process can spoil several in a row
 # An instruction on tiles (dst, a, b), and the bare NumPy operation on arrays (a, b)
 _OPERATIONS: dict[str, tuple[Callable[..., None], Callable[..., Any]]] = {
     "tensor_tensor": (lambda dst, a, b: nisa.tensor_tensor(dst, a, b, nl.add), np.add),
@@ -42,7 +43,7 @@ def _peak_bytes(action: Callable[[], object]) -> int:
 def _instruction_seconds(instruction: Callable[..., None], x: Any, number: int) -> float:
     def kernel(x: nl.NkiTensor) -> float:
         tiles = nl.load(x), nl.load(x), nl.load(x)
-        return _seconds(lambda: instruction(*tiles), number)
+        return _seconds(lambda: instruction(*tiles), number, _SHORT_REPEATS)
 
     return float(simulate(kernel)(x))
 
@@ -76,7 +77,7 @@ def simulator_table() -> Table:
     for name, (instruction, bare) in _OPERATIONS.items():
         microseconds = _instruction_seconds(instruction, small, 1000) * 1e6
         ratio = _instruction_seconds(instruction, large, 40) / _seconds(
-            functools.partial(bare, large, large.copy()), 40
+            functools.partial(bare, large, large.copy()), 40, _SHORT_REPEATS
         )
         rows.append([f"`{name}`, 128 x 8", "50 us", f"{microseconds:.0f} us", verdict(microseconds <= 50)])
         rows.append([f"`{name}`, 128 x 4096, over NumPy", "3x", f"{ratio:.1f}x", verdict(ratio <= 3)])
