@@ -27,8 +27,7 @@ def is_whole_number(value: Any) -> bool:
 
 
 def is_real_number(value: Any) -> bool:
-    is_built_in = isinstance(value, float) or isinstance(value, int)
-    return is_built_in or is_whole_number(value) or "float" in f"{value.__class__}"
+    return isinstance(value, float) or is_whole_number(value) or "float" in f"{value.__class__}"
 
 
 def check_count(kernel: str, role: str, value: Any, most: int) -> None:

@@ -22,7 +22,8 @@ def column_rmsnorm(x: Tile, gamma: Tile, eps: float = 1e-6, engine: nisa.engine 
     """
     check_matrix("column_rmsnorm", "x", x)
     check_shape("column_rmsnorm", "gamma", gamma, (x.shape[0], 1))
-    assert is_real_number(eps) and eps >= 0, f"column_rmsnorm: eps must be a number from 0 up, got {eps!r}"
+    is_number = is_real_number(eps) or isinstance(eps, bool)  # 0.1.0 took a bool too
+    assert is_number and eps >= 0, f"column_rmsnorm: eps must be a number from 0 up, got {eps!r}"
     check_engine("column_rmsnorm", engine)
     y = output(x.shape, x.dtype)
     by_rows = splits_rows(x)

@@ -152,9 +152,9 @@ def test_draws_of_16_bits_and_numpy_scalars():
         ({"uniform": np.zeros((1, 2), np.float32)}, r"uniform must have shape \(2, 1\)"),
         ({"uniform": np.zeros((2, 1), np.int32)}, "uniform must be one of"),
         ({"uniform": 0.5}, "uniform must be an array"),
-        *[({"temperature": each}, "temperature must be") for each in (0, -1.0, INF, NAN, None, column([1, 1]))],
+        *[({"temperature": each}, "temperature must be") for each in (0, -1.0, INF, NAN, None, True, column([1, 1]))],
         *[({"k": each}, "k must be an int from 1 to 64") for each in (0, 65, 2.0, True, "2")],
-        *[({"p": each}, "p must be") for each in (0, 1.01, NAN, None)],
+        *[({"p": each}, "p must be") for each in (0, 1.01, NAN, None, True)],
     ],
 )
 def test_misuse(wrong, message):
