@@ -34,7 +34,8 @@ def inclusive_scan(
         dst   1 3 6 10 | 5 11
 
     A float sum is a tree, so it is not monotonic: a lane may come out a last place below the one before it. To sample
-    from running sums, count the lanes below the threshold, or follow with a scan by ``nl.maximum``.
+    from running sums, take the first lane that passes the threshold and whose own element is not 0, or else the last
+    whose element is not 0.
 
     Args:
         dst: ``src``'s shape, and a dtype as for ``reduce``.
