@@ -11,7 +11,11 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
     def markdown(self) -> str:
-        return "\n".join(f"| {' | '.join(row)} |" for row in [self.headings, ["---"] * len(self.headings), *self.rows])
+        return markdown_table(self.headings, self.rows)
+
+
+def markdown_table(headings: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
 
 
 def with_text(page: str, key: str, text: str) -> str:

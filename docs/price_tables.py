@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from benchmarks.tables import markdown_table
 from nkilib_ext.profiler.model.prices import Line, Price, Row, Source, Table, Term
 from nkilib_ext.profiler.model.targets import AS_ON_TRN2, PRICES, SCALED
 from nkilib_ext.profiler.wording import ENGINE_NAMES
@@ -56,7 +57,7 @@ def _work(row: Row) -> str:
 
 
 def _markdown(headings: list[str], rows: list[list[str]]) -> str:
-    return "".join(f"| {' | '.join(cells)} |\n" for cells in (headings, ["---"] * len(headings), *rows))
+    return markdown_table(headings, rows) + "\n"
 
 
 def _instructions(table: Table) -> str:

@@ -237,7 +237,3 @@ def by_element(marks: Array) -> Array:
 def earliest(first: Marks, second: Marks) -> Marks:
     """The marks of a result that depends on two inputs."""
     return first if second is None else second if first is None else np.minimum(first, second)
-
-
-def is_clean(marks: Marks) -> bool:
-    return marks is None or bool(marks.min() == CLEAN)
