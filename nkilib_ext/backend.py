@@ -17,8 +17,8 @@ from .sim.machine.targets import TARGET_VARIABLE, find_target
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 BACKEND_VARIABLE = "NKILIB_EXT_BACKEND"
-_OLDEST_SDK = (0, 5)
-_INSTALL = 'pip install "nki>=0.5" "neuronx-cc==2.*" --extra-index-url https://pip.repos.neuron.amazonaws.com'
+_OLDEST_SDK = (0, 7)
+_INSTALL = 'pip install "nki>=0.7" "neuronx-cc==2.*" --extra-index-url https://pip.repos.neuron.amazonaws.com'
 _WAY_OUT = f"Install AWS's SDK with `{_INSTALL}`, or set {BACKEND_VARIABLE}=embedded to use the built-in simulator."
 
 
@@ -48,18 +48,16 @@ def _has_only_legacy_sdk() -> bool:
     return any(os.path.exists(os.path.join(folder, name)) for folder in folders for name in ("nki", "nki.py"))
 
 
-def sdk_version() -> tuple[int, ...] | None:
-    """The first two numbers of the installed nki's version, if it states one."""
-    try:
-        return tuple(int(part) for part in re.findall(r"\d+", importlib.metadata.version("nki"))[:2])
-    except importlib.metadata.PackageNotFoundError:
-        return None
-
-
 def _check_version() -> None:
-    if (sdk_version() or _OLDEST_SDK) < _OLDEST_SDK:
+    try:
         version = importlib.metadata.version("nki")
-        raise ImportError(f"nki {version} is too old: nkilib_ext needs 0.5 or later. {_WAY_OUT}")
+    except importlib.metadata.PackageNotFoundError:  # a build from source states none
+        return
+    if tuple(int(part) for part in re.findall(r"\d+", version)[:2]) < _OLDEST_SDK:
+        raise ImportError(
+            f"nki {version} is too old: nkilib_ext needs 0.7 or later. {_WAY_OUT} "
+            'The last release for NKI 0.5 and 0.6 is "nkilib-ext==0.2.*".'
+        )
 
 
 def _choose() -> str:

@@ -12,7 +12,7 @@ import nki.isa as nisa
 import nki.language as nl
 import numpy as np
 
-from .backend import require_device, sdk_version
+from .backend import require_device
 from .sim.machine.jit_options import CORES_VARIABLE
 
 Function = Callable[..., Any]
@@ -65,11 +65,8 @@ def verify(kernel: Function, args: tuple[Any, ...], target: str, count: int = 1)
     AWS does not document this entry point. It is called as the tests of github.com/trnsci/trnblas call it.
     """
     frontend = importlib.import_module("nki.compiler.frontend")
-    options: dict[str, Any] = {"target": target, "lnc": count}
-    if hasattr(frontend, "FrontendKind"):
-        parses = (sdk_version() or (0, 7)) < (0, 7)  # from 0.7 on, kernels are traced by Python itself
-        options["frontend"] = getattr(frontend.FrontendKind, "PARSER" if parses else "TRACER")
-    frontend.source_to_mlir(on_cores(kernel, 1), *args, **options).verify()
+    tracer = frontend.FrontendKind.TRACER
+    frontend.source_to_mlir(on_cores(kernel, 1), *args, target=target, lnc=count, frontend=tracer).verify()
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""The device code of the primitives' tests. Like the library, it keeps to the Python that NKI's compiler accepts."""
+"""The device code of the primitives' tests."""
 
 from dataclasses import dataclass
 

@@ -6,8 +6,9 @@ import runpy
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
-from tests.device_code import ROOT
+ROOT = Path(__file__).parent.parent
 
 # A second copy of the embedded simulator, cut down to AWS's entry points.
 _SDK = """

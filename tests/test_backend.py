@@ -5,8 +5,7 @@ import re
 
 import pytest
 
-from tests.device_code import ROOT
-from tests.standins import install, python
+from tests.standins import ROOT, install, python
 
 pytestmark = [
     pytest.mark.embedded,
@@ -22,7 +21,7 @@ EMBEDDED, SDK = "embedded nkilib_ext.sim.nki", "sdk nki"
         (None, None, "", EMBEDDED),
         ("placeholder", "0.0.1", "", EMBEDDED),
         ("folder", None, "", EMBEDDED),
-        ("sdk", "0.5.0+123.abc", "", SDK),
+        ("sdk", "0.7.0+123.abc", "", SDK),
         ("sdk", "0.10.0", "sdk", SDK),
         ("sdk", None, "", SDK),
         ("sdk", "0.6.0", "embedded", EMBEDDED),
@@ -38,7 +37,7 @@ def test_the_choice(tmp_path, kind, version, forced, wanted):
 @pytest.mark.parametrize(
     ("kind", "version", "forced", "message"),
     [
-        ("sdk", "0.4.0", "", "nki 0.4.0 is too old"),
+        ("sdk", "0.6.0", "", "nki 0.6.0 is too old"),
         ("legacy", None, "", "only neuronxcc.nki"),
         ("broken", "0.6.0", "", "fails to import (ModuleNotFoundError"),
         ("placeholder", "0.0.1", "sdk", "AWS's nki is not installed"),
@@ -52,7 +51,7 @@ def test_no_quiet_fallback(tmp_path, kind, version, forced, message):
 
 
 def test_on_the_sdk_the_target_is_passed_on_and_our_extras_say_how_to_switch(tmp_path):
-    install(tmp_path, "sdk", "0.6.0")
+    install(tmp_path, "sdk", "0.7.0")
     script = """
 import os, nkilib_ext as nx
 version = lambda: nx.nisa.get_nc_version().name
@@ -74,7 +73,7 @@ def run_pytest(folder, backend, **variables):
 
 @pytest.mark.parametrize("backend", ["sdk", "device"])
 def test_the_suite_runs_on_another_backend(tmp_path, backend):
-    install(tmp_path, "sdk", "0.6.0")
+    install(tmp_path, "sdk", "0.7.0")
     result = run_pytest(tmp_path, backend, STANDIN_DEVICE="1" * (backend == "device"))
     assert result.returncode == 0, result.stdout + result.stderr
     assert "passed" in result.stdout

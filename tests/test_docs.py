@@ -18,9 +18,8 @@ from nkilib_ext import KEEP, nisa, nl
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES
 from nkilib_ext.sim.machine import options as sim_options
-from tests.device_code import ROOT, definitions, faults
 from tests.running import check
-from tests.standins import python
+from tests.standins import ROOT, python
 
 pytestmark = pytest.mark.embedded
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,7 +42,6 @@ def test_python_examples_run(page, tmp_path, monkeypatch, capsys):
         exec(compile(source, page.name, "exec"), namespace)
         printed = capsys.readouterr().out
         assert lines(shown) in ([], lines(printed))
-        assert [fault for definition in definitions(source) for fault in faults(definition)] == []
 
 
 @pytest.mark.parametrize("session", [session for page in MANUAL for session, _ in blocks(page, "console")])

@@ -1,7 +1,7 @@
-"""The device code that makes any call of the catalogue. It keeps to the Python that NKI's parser accepts."""
+"""The device code that makes any call of the catalogue."""
 
 from dataclasses import dataclass
-from typing import Any, Optional
+from typing import Any
 
 import nki
 import nki.isa as nisa
@@ -28,45 +28,20 @@ class Invocation(nl.NKIObject):
     arguments: tuple[Any, ...]
     tile_positions: tuple[int, ...]  # where each tile goes: the outputs first, and then the inputs
     outputs: int
-    alloc_position: Optional[int]
+    alloc_position: int | None
 
 
-def _apply(function: Any, a: list[Any]) -> None:
-    """``function(*a)``, which NKI's parser lacks."""
-    if len(a) == 1:
-        function(a[0])
-    elif len(a) == 2:
-        function(a[0], a[1])
-    elif len(a) == 3:
-        function(a[0], a[1], a[2])
-    elif len(a) == 4:
-        function(a[0], a[1], a[2], a[3])
-    elif len(a) == 5:
-        function(a[0], a[1], a[2], a[3], a[4])
-    elif len(a) == 6:
-        function(a[0], a[1], a[2], a[3], a[4], a[5])
-    elif len(a) == 7:
-        function(a[0], a[1], a[2], a[3], a[4], a[5], a[6])
-    elif len(a) == 8:
-        function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7])
-    elif len(a) == 9:
-        function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8])
-    else:
-        assert len(a) == 10, f"a primitive has at most 10 parameters, got {len(a)}"
-        function(a[0], a[1], a[2], a[3], a[4], a[5], a[6], a[7], a[8], a[9])
-
-
-def issue(invocation: Invocation, tiles: list[Tile], alloc: Optional[Alloc]) -> None:
+def issue(invocation: Invocation, tiles: list[Tile], alloc: Alloc | None) -> None:
     """Make the call on these tiles: the outputs first, and then the inputs."""
     arguments = list(invocation.arguments)
     for i in range(len(tiles)):
         arguments[invocation.tile_positions[i]] = tiles[i]
     if invocation.alloc_position is not None:
         arguments[invocation.alloc_position] = alloc
-    _apply(invocation.function, arguments)
+    invocation.function(*arguments)
 
 
-def loaded(tensor: Tile, dtype: Optional[str] = None) -> Tile:
+def loaded(tensor: Tile, dtype: str | None = None) -> Tile:
     tile = nl.ndarray(tensor.shape, dtype=tensor.dtype if dtype is None else dtype, buffer=nl.sbuf)
     nisa.dma_copy(dst=tile, src=tensor)
     return tile

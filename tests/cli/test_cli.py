@@ -191,7 +191,7 @@ def selftest_on_a_stand_in(folder, version, *options, **variables):
 @pytest.mark.parametrize(("entry_point", "cores"), [("call", ""), ("execute", "2")])
 def test_selftest_on_a_stand_in_device_makes_the_cores_agree(tmp_path, entry_point, cores):
     variables = {"STANDIN_DEVICE": entry_point, "NEURON_LOGICAL_NC_CONFIG": cores}
-    status, report = selftest_on_a_stand_in(tmp_path, "0.6.0", "--device", **variables)
+    status, report = selftest_on_a_stand_in(tmp_path, "0.7.0", "--device", **variables)
     assert (status, report["ran_on"], report["cores"], report["failures"]) == (0, "a device", int(cores or 1), [])
 
 
@@ -202,8 +202,8 @@ def test_selftest_on_a_stand_in_simulator_also_asks_the_verifier(tmp_path):
 
 
 def test_selftest_says_so_if_the_verifier_cannot_be_used(tmp_path):
-    status, report = selftest_on_a_stand_in(tmp_path, "0.6.0", STANDIN_REJECTS="", **READY)
-    assert (status, report["verifier"]) == (0, "not run: AssertionError: PARSER rejects on trn2")
+    status, report = selftest_on_a_stand_in(tmp_path, "0.7.0", STANDIN_REJECTS="", **READY)
+    assert (status, report["verifier"]) == (0, "not run: AssertionError: TRACER rejects on trn2")
 
 
 @pytest.mark.parametrize("program", [["-m", "nkilib_ext.cli"], ["nkilib-ext"]])

@@ -1,4 +1,4 @@
-"""Our simulator's signatures, and the names that our device code uses, against AWS's API stubs."""
+"""Our simulator's signatures against AWS's API stubs."""
 
 import ast
 import enum
@@ -9,11 +9,10 @@ from unittest.mock import ANY
 import pytest
 
 from nkilib_ext import nisa, nki, nl
-from tests.device_code import KERNELS, LIBRARY, OTHERS, definitions
 
 pytestmark = pytest.mark.embedded
 MODULES = {"nki": (nki, ""), "nisa": (nisa, "isa/"), "nl": (nl, "language/")}
-RELEASES = {"0.5": "v2.31.1", "0.6": "v2.32.0"}
+RELEASE = "v2.32.0"  # NKI 0.6
 NOT_IN_STUBS = {"collectives", "isa", "language", "typing", "simulate_kernel", "dtype"}  # submodules and older names
 # AWS's repository has no stubs after 0.6, so what 0.7 and 0.8 added or changed cannot be compared.
 NEWER = {
@@ -44,10 +43,10 @@ def members(body):
 
 @pytest.fixture
 def stubs(sdk):
-    def read(release, alias):
-        command = ["git", "-C", sdk, "show", f"{RELEASES[release]}:nki/api/nki/{MODULES[alias][1]}__init__.py"]
+    def read(alias):
+        command = ["git", "-C", sdk, "show", f"{RELEASE}:nki/api/nki/{MODULES[alias][1]}__init__.py"]
         shown = subprocess.run(command, capture_output=True, text=True)
-        assert shown.returncode == 0, f"the checkout needs the tag {RELEASES[release]}: {shown.stderr}"
+        assert shown.returncode == 0, f"the checkout needs the tag {RELEASE}: {shown.stderr}"
         return members(ast.parse(shown.stdout).body)
 
     return read
@@ -66,7 +65,7 @@ def assert_same_parameters(function, stub):
 
 @pytest.mark.parametrize("alias", MODULES)
 def test_everything_that_we_offer_is_as_aws_declares_it(stubs, alias):
-    module, declared = MODULES[alias][0], stubs("0.6", alias)
+    module, declared = MODULES[alias][0], stubs(alias)
     for name in set(module.__all__) - NOT_IN_STUBS - NEWER:
         ours, stub = getattr(module, name), declared[name]
         if isinstance(stub, ast.FunctionDef):
@@ -78,36 +77,14 @@ def test_everything_that_we_offer_is_as_aws_declares_it(stubs, alias):
 
 @pytest.mark.parametrize("alias", MODULES)
 def test_every_name_that_aws_declares_can_be_imported(stubs, alias):
-    assert [name for name in stubs("0.6", alias) if name[0] != "_" and not hasattr(MODULES[alias][0], name)] == []
+    assert [name for name in stubs(alias) if name[0] != "_" and not hasattr(MODULES[alias][0], name)] == []
 
 
 def test_so_are_the_methods_of_a_tensor_and_the_tile_sizes(stubs):
-    declared = stubs("0.6", "nl")
+    declared = stubs("nl")
     methods = members(declared["NkiTensor"].body)
     for name, ours in vars(nl.NkiTensor).items():
         if not name.startswith("_") and name not in NEWER and isinstance(methods[name], ast.FunctionDef):
             assert_same_parameters(ours, methods[name])
     sizes = {name for name in dir(nl.tile_size) if not name.startswith("_")}
     assert sizes - NEWER == set(members(declared["_TileSize"].body))
-
-
-@pytest.mark.parametrize("release", RELEASES)
-def test_every_name_and_keyword_that_device_code_uses_exists(stubs, release):
-    declared = {alias: stubs(release, alias) for alias in MODULES}
-    sources = [path.read_text().split("if __name__")[0] for path in LIBRARY + KERNELS + OTHERS]
-    used = set()
-    for node in (node for source in sources for node in ast.walk(ast.parse(source))):
-        match node:
-            case ast.Call(func=ast.Attribute(value=ast.Name(id=alias), attr=name)) if alias in MODULES:
-                assert {each.arg for each in node.keywords} <= {each.arg for each in declared[alias][name].args.args}
-            case ast.Attribute(value=ast.Attribute(value=ast.Name(id="nisa"), attr=name)):
-                assert node.attr in members(declared["nisa"][name].body)
-            case ast.Attribute(value=ast.Name(id=alias)) if alias in MODULES:
-                used.add(node.attr)
-                assert node.attr in declared[alias], ast.unparse(node)
-    assert len(used) > 40
-    nodes = [node for source in sources for definition in definitions(source) for node in ast.walk(definition)]
-    methods = {name for name, member in vars(nl.NkiTensor).items() if callable(member)}  # 0.5 declares no attributes
-    called = {node.attr for node in nodes if isinstance(node, ast.Attribute)} & methods
-    assert "view" in called
-    assert called <= set(members(declared["nl"]["NkiTensor"].body))
