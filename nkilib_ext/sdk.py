@@ -4,19 +4,18 @@ import functools
 import importlib
 import inspect
 import os
+import tempfile
 from collections.abc import Callable
 from typing import Any
 
 import nki
-import nki.isa as nisa
-import nki.language as nl
 import numpy as np
 
 from .backend import require_device
 from .sim.machine.jit_options import CORES_VARIABLE
 
 Function = Callable[..., Any]
-TRACE_CACHE_VARIABLE = "NKI_ENABLE_TRACE_CACHE"
+Step = Callable[[Function, tuple[Any, ...], str, int], None]  # ``verify`` or ``compile_neff``
 
 
 def cores() -> int:
@@ -31,9 +30,9 @@ def environment() -> dict[str, str]:
     """What to set before `nki` is imported.
 
     From Trn2 on, the compiler and the runtime assume two cores unless told otherwise, and refuse a kernel for one.
-    The trace cache can serve a stale kernel after a file that it calls has been edited.
+    Either cache can serve a stale kernel after a file that it calls has been edited.
     """
-    return {CORES_VARIABLE: str(cores()), TRACE_CACHE_VARIABLE: "0"}
+    return {CORES_VARIABLE: str(cores()), "NKI_ENABLE_TRACE_CACHE": "0", "NKI_DISABLE_COMPILE_CACHE": "1"}
 
 
 def on_cores(kernel: Any, count: int) -> Function:
@@ -50,15 +49,6 @@ def on_device(kernel: Function) -> Function:
     return functools.partial(execute, kernel) if execute else kernel
 
 
-@nki.jit
-def _copy(x: nl.NkiTensor) -> nl.NkiTensor:
-    tile = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.sbuf)
-    y = nl.ndarray(x.shape, dtype=x.dtype, buffer=nl.shared_hbm)
-    nisa.dma_copy(dst=tile, src=x)
-    nisa.dma_copy(dst=y, src=tile)
-    return y
-
-
 def verify(kernel: Function, args: tuple[Any, ...], target: str, count: int = 1) -> None:
     """Lower a kernel and run the compiler's verifier on it, which AWS's simulator does not. It needs no device.
 
@@ -69,11 +59,29 @@ def verify(kernel: Function, args: tuple[Any, ...], target: str, count: int = 1)
     frontend.source_to_mlir(on_cores(kernel, 1), *args, target=target, lnc=count, frontend=tracer).verify()
 
 
-@functools.cache
-def why_not_verified() -> str | None:
-    """Why ``verify`` cannot be used with this SDK, or None if it can. A plain copy must pass it."""
-    try:
-        verify(_copy, (np.zeros((128, 4), np.float32),), "trn2")
-    except Exception as error:  # an undocumented interface can change in any way
-        return f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-    return None
+def compile_neff(kernel: Function, args: tuple[Any, ...], target: str, count: int = 1) -> None:
+    """Compile a kernel to a NEFF, the file that a device loads. It needs `neuronx-cc`, but no device.
+
+    Only this step checks each instruction against the chip, and places the tiles. AWS does not document these entry
+    points either. They are called as the tests of github.com/trnsci/trnsparse call them.
+    """
+    driver, frontend, ncc_driver = (
+        importlib.import_module(f"nki.compiler.{name}") for name in ("driver", "frontend", "ncc_driver")
+    )
+    function = getattr(kernel, "func", kernel)
+    inputs = inspect.signature(function).bind(*args)
+    inputs.apply_defaults()
+    arrays = {name: value for name, value in inputs.arguments.items() if isinstance(value, np.ndarray)}
+    with tempfile.TemporaryDirectory() as folder:
+        neff = os.path.join(folder, "kernel.neff")
+        options = ncc_driver.CompileOptions(target=target, lnc=count, artifacts_dir=folder, output_path=neff)
+        lowered = driver.compile_to_bir(
+            function,
+            frontend=frontend.TracerFrontend(),
+            inputs=inputs.arguments,
+            compile_opts=options,
+            enable_cache=False,
+        )
+        driver._compile_bir_to_neff(lowered, options, arrays)
+        if not os.path.isfile(neff):
+            raise RuntimeError("the compiler wrote no NEFF")

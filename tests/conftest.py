@@ -24,7 +24,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     backend = config.getoption("backend")
     os.environ["NKILIB_EXT_BACKEND"] = "embedded" if backend == "embedded" else "sdk"
-    os.environ["NKI_ENABLE_TRACE_CACHE"] = "0"  # it can serve a stale kernel after an edit
+    os.environ.update(NKI_ENABLE_TRACE_CACHE="0", NKI_DISABLE_COMPILE_CACHE="1")  # either can serve a stale kernel
     if backend == "device":  # NKI assumes one core, and from Trn2 on the compiler and the runtime assume two
         os.environ["NEURON_LOGICAL_NC_CONFIG"] = os.environ.get("NEURON_LOGICAL_NC_CONFIG") or "1"
     # Here rather than in pyproject.toml, where naming the class would import the package before the backend is chosen.
@@ -66,6 +66,7 @@ def pytest_terminal_summary(terminalreporter, config):
         terminalreporter.line("Skipped: " + "; ".join(f"{count}: {why}" for why, count in reasons.most_common()))
     if config.getoption("backend") == "sdk":
         from nkilib_ext import sdk
+        from nkilib_ext.catalog.trials import why_unusable
 
-        reason = sdk.why_not_verified()
+        reason = why_unusable(sdk.verify)
         terminalreporter.line(f"The compiler's verifier {f'was not run: {reason}' if reason else 'was run'}")

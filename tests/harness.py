@@ -1,9 +1,9 @@
-"""The device code of the primitives' tests."""
+"""The device code of the primitives' tests. Each array is a parameter of its own: see ``catalog/device.py``."""
 
 from dataclasses import dataclass
 
 from nkilib_ext import branch, broadcast, nisa, nki, nl, vote_any, where
-from nkilib_ext.catalog.device import issue, loaded, stored
+from nkilib_ext.catalog.device import given, issue, loaded, stored
 
 
 @dataclass(frozen=True)
@@ -33,26 +33,17 @@ def off_chip(tile):
 
 
 def seen(tile, window):
-    for axis in range(len(window.slices)):
-        start, stop, step = window.slices[axis]
+    for axis, (start, stop, step) in enumerate(window.slices):
         tile = tile.slice(axis, start, stop, step)
     return tile
 
 
 @nki.jit
-def call_in_windows(tensors, owners, windows, invocation):
+def call_in_windows(key, owners, windows, a, b=None, c=None, d=None):
     """Operand i is ``windows[i]`` of tensor ``owners[i]``. Returns all the tensors, whole, as the call leaves them."""
-    parents = []
-    for owner in range(len(tensors)):
-        parents.append(on_chip(tensors[owner], windows[list(owners).index(owner)]))
-    tiles = []
-    for i in range(len(owners)):
-        tiles.append(seen(parents[owners[i]], windows[i]))
-    issue(invocation, tiles, None)
-    results = []
-    for parent in parents:
-        results.append(off_chip(parent))
-    return tuple(results)
+    parents = [on_chip(tensor, windows[owners.index(owner)]) for owner, tensor in enumerate(given(a, b, c, d))]
+    issue(key, [seen(parents[owner], window) for owner, window in zip(owners, windows, strict=True)], None)
+    return tuple(off_chip(parent) for parent in parents)
 
 
 def with_reversed_columns(like):
@@ -67,30 +58,29 @@ def chosen_at_run_time(like):
     return both.select(1, nl.ones((1, 1), dtype=nl.int32))
 
 
-@nki.jit
-def call_in_views(tensors, new_view, invocation):
-    """Each operand is copied into ``new_view(operand)``. Returns all of them, as the call leaves them."""
-    tiles = []
-    views = []
-    for i in range(len(tensors)):
-        tiles.append(loaded(tensors[i]))
-        views.append(new_view(tiles[i]))
-        nisa.tensor_copy(dst=views[i], src=tiles[i], engine=nisa.engine.vector)
-    issue(invocation, views, None)
-    results = []
-    for i in range(len(tensors)):
-        nisa.tensor_copy(dst=tiles[i], src=views[i], engine=nisa.engine.vector)
-        results.append(stored(tiles[i]))
-    return tuple(results)
+VIEWS = {view.__name__: view for view in (with_reversed_columns, chosen_at_run_time)}
 
 
 @nki.jit
-def call_in_place_on_loaded_lanes(src_hbm, invocation, lanes):
+def call_in_views(view_name, key, a, b=None, c=None, d=None):
+    """Each operand is copied into a view of that kind. Returns all of them, as the call leaves them."""
+    tiles = [loaded(tensor) for tensor in given(a, b, c, d)]
+    views = [VIEWS[view_name](tile) for tile in tiles]
+    for tile, view in zip(tiles, views, strict=True):
+        nisa.tensor_copy(dst=view, src=tile, engine=nisa.engine.vector)
+    issue(key, views, None)
+    for tile, view in zip(tiles, views, strict=True):
+        nisa.tensor_copy(dst=tile, src=view, engine=nisa.engine.vector)
+    return tuple(stored(tile) for tile in tiles)
+
+
+@nki.jit
+def call_in_place_on_loaded_lanes(src_hbm, key, lanes):
     """Only the given lanes of src are ever written before the call."""
     src = nl.ndarray(src_hbm.shape, dtype=src_hbm.dtype, buffer=nl.sbuf)
     for lane in lanes:
         nisa.dma_copy(dst=src[lane : lane + 1], src=src_hbm[lane : lane + 1])
-    issue(invocation, [src, src], None)
+    issue(key, [src, src], None)
     return stored(src)
 
 
@@ -102,10 +92,10 @@ def broadcast_from_hbm(src_hbm, dst_hbm, window, lane, width):
 
 
 @nki.jit
-def scan_with_tile(src_hbm, initial_hbm, dst_hbm, invocation, initial_is_dst):
+def scan_with_tile(src_hbm, initial_hbm, dst_hbm, key, initial_is_dst):
     dst = loaded(dst_hbm)
     initial = dst[0:1] if initial_is_dst else loaded(initial_hbm)
-    issue(invocation, [dst, loaded(src_hbm), initial], None)
+    issue(key, [dst, loaded(src_hbm), initial], None)
     return stored(dst)
 
 

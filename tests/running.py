@@ -14,7 +14,7 @@ from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.device import call_and_store
 from nkilib_ext.catalog.entries import case_of
 from nkilib_ext.catalog.expectations import as_arrays, mismatch
-from nkilib_ext.catalog.trials import Trial, invocation, prepare
+from nkilib_ext.catalog.trials import Trial, invocation, prepare, why_unusable
 from tests.harness import Window, call_in_place_on_loaded_lanes, call_in_windows
 
 LANE_COUNTS = (1, 2, 5, 31, 32, 33, 64, 65, 96, 100, 127, 128)
@@ -47,7 +47,7 @@ def run(kernel, *args, target=None, cores=1):
             pytest.skip(f"needs NEURON_LOGICAL_NC_CONFIG={cores}")
         return sdk.on_device(sdk.on_cores(kernel, cores))(*args)
     target = target or "trn2"
-    if _backend == "sdk" and sdk.why_not_verified() is None and (cores == 1 or target != "trn1"):
+    if _backend == "sdk" and why_unusable(sdk.verify) is None and (cores == 1 or target != "trn1"):
         sdk.verify(kernel, args, target, cores)
     return nkilib_ext.simulate(sdk.on_cores(kernel, cores), target, hostile=_backend == "embedded")(*args)
 
@@ -155,7 +155,7 @@ def run_in_places(trial, places, shared=None, target=None):
             before[name] = places[name].parent(content, seed)
     owner = {name: shared.get(name, name) for name in trial.tiles}
     owners = tuple(list(before).index(name) for name in owner.values())
-    arguments = tuple(before.values()), owners, tuple(windows.values()), invocation(trial.case)
+    arguments = invocation(trial.case), owners, tuple(windows.values()), *before.values()
     after = dict(zip(before, as_arrays(run(call_in_windows, *arguments, target=target)), strict=True))
     results, old = [], {}
     for name in outputs:

@@ -34,18 +34,42 @@ if os.environ.get("STANDIN_DEVICE") == "execute":
 elif os.environ.get("STANDIN_DEVICE"):
     launch.Kernel.__call__ = _on_device
 """
-# The verifier objects to the primitive that STANDIN_REJECTS names.
+# The verifier objects to the primitive that STANDIN_REJECTS names, and the compiler to STANDIN_CANNOT_COMPILE.
 _FRONTEND = """
 import enum, os, types
 
 FrontendKind = enum.Enum("FrontendKind", "PARSER TRACER")
 
+class TracerFrontend:
+    pass
+
+def called_by(args):
+    from nkilib_ext.catalog.device import _INVOCATIONS
+
+    keys = [each for each in args if isinstance(each, str) and each in _INVOCATIONS]
+    return [_INVOCATIONS[key].function.__name__ for key in keys]
+
 def source_to_mlir(kernel, *args, target, lnc, frontend):
     def verify():
-        name = getattr(getattr(args[-1] if args else None, "function", None), "__name__", "")
-        assert name != os.environ.get("STANDIN_REJECTS"), f"{frontend.name} rejects {name} on {target}"
+        name = os.environ.get("STANDIN_REJECTS")
+        assert name not in called_by(args), f"{frontend.name} rejects {name} on {target}"
 
     return types.SimpleNamespace(verify=verify)
+"""
+_DRIVER = """
+import os, pathlib
+import numpy as np
+from .frontend import called_by
+
+def compile_to_bir(function, *, frontend, inputs, compile_opts, enable_cache):
+    assert all(isinstance(each, np.ndarray | str | None) for each in inputs.values()), "an argument is not flat"
+    return called_by(inputs.values())
+
+def _compile_bir_to_neff(called, options, arrays):
+    os.write(1, b"Compiler status PASS\\n")
+    name = os.environ.get("STANDIN_CANNOT_COMPILE")
+    assert name not in called, f"no NEFF for {name} on {options.lnc} of {options.target}"
+    pathlib.Path(options.output_path).write_text("NEFF")
 """
 
 
@@ -58,6 +82,8 @@ def install(folder, kind, version=None):
         shutil.copytree(ROOT / "nkilib_ext/sim", folder / "standin/sim")
         write("nki/__init__.py", _SDK)
         write("nki/compiler/frontend.py", _FRONTEND)
+        write("nki/compiler/driver.py", _DRIVER)
+        write("nki/compiler/ncc_driver.py", "from types import SimpleNamespace as CompileOptions")
     elif kind == "placeholder":
         write("nki/__init__.py", 'raise ImportError("WRONG PACKAGE. Please install from the Neuron repository")')
     elif kind == "broken":

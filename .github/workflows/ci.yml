@@ -43,7 +43,10 @@ jobs:
         with:
           python-version: "3.12"
       - run: pip install --editable ".[dev,neuron]" --extra-index-url https://pip.repos.neuron.amazonaws.com
-      - run: nkilib-ext selftest
+      - run: nkilib-ext selftest --no-compile
+        env:
+          NKILIB_EXT_BACKEND: sdk
+      - run: nkilib-ext selftest stream_shuffle_broadcast shuffle_xor reduce all_reduce
         env:
           NKILIB_EXT_BACKEND: sdk
       - run: pytest -q -n auto --backend=sdk

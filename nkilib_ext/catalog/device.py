@@ -1,7 +1,12 @@
-"""The device code that makes any call of the catalogue."""
+"""The device code that makes any call of the catalogue.
 
-from dataclasses import dataclass
-from typing import Any
+A kernel's parameters are tensors, None and plain constants, because AWS's compiler is not known to take anything
+else: it makes a constant of a tuple, even one of arrays.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import nki
 import nki.isa as nisa
@@ -20,25 +25,44 @@ OPS = {
 }
 
 
-@dataclass(frozen=True)
-class Invocation(nl.NKIObject):
+class Invocation(NamedTuple):
     """A function and its arguments in order, with gaps for what exists only inside the kernel."""
 
-    function: Any
-    arguments: tuple[Any, ...]
+    function: Callable[..., None]
+    arguments: tuple[object, ...]
     tile_positions: tuple[int, ...]  # where each tile goes: the outputs first, and then the inputs
     outputs: int
     alloc_position: int | None
 
 
-def issue(invocation: Invocation, tiles: list[Tile], alloc: Alloc | None) -> None:
-    """Make the call on these tiles: the outputs first, and then the inputs."""
+_INVOCATIONS: dict[str, Invocation] = {}
+
+
+def register(invocation: Invocation) -> str:
+    """The key by which a kernel finds the invocation.
+
+    A closure would not do: AWS's caches look only at a kernel's source and arguments, and would serve the first case
+    for all. The kernels of github.com/trnsci/trnsparse take such keys too.
+    """
+    key = hashlib.sha256(repr(invocation).encode()).hexdigest()
+    _INVOCATIONS[key] = invocation
+    return key
+
+
+def issue(key: str, tiles: Sequence[Tile], alloc: Alloc | None) -> Sequence[Tile]:
+    """Make the registered call on these tiles, the outputs first and then the inputs. Returns the outputs."""
+    invocation = _INVOCATIONS[key]
     arguments = list(invocation.arguments)
-    for i in range(len(tiles)):
-        arguments[invocation.tile_positions[i]] = tiles[i]
+    for position, tile in zip(invocation.tile_positions, tiles, strict=True):
+        arguments[position] = tile
     if invocation.alloc_position is not None:
         arguments[invocation.alloc_position] = alloc
     invocation.function(*arguments)
+    return tiles[: invocation.outputs]
+
+
+def given(*tensors: Tile | None) -> list[Tile]:
+    return [tensor for tensor in tensors if tensor is not None]
 
 
 def loaded(tensor: Tile, dtype: str | None = None) -> Tile:
@@ -54,25 +78,19 @@ def stored(tile: Tile) -> Tile:
 
 
 @nki.jit
-def call_and_store(tensors: tuple[Tile, ...], invocation: Invocation) -> Any:
+def call_and_store(
+    key: str, a: Tile, b: Tile | None = None, c: Tile | None = None, d: Tile | None = None
+) -> tuple[Tile, ...]:
     """Load every operand, make the call, and return the outputs. On two cores both work, and the first one stores."""
-    tiles = []
-    for tensor in tensors:
-        tiles.append(loaded(tensor))
-    issue(invocation, tiles, None)
     results = []
-    for i in range(invocation.outputs):
-        result = nl.ndarray(tiles[i].shape, dtype=tiles[i].dtype, buffer=nl.shared_hbm)
+    for tile in issue(key, [loaded(tensor) for tensor in given(a, b, c, d)], None):
+        result = nl.ndarray(tile.shape, dtype=tile.dtype, buffer=nl.shared_hbm)
         if nl.program_ndim() == 0 or nl.program_id(0) == 0:
-            nisa.dma_copy(dst=result, src=tiles[i])
+            nisa.dma_copy(dst=result, src=tile)
         results.append(result)
     return tuple(results)
 
 
-@nki.jit
-def call_only(tensors: tuple[Tile, ...], dtypes: tuple[str, ...], invocation: Invocation) -> None:
-    """For pricing. The tiles take ``dtypes``, because NumPy has no tfloat32."""
-    tiles = []
-    for i in range(len(tensors)):
-        tiles.append(loaded(tensors[i], dtypes[i]))
-    issue(invocation, tiles, None)
+def call_only(key: str, dtypes: tuple[str, ...], *tensors: Tile) -> None:
+    """For pricing, so never compiled. The tiles take ``dtypes``, because NumPy has no tfloat32."""
+    issue(key, [loaded(tensor, dtype) for tensor, dtype in zip(tensors, dtypes, strict=True)], None)

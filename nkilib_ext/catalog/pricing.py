@@ -70,10 +70,10 @@ def price_case(
     case: Case, target: str | None = None, function: Callable[..., None] | None = None, limit: int | None = None
 ) -> Price:
     """With a function, that is priced in the primitive's place. ``limit`` is as for ``price_kernel``."""
-    tensors, invocation = prepare(case, blank=True).kernel_arguments(function)
+    key, *tensors = prepare(case, blank=True).kernel_arguments(function)
     dtypes = tuple(case.form(operand).dtype for operand in case.operands)
     with_loads = None if limit is None else limit + len(tensors)
-    return price_kernel(device.call_only, (tensors, dtypes, invocation), target, with_loads)
+    return price_kernel(device.call_only, (key, dtypes, *tensors), target, with_loads)
 
 
 def price(call: Call, shape: tuple[int, ...], dtype: str, target: str | None = None) -> Price:

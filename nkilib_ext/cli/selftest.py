@@ -1,6 +1,6 @@
 """Check every primitive against its NumPy reference, on the simulator in use or on a device.
 
-On AWS's simulator each case also goes through the compiler's verifier, which needs no device.
+On AWS's simulator each case also goes through the compiler's verifier and is compiled, with no device.
 """
 
 import argparse
@@ -21,7 +21,7 @@ from ..catalog.device import call_and_store
 from ..catalog.entries import ENTRIES, PRIMITIVES, cases_on
 from ..catalog.entry import Case, Form
 from ..catalog.expectations import as_arrays, mismatch
-from ..catalog.trials import prepare
+from ..catalog.trials import in_one_line, prepare, why_unusable
 from ..profiler.tables import printable
 from ..sim.machine.jit_options import CORES_VARIABLE
 from ..sim.machine.targets import TARGET_VARIABLE, find_target
@@ -35,6 +35,7 @@ _TILES = (
     Form((45, 130), "int32"),
     Form((7, 3), "uint8"),
 )
+_NEEDS_SDK = "not run: it needs AWS's SDK"
 
 
 class Checks(NamedTuple):
@@ -45,7 +46,8 @@ class Checks(NamedTuple):
     target: str
     cores: int
     verifier: str  # for the report
-    calls_verifier: bool = False  # apart from running the case
+    compiler: str  # likewise
+    steps: tuple[sdk.Step, ...] = ()  # apart from running the case
 
 
 def _checks(args: argparse.Namespace) -> Checks:
@@ -55,18 +57,21 @@ def _checks(args: argparse.Namespace) -> Checks:
             os.environ[TARGET_VARIABLE] = target
         run = sdk.on_device(sdk.on_cores(call_and_store, cores))
         target = os.environ.get(TARGET_VARIABLE, "as detected")
-        return Checks(run, "a device", target, cores, verifier="part of compiling")
+        return Checks(run, "a device", target, cores, verifier="part of compiling", compiler="run on every case")
     target = find_target(target).name
     cores = 1 if target == "trn1" else cores  # it has no logical cores
     kernel = sdk.on_cores(call_and_store, cores)
     if backend_name() == "embedded":
         run = simulate(kernel, target, hostile=True)
         ran_on = "the embedded simulator, in hostile mode"
-        return Checks(run, ran_on, target, cores, verifier="not run: it needs AWS's SDK")
-    run = simulate(kernel, target)
-    if reason := sdk.why_not_verified():
-        return Checks(run, "AWS's simulator", target, cores, verifier=f"not run: {reason}")
-    return Checks(run, "AWS's simulator", target, cores, verifier="run on every case", calls_verifier=True)
+        return Checks(run, ran_on, target, cores, verifier=_NEEDS_SDK, compiler=_NEEDS_SDK)
+    obstacles: dict[sdk.Step, str | None] = {
+        sdk.verify: why_unusable(sdk.verify, target, cores),
+        sdk.compile_neff: "--no-compile" if args.no_compile else why_unusable(sdk.compile_neff, target, cores),
+    }
+    verifier, compiler = (f"not run: {reason}" if reason else "run on every case" for reason in obstacles.values())
+    steps = tuple(step for step, reason in obstacles.items() if not reason)
+    return Checks(simulate(kernel, target), "AWS's simulator", target, cores, verifier, compiler, steps)
 
 
 def _cases(names: Sequence[str]) -> Iterator[Case]:
@@ -80,10 +85,10 @@ def _failure(case: Case, checks: Checks) -> str | None:
     trial = prepare(case)
     try:
         results = checks.run(*trial.kernel_arguments())
-        if checks.calls_verifier:
-            sdk.verify(call_and_store, trial.kernel_arguments(), checks.target, checks.cores)
+        for step in checks.steps:
+            step(call_and_store, trial.kernel_arguments(), checks.target, checks.cores)
     except Exception as error:  # whatever the compiler or the runtime raises belongs in the report
-        return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}"
+        return in_one_line(error)
     return mismatch(trial, as_arrays(results))
 
 
@@ -106,14 +111,15 @@ def primitive(text: str) -> str:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("primitives", nargs="*", type=primitive, metavar="PRIMITIVE", help="default: all")
     parser.add_argument("--device", action="store_true", help="compile each case and run it on this machine's device")
+    parser.add_argument("--no-compile", action="store_true", help="on AWS's simulator, stop at the verifier: quicker")
 
 
 def main(args: argparse.Namespace) -> int:
-    checks = _checks(args)
     cases = list(_cases(list(dict.fromkeys(args.primitives)) or PRIMITIVES))
     console = Console(stderr=True)
     progress = track(cases, "Checking", console=console, transient=True, disable=not console.is_terminal)
     with streams.foreign_output(to_stderr=args.json):  # AWS's compiler prints its progress
+        checks = _checks(args)
         failures = {case: problem for case in progress if (problem := _failure(case, checks))}
     streams.escape_what_cannot_be_encoded()
     totals, failed = Counter(case.call.name for case in cases), Counter(case.call.name for case in failures)
@@ -123,6 +129,7 @@ def main(args: argparse.Namespace) -> int:
         "target": checks.target,
         "cores": checks.cores,
         "verifier": checks.verifier,
+        "compiler": checks.compiler,
         "versions": _versions(),
         "primitives": {name: {"cases": totals[name], "failed": failed[name]} for name in sorted(totals)},
         "failures": [f"{case}: {problem}" for case, problem in failures.items()],
@@ -135,7 +142,8 @@ def _as_text(report: dict[str, Any], cases: int) -> str:
     lines = [f"nkilib-ext selftest on {report['ran_on']}; target {report['target']}"]
     lines += [f"  {name:<26}{version}" for name, version in report["versions"].items()]
     lines.append(f"  {CORES_VARIABLE:<26}{report['cores']}")
-    lines += [f"  {'compiler verifier':<26}{printable(report['verifier'])}", ""]
+    lines += [f"  {'compiler verifier':<26}{printable(report['verifier'])}"]
+    lines += [f"  {'compiling to a NEFF':<26}{printable(report['compiler'])}", ""]
     for name, counts in report["primitives"].items():
         lines.append(f"  {name:<26}{counts['cases'] - counts['failed']} of {counts['cases']} passed")
     lines += ["", *(f"FAILED {printable(failure)}" for failure in report["failures"])]

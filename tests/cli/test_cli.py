@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from nkilib_ext import __version__
+from nkilib_ext import __version__, sdk
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES
 from nkilib_ext.catalog.entry import Case, Form
@@ -178,12 +178,12 @@ def test_selftest_reports_a_wrong_result_and_a_crash(command, monkeypatch):
     assert "FAILED ballot() on (7, 3) uint8: ZeroDivisionError" in out
 
 
-READY = {"NEURON_LOGICAL_NC_CONFIG": "1", "NKI_ENABLE_TRACE_CACHE": "0"}  # so that selftest need not start anew
+READY = sdk.environment() | {"NEURON_LOGICAL_NC_CONFIG": "1"}  # so that selftest need not start anew
 
 
 def selftest_on_a_stand_in(folder, version, *options, **variables):
     install(folder, "sdk", version)
-    result = python(folder, "-m", "nkilib_ext.cli", "selftest", "argmax", "flip", "--json", *options, **variables)
+    result = python(folder, "-m", "nkilib_ext.cli", "selftest", "ballot", "flip", "--json", *options, **variables)
     assert result.stdout, result.stderr
     return result.returncode, json.loads(result.stdout)
 
@@ -197,13 +197,28 @@ def test_selftest_on_a_stand_in_device_makes_the_cores_agree(tmp_path, entry_poi
 
 def test_selftest_on_a_stand_in_simulator_also_asks_the_verifier(tmp_path):
     status, report = selftest_on_a_stand_in(tmp_path, "0.8.0", STANDIN_REJECTS="flip", **READY)
-    assert (status, report["ran_on"], report["primitives"]["argmax"]["failed"]) == (1, "AWS's simulator", 0)
+    assert (status, report["ran_on"], report["primitives"]["ballot"]["failed"]) == (1, "AWS's simulator", 0)
     assert report["failures"][0].endswith("TRACER rejects flip on trn2")
 
 
-def test_selftest_says_so_if_the_verifier_cannot_be_used(tmp_path):
-    status, report = selftest_on_a_stand_in(tmp_path, "0.7.0", STANDIN_REJECTS="", **READY)
-    assert (status, report["verifier"]) == (0, "not run: AssertionError: TRACER rejects on trn2")
+def test_selftest_on_a_stand_in_simulator_also_compiles(tmp_path):
+    status, report = selftest_on_a_stand_in(tmp_path, "0.7.0", STANDIN_CANNOT_COMPILE="flip", **READY)
+    assert (status, report["compiler"], report["primitives"]["ballot"]["failed"]) == (1, "run on every case", 0)
+    assert report["failures"][0].endswith("no NEFF for flip on 1 of trn2")
+
+
+@pytest.mark.parametrize(
+    ("options", "variables", "step", "reason"),
+    [
+        ([], {"STANDIN_REJECTS": "_copy"}, "verifier", "AssertionError: TRACER rejects _copy on trn2"),
+        ([], {"STANDIN_CANNOT_COMPILE": "_copy"}, "compiler", "AssertionError: no NEFF for _copy on 1 of trn2"),
+        (["--no-compile"], {"STANDIN_CANNOT_COMPILE": "flip"}, "compiler", "--no-compile"),
+    ],
+)
+def test_selftest_says_how_far_it_went(tmp_path, options, variables, step, reason):
+    status, report = selftest_on_a_stand_in(tmp_path, "0.7.0", *options, **variables, **READY)
+    wanted = dict.fromkeys(("verifier", "compiler"), "run on every case") | {step: f"not run: {reason}"}
+    assert (status, {key: report[key] for key in wanted}) == (0, wanted)
 
 
 @pytest.mark.parametrize("program", [["-m", "nkilib_ext.cli"], ["nkilib-ext"]])

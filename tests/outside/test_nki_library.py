@@ -87,16 +87,16 @@ def test_rope(library, head, contiguous, in_sbuf, cores):
     ids=lambda call: call.name,
 )
 def test_our_primitives_take_scratch_from_their_sbuf_manager(library, call):
-    def kernel(tensors, invocation):
+    def kernel(key, *tensors):
         manager = library("utils.allocator").SbufManager(0, 128 * 1024)
         manager.open_scope()
         tiles = [manager.alloc_stack(tensor.shape, tensor.dtype) for tensor in tensors]
         manager.alloc_stack((128, 1), nl.uint8)  # leaves the stack off a word
         for tile, tensor in zip(tiles, tensors, strict=True):
             tile[...] = tensor
-        issue(invocation, tiles, manager.alloc_stack)
+        outputs = issue(key, tiles, manager.alloc_stack)
         manager.close_scope()
-        return tuple(map(stored, tiles[: invocation.outputs]))
+        return tuple(map(stored, outputs))
 
     trial = trial_of(call, random_values((100, 300), bfloat16))
     assert mismatch(trial, simulate(kernel, hostile=True)(*trial.kernel_arguments())) is None

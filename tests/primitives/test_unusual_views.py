@@ -5,8 +5,8 @@ import pytest
 from nkilib_ext.catalog.calls import AsTile, Call
 from nkilib_ext.catalog.entries import case_of
 from nkilib_ext.catalog.expectations import as_arrays, mismatch
-from nkilib_ext.catalog.trials import invocation, prepare
-from tests.harness import call_in_views, chosen_at_run_time, with_reversed_columns
+from nkilib_ext.catalog.trials import prepare
+from tests.harness import VIEWS, call_in_views
 from tests.running import run
 
 WIDE = AsTile(wide=True)
@@ -20,9 +20,9 @@ CALLS = (
 )
 
 
-@pytest.mark.parametrize("view", [with_reversed_columns, chosen_at_run_time])
+@pytest.mark.parametrize("view", VIEWS)
 @pytest.mark.parametrize("call", CALLS, ids=repr)
 def test_every_operand_may_be_such_a_view(call, view):
     trial = prepare(case_of(call, (128, 6), "float32"))
-    results = as_arrays(run(call_in_views, tuple(trial.tiles.values()), view, invocation(trial.case)))
+    results = as_arrays(run(call_in_views, view, *trial.kernel_arguments()))
     assert mismatch(trial, results[: len(trial.case.entry.outputs)]) is None
