@@ -9,7 +9,7 @@ from ..machine.dtypes import FLOATS, INTEGERS, SIZE, STORAGE, UNSIGNED_OF_SIZE, 
 from ..machine.errors import Rule, refuse, warn
 from ..machine.flows import ELEMENTWISE, PREFIX, WHOLE_LANE
 from ..machine.operand import Operand
-from ..machine.run import frown
+from ..machine.run import warn_or_refuse
 from ..machine.targets import Feature
 from ..machine.work import Kind
 from . import enums, rules
@@ -111,7 +111,7 @@ class Step(NamedTuple):
             return self._bits(operand, data)
         if isinstance(operand, Operand) and operand.dtype != "float32":
             rules.dtype_in(operand, FLOATS if operand.dtype in FLOATS else ("float32",))
-            frown(Rule.DTYPE, f"{self.role} is {operand.dtype}", "use float32")
+            warn_or_refuse(Rule.DTYPE, f"{self.role} is {operand.dtype}", "use float32")
         return floats_of(operand)
 
     def _bits(self, operand: Operand | float, data: Operand) -> Any:

@@ -12,7 +12,7 @@ from ..machine.layout import whole
 from ..machine.objects import NKIObject
 from ..machine.operand import Operand
 from ..machine.regions import MemoryRegion
-from ..machine.run import current, frown
+from ..machine.run import current, warn_or_refuse
 from ..machine.tensor import NkiTensor
 from ..machine.turns import CoreId
 from ..machine.work import Kind
@@ -128,7 +128,7 @@ def _check_buffers(plan: Plan, sources: list[Operand], results: list[Operand]) -
             refuse(Rule.BUFFER, f"{role} mixes private_hbm and shared_hbm", "use one of them")
     shared_on_one_core = sources[0].buffer is MemoryRegion.shared_hbm and current().run.programs == 1
     if shared_on_one_core and plan.name in ("all_reduce", "all_gather"):
-        frown(Rule.BUFFER, "on one core, srcs may not be in shared_hbm", "allocate them in nl.private_hbm")
+        warn_or_refuse(Rule.BUFFER, "on one core, srcs may not be in shared_hbm", "allocate them in nl.private_hbm")
     if plan.dim not in ((0, 1) if on_chip[0] and plan.name == "all_gather" else (0,)):
         refuse(Rule.ARGUMENT, f"collective_dim is {plan.dim}", "pass 0; an all_gather of SBUF tiles also takes 1")
 

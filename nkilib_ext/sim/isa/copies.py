@@ -10,7 +10,7 @@ from ..machine.errors import Rule, refuse
 from ..machine.events import KEEP
 from ..machine.flows import ELEMENTWISE, STEERING, Gathered, Shuffled
 from ..machine.operand import Operand
-from ..machine.run import frown
+from ..machine.run import warn_or_refuse
 from ..machine.targets import QUADRANT, Feature
 from ..machine.work import Cost, Kind
 from . import enums, rules
@@ -48,7 +48,7 @@ def constant(role: str, value: object, dtype: str) -> Array:
         return cast(np.array([value], np.float32), dtype)
     limits = np.iinfo(STORAGE[dtype])
     if isinstance(value, float) and value == 0:  # the one float whose bits are those of the same integer
-        frown(Rule.DTYPE, f"{role} {value!r} is no {dtype}", "pass the int 0")
+        warn_or_refuse(Rule.DTYPE, f"{role} {value!r} is no {dtype}", "pass the int 0")
     elif not isinstance(value, int) or not limits.min <= value <= limits.max:
         refuse(Rule.DTYPE, f"{role} {value!r} is no {dtype}", f"pass an int from {limits.min} to {limits.max}")
     return np.array([value], STORAGE[dtype])

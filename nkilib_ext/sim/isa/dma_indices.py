@@ -7,7 +7,7 @@ from ..machine.errors import Rule, not_modelled, refuse
 from ..machine.indirect_operands import IndexedOperand, IndirectOperand
 from ..machine.layout import is_dense
 from ..machine.operand import Operand
-from ..machine.run import frown
+from ..machine.run import warn_or_refuse
 from ..machine.targets import LANES
 from . import enums, rules
 
@@ -33,7 +33,7 @@ def check_run_time_descriptors(mode: enums.dge_mode, *operands: Operand) -> None
             refuse(Rule.ENGINE, problem, "pass nisa.dge_mode.swdge, or leave dge_mode out")
         if isinstance(operand, IndirectOperand) and mode is enums.dge_mode.none:  # AWS's page says both
             problem = f"{operand} has a run-time address, but dge_mode.none makes its descriptors before the run"
-            frown(Rule.ENGINE, problem, "leave dge_mode out")
+            warn_or_refuse(Rule.ENGINE, problem, "leave dge_mode out")
 
 
 def check_indexed_copy(dst: Operand, src: Operand) -> int | None:
@@ -54,7 +54,7 @@ def check_indexed_copy(dst: Operand, src: Operand) -> int | None:
         _check_batch(dst, indexed)
     elif other.buffer is rules.SBUF and other.lanes != rows:
         problem = f"{indexed} has {rows} indices, one for each lane, but {other} has {other.lanes} lane(s)"
-        frown(Rule.SIZE, problem, "give the tile one lane for each index")
+        warn_or_refuse(Rule.SIZE, problem, "give the tile one lane for each index")
     return indexed.count // rows
 
 

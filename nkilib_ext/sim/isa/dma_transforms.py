@@ -11,7 +11,7 @@ from ..machine.indirect_operands import IndexedOperand, IndirectOperand
 from ..machine.layout import wholes
 from ..machine.operand import Operand
 from ..machine.regions import Region
-from ..machine.run import frown
+from ..machine.run import warn_or_refuse
 from ..machine.targets import LANES, Feature
 from ..machine.work import Cost, Kind
 from . import enums, rules
@@ -92,7 +92,7 @@ def _check_transposed_shape(dst: Operand, src: Operand, axes: Sequence[int] | No
     if dst.shape != shape:
         # AWS's older kernels leave out axes of size 1, which NKI refuses from 0.4 on.
         sizes = [[size for size in each[1:] if size > 1] for each in (dst.shape, shape)]
-        complain = frown if dst.lanes == shape[0] and sizes[0] == sizes[1] else refuse
+        complain = warn_or_refuse if dst.lanes == shape[0] and sizes[0] == sizes[1] else refuse
         complain(Rule.SIZE, f"{dst} is not the transpose of {src}", f"give dst the shape {shape}")
 
 
@@ -110,10 +110,10 @@ def _check_narrow_rows(src: Operand, maker: str) -> None:
 
 def _check_direct_transpose(src: Operand, descriptors: enums.dge_mode) -> None:
     if not rules.has(Feature.DMA_TRANSPOSE):  # AWS describes it for Trn2, but an older page also lists Trn1
-        frown(Rule.ENGINE, "a transposing DMA is described only from Trn2 on", "use nisa.nc_transpose")
+        warn_or_refuse(Rule.ENGINE, "a transposing DMA is described only from Trn2 on", "use nisa.nc_transpose")
     if SIZE[src.dtype] not in (2, 4):
         problem = f"src is {src.dtype}, but AWS describes a transposing DMA only for elements of 2 and 4 bytes"
-        frown(Rule.DTYPE, problem, "transpose pairs of elements, through .view(nl.uint16)")
+        warn_or_refuse(Rule.DTYPE, problem, "transpose pairs of elements, through .view(nl.uint16)")
     if descriptors is enums.dge_mode.hwdge:
         rules.needs(Feature.HARDWARE_DESCRIPTORS, "leave dge_mode out")
         _check_narrow_rows(src, "dge_mode.hwdge")
@@ -122,7 +122,7 @@ def _check_direct_transpose(src: Operand, descriptors: enums.dge_mode) -> None:
             problem = f"dge_mode.hwdge cannot take {src}: axis 0 must be 16, or divide 16 and make up 16s with axis -2"
             refuse(Rule.SIZE, problem, "leave dge_mode out")
     elif not isinstance(src, IndirectOperand) and descriptors is not enums.dge_mode.unknown:
-        complain = frown if descriptors is enums.dge_mode.none else refuse  # one of AWS's pages allows `none`
+        complain = warn_or_refuse if descriptors is enums.dge_mode.none else refuse  # one of AWS's pages allows `none`
         complain(Rule.ENGINE, f"a direct transpose cannot use dge_mode.{descriptors.name}", "leave dge_mode out")
 
 

@@ -12,7 +12,7 @@ from ..machine.indirect_operands import share_bytes
 from ..machine.layout import merged_axes
 from ..machine.operand import Operand
 from ..machine.regions import MemoryRegion
-from ..machine.run import current, frown
+from ..machine.run import current, warn_or_refuse
 from ..machine.targets import Feature, first_target_with
 from . import enums
 
@@ -50,7 +50,9 @@ def member(role: str, value: object, enumeration: type[_Member]) -> _Member:
         return value
     for each in enumeration:
         if type(value) is int and value == each.value:
-            frown(Rule.ARGUMENT, f"{role} is the bare number {value}", f"pass nisa.{enumeration.__name__}.{each.name}")
+            warn_or_refuse(
+                Rule.ARGUMENT, f"{role} is the bare number {value}", f"pass nisa.{enumeration.__name__}.{each.name}"
+            )
             return each
     refuse(Rule.ARGUMENT, f"{role} is {value!r}", f"pass a member of nisa.{enumeration.__name__}")
 

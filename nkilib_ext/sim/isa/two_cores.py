@@ -7,7 +7,7 @@ from ..machine.errors import Rule, refuse
 from ..machine.flows import SENT, STEERING
 from ..machine.operand import Operand
 from ..machine.regions import MemoryRegion
-from ..machine.run import frown
+from ..machine.run import warn_or_refuse
 from ..machine.targets import Feature
 from ..machine.tensor import NkiTensor
 from ..machine.turns import CoreId
@@ -38,10 +38,14 @@ def core_barrier(
     rules.needs(Feature.PAIRED_CORES, "launch on one core, and leave the barrier out")
     rules.member("engine", engine, enums.engine)
     if data.buffer is not MemoryRegion.shared_hbm and data.core.run.programs > 1:
-        frown(Rule.BUFFER, f"{data} is in {data.buffer.value}", "name the shared_hbm tensor that both cores use")
+        warn_or_refuse(
+            Rule.BUFFER, f"{data} is in {data.buffer.value}", "name the shared_hbm tensor that both cores use"
+        )
     listed = list(cores) if isinstance(cores, list | tuple) else [cores]
     if data.core.run.programs == 1 and listed == [0]:
-        frown(Rule.ARGUMENT, f"cores is {cores!r}, but only (0, 1) is supported", "leave the barrier out on one core")
+        warn_or_refuse(
+            Rule.ARGUMENT, f"cores is {cores!r}, but only (0, 1) is supported", "leave the barrier out on one core"
+        )
         return Outcome(None)
     if listed != [0, 1]:
         refuse(Rule.ARGUMENT, f"cores is {cores!r}", "pass (0, 1)")

@@ -7,7 +7,7 @@ from ..isa.operators import operator_name
 from ..isa.sequencer import COMPARISONS, OPERATIONS
 from ..machine.errors import Rule, find_caller, refuse
 from ..machine.lowerings import lowering
-from ..machine.run import current, frown
+from ..machine.run import current, warn_or_refuse
 from ..machine.scalars import LoopRegister, NkiScalar, VirtualRegister, fitting, new_cell
 from ..machine.tensor import NkiTensor
 from .elementwise import divide, fmod
@@ -101,7 +101,7 @@ def register_alloc(x: int | NkiTensor | None = None) -> VirtualRegister:
     """A new register, which is unwritten unless ``x`` is given. NKI 0.2 also took a tensor to load it from."""
     register = VirtualRegister(new_cell("int32"))
     if isinstance(x, NkiTensor):
-        frown(Rule.ARGUMENT, "x is a tensor, which NKI no longer takes", "load it with nisa.register_load")
+        warn_or_refuse(Rule.ARGUMENT, "x is a tensor, which NKI no longer takes", "load it with nisa.register_load")
         register_load(register, x)
     elif x is not None:
         register_move(register, x)

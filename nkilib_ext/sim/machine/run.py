@@ -97,8 +97,8 @@ def current() -> Core:
     return core
 
 
-def frown(rule: Rule, problem: str, way_out: str) -> None:
-    """For what AWS's pages forbid but its own kernels do: a warning, or in hostile mode an error."""
+def warn_or_refuse(rule: Rule, problem: str, way_out: str) -> None:
+    """For what breaks a rule but is known to work, or works here but may not on a device. Hostile mode refuses it."""
     if current().run.hostile:
         refuse(rule, problem, way_out)
     warn(rule, problem, way_out)

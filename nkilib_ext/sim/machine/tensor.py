@@ -15,7 +15,7 @@ from .memory import Memory
 from .names import no_such_name
 from .objects import NKIObject
 from .python_values import NoPythonValue
-from .run import ACTIVE, Core, Run, frown
+from .run import ACTIVE, Core, Run, warn_or_refuse
 
 AxisNames = tuple[str | tuple[str, ...], ...]
 _PACKAGE = __name__.partition(".")[0] + "."
@@ -279,7 +279,9 @@ class NkiTensor(NoPythonValue, NKIObject):
             low, high = reach(shape[1:], strides[1:])
             if column + low >= 0 and column + high < strides[0]:
                 problem = f"the pattern steps {strides[0]} elements across lanes, the width of a view, not of its tile"
-                frown(Rule.LANE_STRIDE, problem, f"call .ap() on the whole tile, and make the first stride {lane_size}")
+                warn_or_refuse(
+                    Rule.LANE_STRIDE, problem, f"call .ap() on the whole tile, and make the first stride {lane_size}"
+                )
                 return Layout(shape, (lane_size, *strides[1:]), start + lane * lane_size + column, on_chip)
         if start and offset is not None:
             problem = "AWS's pages disagree on whether an explicit offset adds to a view's own or replaces it"
