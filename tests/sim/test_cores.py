@@ -261,3 +261,56 @@ def test_in_the_profile_a_core_waits_for_its_slower_partner():
         rows = profile(nki.jit(kernel)[2])(X, slow)[1].to_dict()["instructions"]
         last_sum = max(row["start_ns"] for row in rows if row["op"] == "add")
         assert [row for row in rows if row["program"] != slow][-1]["start_ns"] > last_sum
+
+
+def scalar(value):
+    return nisa.scalar_load(nl.full((1, 1), value, nl.int32))
+
+
+def nothing(*_):
+    pass
+
+
+def older_counted_loop(count):
+    for _ in nl.dynamic_range(scalar(count)):
+        pass
+
+
+def older_while_loop(count):
+    left, register = nl.full((1, 1), count, nl.int32), nisa.register_alloc(count)
+    while register:
+        nisa.tensor_scalar(left, left, nl.subtract, 1.0)
+        nisa.register_load(register, left)
+
+
+@pytest.mark.parametrize(
+    "control",
+    [
+        lambda count: nl.if_else(scalar(count) - 1, nothing),
+        lambda count: nl.fori_loop(0, scalar(count), nothing),
+        lambda count: nl.fori_loop(0, count, nothing),
+        lambda count: nl.fori_loop(0, 2, lambda i: nl.if_else(i < count, nothing)),
+        lambda count: nl.while_loop(scalar(count), lambda left: left - 1),
+        older_counted_loop,
+        older_while_loop,
+    ],
+)
+def test_both_cores_must_take_the_same_run_time_branches(control):
+    on_two_cores(lambda: control(2))
+    with pytest.raises(SimulationError, match=r"core 1 .*, but core 0 .* at \S+test_cores.py:\d+\n  at \S+test_cores"):
+        on_two_cores(lambda: control(1 + nl.program_id(0)))
+    for alone in BOTH:
+        with pytest.raises(SimulationError, match=f"core {1 - alone} has no such loop or branch"):
+            on_two_cores(lambda alone: control(1) if nl.program_id(0) == alone else None, alone)
+
+
+def test_the_cores_may_differ_in_all_that_leaves_the_branches_alike():
+    def kernel(x):
+        me, result = nl.program_id(0), shared((4, 4, 4))
+        nl.fori_loop(0, 1 + me, nothing, unroll=True)
+        nl.if_else(me, nothing)
+        nl.if_else(scalar(1 + me), lambda: nki.lnc.core_barrier(x, BOTH))
+        nl.fori_loop(2 * me, 2 * me + 2, lambda i: nl.store(result[i], nl.load(x[me])))
+        return result
+
+    assert_same_bits(on_two_cores(kernel, X, hostile=True), X[[0, 0, 1, 1]])

@@ -119,6 +119,8 @@ def _counted(lower: Integer, upper: Integer, step: object, *, unrolled: bool = F
     if len(values) > core.run.options.max_instructions:
         problem = f"the loop has {len(values):,} iterations, above {core.run.options.max_instructions:,} instructions"
         refuse(Rule.LIMIT, problem, MAX_INSTRUCTIONS.way_out())
+    if not unrolled:
+        core.decide(f"runs a counted loop {len(values):,} time(s)")
     for value in values:
         yield value
         if not unrolled:
@@ -141,7 +143,7 @@ def fori_loop(
 
 
 def dynamic_range(start: Integer, stop: Integer | None = None, step: int = 1) -> Iterator[VirtualRegister]:
-    """The spelling of ``fori_loop`` up to NKI 0.6."""
+    """An older spelling of ``fori_loop``, which AWS's library still uses."""
     core = current()
     body = _loop_body(core, step)
     for value in _counted(0, start, step) if stop is None else _counted(start, stop, step):
@@ -155,10 +157,13 @@ def _condition(role: str, value: object) -> NkiTensor | int:
     return _operand(role, value)
 
 
-def _check_ends(core: Core, iteration: int) -> None:
-    if iteration >= core.run.options.max_while_iterations:
+def _goes_on(core: Core, condition: int, iteration: int) -> bool:
+    """Whether a while loop that has had so many iterations has another."""
+    core.decide(f"{'goes on with' if condition else 'leaves'} a while loop after {iteration:,} iteration(s)")
+    if condition and iteration >= core.run.options.max_while_iterations:
         problem = f"the loop has not ended after {iteration:,} iterations"
         refuse(Rule.LIMIT, problem, f"let its condition reach 0; {MAX_WHILE_ITERATIONS.way_out()}")
+    return bool(condition)
 
 
 def while_loop(init: Integer, body_fun: Callable[[Any], Integer]) -> None:
@@ -167,8 +172,7 @@ def while_loop(init: Integer, body_fun: Callable[[Any], Integer]) -> None:
     core = current()
     body, kind = _loop_body(core), VirtualRegister if isinstance(init, VirtualRegister) else NkiScalar
     value, iteration = sequencer.branch(_condition("init", init))[0], 0
-    while value:
-        _check_ends(core, iteration)
+    while _goes_on(core, value, iteration):
         with _visiting(core, body):
             returned = _call(body_fun, iteration, kind(new_cell("int32", value)))
             value = sequencer.branch(_condition("what the body returns", returned))[0]
@@ -187,6 +191,7 @@ def if_else(cond: Integer, then_fn: Callable[[], None], else_fn: Callable[[], No
     core = current()
     then_body, else_body = _body(core), _body(core)
     is_true = sequencer.branch(_operand("cond", cond, ("int32", "uint32")))[0]
+    core.decide(f"finds the condition of a branch {'true' if is_true else 'false'}")
     function, body = (then_fn, then_body) if is_true else (else_fn, else_body)
     if function is not None:
         with _visiting(core, body):
@@ -209,8 +214,7 @@ def test_register(register: VirtualRegister) -> bool:
     else:
         body, iteration = _loop_body(core), 0
         value = sequencer.branch(register._cell)[0]
-    if value:
-        _check_ends(core, iteration)
+    if _goes_on(core, value, iteration):
         core.visit = body.enter(core.visit, iteration)
     return bool(value)
 

@@ -43,6 +43,7 @@ class Rule(Enum):
     TRACED_ONCE = "the body of a run-time loop or branch is traced once, so state passes through it only in tensors"
     NAME = "a kernel uses only names that NKI has"
     RACE = "between barriers, a core neither reads nor changes what the other core writes"
+    SAME_BRANCHES = "both cores take the same run-time branches, and run each run-time loop equally often"
     DEADLOCK = "every core that takes part in a barrier, an exchange or a collective reaches it"
     DIFFERS_ON_DEVICE = "a kernel avoids what is known to give another result on a device"
     NAN = "with trap_nan=True, no instruction makes a NaN from inputs that had none"

@@ -149,6 +149,7 @@ class _Chip:
     def check_and_unload(self, returned: dict[CoreId, Any]) -> Any:
         """The kernel's result, which is what its last program returned."""
         ACTIVE.set(self.cores[-1])
+        self.run.branches.finish()
         if self.run.races is not None:
             self.run.races.finish()
         result = self.arguments.unload(returned[self.cores[-1].id], self.trace)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .bodies import Visit
+from .branches import Branches
 from .dtypes import Array
 from .errors import Rule, refuse, warn
 from .events import Trace
@@ -33,6 +34,7 @@ class Run:
     ranks: int = 1
     shared: list[Any] = field(default_factory=list)  # the tensors in shared_hbm, in the order of allocation
     loose_ends: LooseEnds = field(default_factory=LooseEnds)
+    branches: Branches = field(default_factory=Branches)
     races: Races | None = None  # only a launch on two cores looks for them
     issued: int = 0  # instructions so far, on all its cores
     hbm_bytes: int = 0
@@ -79,6 +81,11 @@ class Core:
     @property
     def id(self) -> CoreId:
         return CoreId(self.run.rank, self.program)
+
+    def decide(self, what: str) -> None:
+        """Note which way a run-time loop or branch goes, in words that follow "core 0"."""
+        if self.run.programs > 1:
+            self.run.branches.decide(self.program, what)
 
     def adopt(self, allocation: Allocation) -> None:
         """Tie a new allocation to the run-time body that is being called, if there is one."""

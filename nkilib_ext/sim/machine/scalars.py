@@ -130,7 +130,7 @@ class VirtualRegister(RunTimeInteger):
     __hash__ = hash_with_warning
 
     def __bool__(self) -> bool:
-        """``while register:`` was a run-time loop up to NKI 0.6."""
+        """``while register:`` is an older spelling of ``while_loop``, which AWS's library still uses."""
         return bool(LOWERINGS["test_register"](self))
 
     def __eq__(self, other: object) -> Any:
