@@ -1,5 +1,8 @@
 """Several chips: ``nki.multi_rank_simulate`` and the fixed-size collectives."""
 
+import itertools
+import threading
+
 import numpy as np
 import pytest
 
@@ -176,3 +179,41 @@ def test_a_ring_sends_the_reduction_of_two_sources():
 def test_a_ring_checks_its_channels(channels, message):
     with pytest.raises(SimulationError, match=message):
         simulate(lambda x: collectives.collective_permute_implicit([[x]], [[x]], Group([[0]]), channels))(inputs(1))
+
+
+def test_a_thread_that_cannot_start_gives_the_cause(monkeypatch):
+    start, threads, group = threading.Thread.start, threading.active_count(), nki.collectives.ReplicaGroup([range(5)])
+
+    def start_only_two(thread):
+        if threading.active_count() == threads + 2:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    def kernel():
+        nki.collectives.all_reduce([nl.zeros((1, 1), nl.float32)], [nl.ndarray((1, 1), nl.float32)], group, nl.add)
+
+    monkeypatch.setattr(threading.Thread, "start", start_only_two)
+    with pytest.raises(SimulationError, match=r"refused one after 2 \(can't start new thread\)"):
+        nki.multi_rank_simulate(kernel, world_size=5, per_rank_inputs=[((), {})] * 5)
+    assert threading.active_count() == threads
+
+
+def test_ten_times_the_ranks_take_ten_times_the_python_calls():
+    def calls(ranks):
+        def kernel(group):
+            src, dst = (nl.ndarray((ranks,), nl.float32, nl.private_hbm) for _ in range(2))
+            nki.collectives.all_reduce([src], [dst], group, nl.add)
+            nki.collectives.all_to_all([src], [dst], group, 0)
+            nki.collectives.collective_permute([src], [dst], pairs)
+            nki.collectives.collective_permute_implicit([[src]], [[dst]], group)
+
+        counter, pairs = itertools.count(), [(rank, rank) for rank in range(ranks)]
+        inputs = [((nki.collectives.ReplicaGroup([range(ranks)]),), {})] * ranks
+        threading.setprofile(lambda *_: next(counter))
+        try:
+            nki.multi_rank_simulate(kernel, world_size=ranks, per_rank_inputs=inputs)
+        finally:
+            threading.setprofile(None)
+        return next(counter) / (ranks - 1)  # rank 0 has no thread of its own
+
+    assert calls(100) < 1.1 * calls(10)

@@ -1,20 +1,22 @@
 """The fixed-size collectives, by which the ranks of ``nki.multi_rank_simulate`` combine their tensors."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ..machine.errors import Rule, not_modelled, refuse
 from ..machine.flows import SENT
-from ..machine.layout import whole
+from ..machine.layout import whole, wholes
 from ..machine.objects import NKIObject
 from ..machine.operand import Operand
 from ..machine.regions import MemoryRegion
 from ..machine.run import current, warn_or_refuse
 from ..machine.tensor import NkiTensor
-from ..machine.turns import CoreId
+from ..machine.turns import CoreId, Parties
 from ..machine.work import Kind
 from .declarations import SBUF_OR_HBM, Reads, Writes
 from .definition import instruction
@@ -49,8 +51,8 @@ class ReplicaGroup(NKIObject):
     def __post_init__(self, *init_only_fields: Any) -> None:
         if not isinstance(self._lists, Sequence) or not all(isinstance(each, Sequence) for each in self._lists):
             refuse(Rule.ARGUMENT, f"{self._lists!r} is no list of lists of ranks", "write ReplicaGroup([[0, 1]])")
-        lists = tuple(tuple(whole(rank, "a rank") for rank in each) for each in self._lists)
-        ranks = [rank for each in lists for rank in each]
+        lists = tuple(wholes(each, "the ranks") for each in self._lists)
+        ranks = list(chain.from_iterable(lists))
         if len(set(ranks)) != len(ranks) or min(ranks, default=-1) < 0:
             refuse(Rule.ARGUMENT, f"the rank-lists are {self._lists!r}", "name ranks from 0 up, each at most once")
         object.__setattr__(self, "_lists", lists)
@@ -61,10 +63,27 @@ class ReplicaGroup(NKIObject):
         if op not in _PARTITIONS or whole(operand, "operand") < (op is not rg_partition_op.bitwise_and):
             problem = f"{op!r} with operand {operand} does not partition ranks"
             refuse(Rule.ARGUMENT, problem, "pass a member of rg_partition_op, and a positive operand")
-        lists = defaultdict(list)
-        for rank in range(whole(world_size, "world_size")):
-            lists[_PARTITIONS[op](rank, int(operand))].append(rank)
-        return ReplicaGroup(list(lists.values()))
+        return _partition(whole(world_size, "world_size"), op, int(operand))
+
+
+# Every rank asks the same of the same lists. The answers are kept, or the time would grow with the square of the ranks.
+@functools.lru_cache
+def _partition(world_size: int, op: rg_partition_op, operand: int) -> ReplicaGroup:
+    lists = defaultdict(list)
+    for rank in range(world_size):
+        lists[_PARTITIONS[op](rank, operand)].append(rank)
+    return ReplicaGroup(list(lists.values()))
+
+
+@functools.lru_cache
+def _lists_by_rank(lists: Sequence[Sequence[int]]) -> dict[int, Sequence[int]]:
+    """In ascending order of rank."""
+    return dict(sorted((rank, each) for each in lists for rank in each))
+
+
+@functools.lru_cache(maxsize=2048)
+def _parties(ranks: Sequence[int], program: int) -> Parties:
+    return frozenset(CoreId(rank, program) for rank in ranks)
 
 
 class Plan(NamedTuple):
@@ -74,18 +93,19 @@ class Plan(NamedTuple):
     operator: str | None = None  # it reduces the sources with this; otherwise it joins them in the order of the list
     scatters: bool = False  # it takes only its own share of each source
     dim: int = 0  # the axis along which sources are shared out and joined
-    senders: dict[int, int] | None = None  # for each rank, the one rank whose source it takes
+    senders: Sequence[int] | None = None  # for each rank of the list, the one rank whose source it takes
 
 
 def my_list(replica_group: object) -> Sequence[int]:
     run = current().run
     if not isinstance(replica_group, ReplicaGroup):
         refuse(Rule.ARGUMENT, f"replica_group is {replica_group!r}", "pass nki.collectives.ReplicaGroup([[0, 1]])")
-    last = max(rank for each in replica_group._lists for rank in each)
+    lists = _lists_by_rank(replica_group._lists)
+    last = next(reversed(lists))
     if last >= run.ranks:
         problem = f"replica_group names rank {last}, but {run.ranks} rank(s) are running"
         refuse(Rule.LAUNCH, problem, f"run the kernel with nki.multi_rank_simulate and world_size={last + 1}")
-    mine = next((each for each in replica_group._lists if run.rank in each), None)
+    mine = lists.get(run.rank)
     if mine is None:
         refuse(Rule.ARGUMENT, f"rank {run.rank} is in no list of replica_group", "put every rank in one list")
     return mine
@@ -111,7 +131,7 @@ def run_collective(
     shared = [each.memory for each in sources + seconds + results if each.buffer is MemoryRegion.shared_hbm]
     core = current()
     programs = range(core.run.programs) if shared else [core.program]
-    together = [CoreId(core.run.rank, program) for program in programs]
+    together = frozenset(CoreId(core.run.rank, program) for program in programs)
     rendezvous("collective", together, barrier_on=shared).wait()
     for src, dst in zip(srcs, dsts, strict=True):
         collective(dst, src, plan, ranks, second)
@@ -133,6 +153,13 @@ def _check_buffers(plan: Plan, sources: list[Operand], results: list[Operand]) -
         refuse(Rule.ARGUMENT, f"collective_dim is {plan.dim}", "pass 0; an all_gather of SBUF tiles also takes 1")
 
 
+@dataclass
+class _Gift:
+    terms: tuple[Plan, Sequence[int], tuple[int, ...], str]  # which all the ranks must agree on
+    parcel: Parcel
+    results: list[Parcel] | None = None  # of all the ranks; whichever goes on first leaves them in the first one's gift
+
+
 @instruction(
     dst=Writes(rank=None, buffers=SBUF_OR_HBM),
     src=Reads(SENT, rank=None, buffers=SBUF_OR_HBM, dtype_of="dst"),
@@ -146,26 +173,39 @@ def collective(dst: Operand, src: Operand, plan: Plan, ranks: Sequence[int], sec
     core = src.core
     axis = plan.dim if src.buffer is SBUF else 1  # a tensor in HBM counts as one long lane
     _check_shapes(dst, src, plan, len(ranks), axis)
-    parties = [CoreId(rank, core.program) for rank in ranks]
-    terms = (plan, tuple(ranks), src.shape, src.dtype)
+    terms = (plan, ranks, src.shape, src.dtype)
 
     def receive(gifts: dict[CoreId, Any]) -> Parcel:
-        for party, (their_terms, _) in gifts.items():
-            if their_terms != terms:
-                problem = f"rank {core.run.rank} has {_in_words(*terms)}, but rank {party.rank} has"
-                way_out = "make the same collectives, in the same order, on every rank"
-                refuse(Rule.SIZE, f"{problem} {_in_words(*their_terms)}", way_out)
-        senders = parties if plan.senders is None else [CoreId(plan.senders[core.run.rank], core.program)]
-        parcels: list[Parcel] = [gifts[sender][1] for sender in senders]
-        if plan.scatters:
-            parcels = [each.part(parties.index(core.id), len(parties), axis) for each in parcels]
-        return joined(parcels, axis) if plan.operator is None else reduced(parcels, plan.operator)
+        first: _Gift = gifts[CoreId(ranks[0], core.program)]
+        if first.results is None:
+            for party, gift in gifts.items():
+                if gift.terms != terms:
+                    problem = f"rank {core.run.rank} has {_in_words(*terms)}, but rank {party.rank} has"
+                    way_out = "make the same collectives, in the same order, on every rank"
+                    refuse(Rule.SIZE, f"{problem} {_in_words(*gift.terms)}", way_out)
+            parcels = [gifts[CoreId(rank, core.program)].parcel for rank in plan.senders or ranks]
+            first.results = _results(plan, parcels, axis)
+        return first.results[ranks.index(core.run.rank)]
 
     sent = Parcel.of(src)
     if second is not None and plan.operator is not None:
         sent = reduced([sent, Parcel.of(second)], plan.operator)
-    meeting = rendezvous("collective", parties, (terms, sent), receive)
+    meeting = rendezvous("collective", _parties(ranks, core.program), _Gift(terms, sent), receive)
     return Outcome(None, tuple(filter(None, (plan.name, plan.operator))), rendezvous=meeting)
+
+
+def _results(plan: Plan, parcels: list[Parcel], axis: int) -> list[Parcel]:
+    """What each rank of the list gets."""
+    ranks = len(parcels)
+    if plan.senders is not None:
+        return parcels
+    whole = joined(parcels, axis) if plan.operator is None else reduced(parcels, plan.operator)
+    if not plan.scatters:
+        return [whole] * ranks
+    if plan.operator is None:  # all_to_all, in HBM: from the order of the senders to that of the receivers
+        values, marks = (each.reshape(ranks, ranks, -1).swapaxes(0, 1).reshape(each.shape) for each in whole[1:])
+        whole = Parcel(whole.dtype, values, marks)
+    return [whole.part(index, ranks, axis) for index in range(ranks)]
 
 
 def _in_words(plan: Plan, ranks: Sequence[int], shape: tuple[int, ...], dtype: str) -> str:
@@ -245,12 +285,19 @@ def collective_permute(
 ) -> None:
     """For each pair of ranks, the second gets the first one's source."""
     pairs = source_target_pairs
-    if not isinstance(pairs, Sequence) or not all(isinstance(pair, Sequence) and len(pair) == 2 for pair in pairs):
+    listed = isinstance(pairs, Sequence) and all(issubclass(kind, Sequence) for kind in set(map(type, pairs)))
+    if not listed or set(map(len, pairs)) - {2}:
         refuse(Rule.ARGUMENT, f"source_target_pairs is {pairs!r}", "pass pairs of ranks, as in [(0, 1), (1, 0)]")
-    senders = {whole(target, "a rank"): whole(source, "a rank") for source, target in pairs}
-    everyone = list(range(current().run.ranks))
-    if len(pairs) != len(everyone) or sorted(senders) != everyone or sorted(senders.values()) != everyone:
-        not_modelled("a collective_permute in which a rank does not send and receive exactly once")  # AWS is silent
+    senders, everyone = _permutation(wholes(chain.from_iterable(pairs), "the ranks"), current().run.ranks)
     if isinstance(srcs, Sequence) and len(srcs) > 1:
         refuse(Rule.ARGUMENT, f"srcs holds {len(srcs)} tensors", "call it once for each")
-    run_collective(Plan("collective_permute", senders=senders), srcs, dsts, ReplicaGroup([everyone]), priority)
+    run_collective(Plan("collective_permute", senders=senders), srcs, dsts, everyone, priority)
+
+
+@functools.lru_cache
+def _permutation(pairs: tuple[int, ...], ranks: int) -> tuple[Sequence[int], ReplicaGroup]:
+    """Each rank's sender, and the group of all ranks. ``pairs`` holds a source, its target, the next source..."""
+    sources, targets, everyone = pairs[::2], pairs[1::2], list(range(ranks))
+    if sorted(sources) != everyone or sorted(targets) != everyone:
+        not_modelled("a collective_permute in which a rank does not send and receive exactly once")  # AWS is silent
+    return [source for _, source in sorted(zip(targets, sources, strict=True))], ReplicaGroup([everyone])

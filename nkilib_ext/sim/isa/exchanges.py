@@ -9,7 +9,7 @@ from ..machine.dtypes import Array, cast, to_float32
 from ..machine.memory import CLEAN, Memory
 from ..machine.operand import Marks, Operand, by_element
 from ..machine.run import current
-from ..machine.turns import CoreId
+from ..machine.turns import CoreId, Parties
 from .operators import arithmetic
 from .outcome import Rendezvous
 
@@ -30,7 +30,9 @@ class Parcel(NamedTuple):
         return cls(operand.dtype, operand.values().copy(), spread)
 
     def part(self, index: int, parts: int, axis: int) -> "Parcel":
-        return Parcel(self.dtype, *(np.split(each, parts, axis)[index] for each in (self.values, self.marks)))
+        size = self.values.shape[axis] // parts
+        share = (slice(None),) * axis + (slice(index * size, (index + 1) * size),)
+        return Parcel(self.dtype, self.values[share], self.marks[share])
 
     def delivered(self) -> tuple[Array, Marks]:
         return self.values, None if self.marks.min() == CLEAN else self.marks
@@ -51,7 +53,7 @@ def reduced(parcels: Sequence[Parcel], operator: str) -> Parcel:
 
 def rendezvous(
     purpose: Hashable,
-    parties: Sequence[CoreId],
+    parties: Parties,
     gift: Any = None,
     receive: Callable[[dict[CoreId, Any]], Parcel] | None = None,
     barrier_on: Iterable[Memory] = (),

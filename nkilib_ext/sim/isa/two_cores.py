@@ -10,7 +10,7 @@ from ..machine.regions import MemoryRegion
 from ..machine.run import warn_or_refuse
 from ..machine.targets import Feature
 from ..machine.tensor import NkiTensor
-from ..machine.turns import CoreId
+from ..machine.turns import CoreId, Parties
 from ..machine.work import Kind
 from . import enums, rules
 from .declarations import Reads, Writes
@@ -52,12 +52,12 @@ def core_barrier(
     return Outcome(None, rendezvous=rendezvous("barrier", _both_cores(data), barrier_on=[data.memory]))
 
 
-def _both_cores(operand: Operand) -> list[CoreId]:
+def _both_cores(operand: Operand) -> Parties:
     run = operand.core.run
     if run.programs == 1:
         problem = "deadlock: core 0 waits for core 1, but the kernel was launched on one core"
         refuse(Rule.DEADLOCK, problem, "launch it as kernel[2], or do this only if nl.num_programs(0) == 2")
-    return [CoreId(run.rank, 0), CoreId(run.rank, 1)]
+    return frozenset([CoreId(run.rank, 0), CoreId(run.rank, 1)])
 
 
 class _Message(NamedTuple):
@@ -70,7 +70,7 @@ def _exchange(src: Operand, send_to: object, receive_from: object, operator: str
     """The n-th exchange of one core pairs with the n-th of the other."""
     rules.needs(Feature.PAIRED_CORES, "launch on one core, and do all the work there")
     parties, me = _both_cores(src), src.core.program
-    sender = parties[_core_number("recv_from_rank", receive_from)]
+    sender = CoreId(src.core.run.rank, _core_number("recv_from_rank", receive_from))
     mine = _Message(Parcel.of(src), _core_number("send_to_rank", send_to), operator)
 
     def receive(messages: dict[CoreId, Any]) -> Parcel:

@@ -18,9 +18,10 @@ from .scalars import register_alloc
 MAX_CHANNELS = 4
 
 
-def _behind(rank: int, steps: int, ranks: Sequence[int], channel: int) -> int:
-    """The rank whose data reaches this one after so many steps."""
-    return ranks[(ranks.index(rank) + (steps if channel % 2 else -steps)) % len(ranks)]
+def _behind(ranks: Sequence[int], steps: int, channel: int) -> Sequence[int]:
+    """For each rank of the list, the rank whose data reaches it after so many steps."""
+    first = (steps if channel % 2 else -steps) % len(ranks)
+    return (*ranks[first:], *ranks[:first])
 
 
 def _channels(channel_ids: Sequence[int], **by_channel: Sequence[Tensors]) -> range:
@@ -36,9 +37,7 @@ def _channels(channel_ids: Sequence[int], **by_channel: Sequence[Tensors]) -> ra
 
 
 def _plan(replica_group: ReplicaGroup, channel: int, operator: str | None = None) -> Plan:
-    ranks = my_list(replica_group)
-    senders = {rank: _behind(rank, 1, ranks, channel) for rank in ranks}
-    return Plan("collective_permute_implicit", operator, senders=senders)
+    return Plan("collective_permute_implicit", operator, senders=_behind(my_list(replica_group), 1, channel))
 
 
 def collective_permute_implicit(
@@ -81,4 +80,5 @@ def collective_permute_implicit_current_processing_rank_id(
     if steps < 0 or channel not in range(MAX_CHANNELS):
         way_out = f"count both from 0, with at most {MAX_CHANNELS} channels"
         refuse(Rule.RANGE, f"iteration_id is {steps}, and channel_id {channel}", way_out)
-    return register_alloc(_behind(current().run.rank, steps, my_list(replica_group), channel))
+    ranks = my_list(replica_group)
+    return register_alloc(_behind(ranks, steps, channel)[ranks.index(current().run.rank)])

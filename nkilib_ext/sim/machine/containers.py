@@ -41,6 +41,8 @@ def _parts(item: Any) -> list[tuple[Any, Any, str]]:
     if isinstance(item, tuple) and hasattr(item, "_fields"):
         return [(index, item[index], f".{field}") for index, field in enumerate(item._fields)]
     if isinstance(item, tuple | list | deque):
+        if set(map(type, item)) <= {int}:  # such as a list of all ranks, which every rank is given
+            return []
         return [(index, part, f"[{index}]") for index, part in enumerate(item)]
     if isinstance(item, Mapping):
         return [(key, part, f"[{key!r}]") for key, part in item.items()]

@@ -51,7 +51,8 @@ def whole(value: object, what: str) -> int:
 def wholes(values: object, what: str) -> tuple[int, ...]:
     if not isinstance(values, Iterable):
         refuse(Rule.ARGUMENT, f"{what} must be a tuple of integers, got {values!r}", "put them in parentheses")
-    return tuple(whole(value, f"each of {what}") for value in values)
+    given = tuple(values)
+    return given if set(map(type, given)) <= {int} else tuple(whole(value, f"each of {what}") for value in given)
 
 
 def checked_shape(shape: object) -> Shape:

@@ -5,9 +5,10 @@ course. A core needs a thread of its own only when it starts while another is wa
 """
 
 import contextvars
+import heapq
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from .errors import Rule, Site, find_caller, refuse
@@ -20,11 +21,14 @@ class CoreId(NamedTuple):
     program: int  # which core of it
 
 
+Parties = frozenset[CoreId]  # which keeps its hash, so that a meeting of many costs each no more than one of two
+
+
 class Meeting(NamedTuple):
     """What cores wait at. Their n-th calls for the same purpose, among the same cores, are the same meeting."""
 
     purpose: Hashable
-    parties: tuple[CoreId, ...]
+    parties: Parties
     number: int
 
 
@@ -39,6 +43,7 @@ class _Task:
         self.job = job
         self.context = contextvars.copy_context()
         self.started = self.done = False
+        self.in_heap = True
         self.result: Any = None
         self.awaited: Meeting | None = None
         self.gifts: dict[CoreId, Any] = {}  # of its latest meeting
@@ -58,14 +63,16 @@ class Turns:
     def __init__(self) -> None:
         self.stopping = False
         self._tasks: dict[CoreId, _Task] = {}
+        self._woken: list[CoreId] = []  # a heap with every core that can run, and some that no longer can
         self._gifts: dict[Meeting, dict[CoreId, Any]] = defaultdict(dict)
-        self._calls: Counter[tuple[CoreId, Hashable, tuple[CoreId, ...]]] = Counter()
+        self._calls: Counter[tuple[CoreId, Hashable, Parties]] = Counter()
         self._failure: BaseException | None = None
         self._turn_is_over = threading.Semaphore(0)
 
     def run(self, jobs: dict[CoreId, Callable[[], Any]]) -> dict[CoreId, Any]:
         """Run every core to its end. If one fails, stop the others and raise its error."""
         self._tasks = {core: _Task(job) for core, job in jobs.items()}
+        self._woken = sorted(jobs)
         try:
             for task in self._tasks.values():
                 if not task.started:
@@ -80,9 +87,8 @@ class Turns:
             raise self._failure
         return {core: task.result for core, task in self._tasks.items()}
 
-    def arrive(self, core: CoreId, purpose: Hashable, parties: Sequence[CoreId], gift: Any) -> Meeting:
+    def arrive(self, core: CoreId, purpose: Hashable, parties: Parties, gift: Any) -> Meeting:
         """Come to a meeting with a gift for the other parties. The core must then ``wait``."""
-        parties = tuple(sorted(parties))
         self._calls[core, purpose, parties] += 1
         meeting = Meeting(purpose, parties, self._calls[core, purpose, parties])
         task, caller = self._tasks[core], find_caller()
@@ -92,15 +98,15 @@ class Turns:
         if len(task.gifts) == len(parties):
             del self._gifts[meeting]
             for party in parties:
-                self._tasks[party].awaited = None
+                self._wake(party)
         return meeting
 
     def wait(self, core: CoreId) -> dict[CoreId, Any]:
         """Let other cores run until all the parties have arrived, and return what each of them brought."""
         task = self._tasks[core]
         while task.awaited is not None:
-            if not any(map(self._can_run, self._tasks.values())):
-                self._refuse_deadlock(core, [party for party in task.awaited.parties if party not in task.gifts])
+            if self._lowest_that_can_run() is None:
+                self._refuse_deadlock(core, sorted(task.awaited.parties - task.gifts.keys()))
             if task.thread is None:
                 self._give_a_turn()
             else:
@@ -114,21 +120,41 @@ class Turns:
         if self.stopping:
             raise _Stopped
 
-    @staticmethod
-    def _can_run(task: _Task) -> bool:
-        return not task.done and task.awaited is None
+    def _wake(self, core: CoreId) -> None:
+        task = self._tasks[core]
+        if not task.in_heap:
+            heapq.heappush(self._woken, core)
+        task.awaited, task.in_heap = None, True
+
+    def _lowest_that_can_run(self) -> _Task | None:
+        while self._woken:
+            task = self._tasks[self._woken[0]]
+            if not task.done and task.awaited is None:
+                return task
+            heapq.heappop(self._woken)
+            task.in_heap = False
+        return None
 
     def _give_a_turn(self) -> None:
         """Let one other core run until it ends or waits. If none can, a waiting one wakes to report the deadlock."""
-        others = [task for task in self._tasks.values() if not task.done and (task.thread or not task.started)]
-        task = next(filter(self._can_run, others), others[0])
+        task = self._lowest_that_can_run() or next(each for each in self._tasks.values() if not each.done)
         if task.thread is None:
-            task.thread = threading.Thread(target=self._run_on_thread, args=(task,), daemon=True)
-            task.thread.start()
+            self._start_thread(task)
         else:
             task.its_turn.release()
         self._turn_is_over.acquire()
         self.check()
+
+    def _start_thread(self, task: _Task) -> None:
+        thread = threading.Thread(target=self._run_on_thread, args=(task,), daemon=True)
+        task.thread = thread  # before it runs, since it asks which thread it is on
+        try:
+            thread.start()
+        except RuntimeError as error:
+            task.thread = None
+            threads = sum(each.thread is not None for each in self._tasks.values())
+            problem = f"each waiting core takes a thread, and the system refused one after {threads} ({error})"
+            refuse(Rule.LIMIT, problem, "run fewer ranks, or raise the system's limits on threads and on memory")
 
     def _run_on_thread(self, task: _Task) -> None:
         try:
