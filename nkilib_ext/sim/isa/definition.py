@@ -118,6 +118,10 @@ def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> A
     for role in definition.switches:
         position = definition.positions[role]
         rules.switch(role, args[position] if position < len(args) else kwargs.get(role))
+    if core.run.races is not None:
+        for operand, declared in inputs:
+            if operand.buffer is MemoryRegion.shared_hbm and not declared.named_only:
+                core.run.races.read(operand, core.program)
     outcome = definition.body(*args, **kwargs)
     engine = outcome.engine or definition.engine
     if engine == "gpsimd":
@@ -127,10 +131,6 @@ def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> A
     reads = _flows(definition, operands, outcome)
     if core.run.trace is not None:
         core.run.trace.instructions.append(_event(definition, core, engine, outputs, reads, outcome))
-    if core.run.races is not None:
-        for operand, declared in inputs:
-            if operand.buffer is MemoryRegion.shared_hbm and not declared.named_only:
-                core.run.races.read(operand, core.program)
     received: Marks = None
     if outcome.rendezvous is not None:
         values, received = outcome.rendezvous.wait()

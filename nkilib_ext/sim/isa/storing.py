@@ -72,7 +72,7 @@ def store(outputs: list[Operand], reads: list[Read], outcome: Outcome, engine: s
 def _write_shared(races: Races, result: Operand, values: Array, marks: Marks, written: Array | None) -> None:
     bits, defined = result.bits().copy(), result.defined()
     result.write(values, marks, written)
-    races.wrote(result, result.core.program, bits, result.mask_of(written), result.defined() & ~defined)
+    races.wrote(result, result.core.program, bits, result.mask_of(written), (defined, result.defined()))
 
 
 def _store_others(outputs: list[Operand], marks: Marks, outcome: Outcome) -> None:

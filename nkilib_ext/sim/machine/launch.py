@@ -4,18 +4,20 @@ import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arguments import Arguments
-from .errors import WARNED, Rule, SimulationWarning, refuse, users_frames
+from .errors import WARNED, Rule, SimulationError, SimulationWarning, refuse, users_frames
 from .events import Trace
 from .jit_options import check_jit_options, configured_cores
 from .lifetimes import check_memory
 from .options import Options
 from .origins import Origins
 from .races import Races
+from .replays import RacesByRank, Replay, refuse_harmful
 from .run import ACTIVE, Core, Run
 from .targets import find_target
 from .turns import CoreId, Turns
@@ -99,17 +101,16 @@ def launch_on_ranks(kernel: Kernel, calls: Sequence[Call], options: Options) -> 
     observers = list(_observers)
     token, warned = ACTIVE.set(None), WARNED.set(set())
     try:
-        turns, origins, target = Turns(), Origins(), find_target(options.target)
-        grid = kernel.programs or configured_cores(target)
-        chips = []
-        for rank, call in enumerate(calls):
-            trace = Trace(kernel.name, target, grid or 1)
-            recorded = trace if options.record or observers else None
-            run = Run(target, options, trace.programs, grid is not None, recorded, turns, origins, rank, len(calls))
-            run.races = Races(options.hostile) if run.programs > 1 else None
-            chips.append(_Chip(kernel, run, trace, call))
-        returned = turns.run({core: job for chip in chips for core, job in chip.jobs().items()})
-        results = [(chip.check_and_unload(returned), chip.trace) for chip in chips]
+        chips = _chips(kernel, calls, replace(options, record=True) if observers else options)
+        outcome = _run(chips)
+        races = [chip.run.races for chip in chips if chip.run.races is not None]
+        if any(each.found for each in races):
+            refuse_harmful(races, _summary(chips, outcome), functools.partial(_replay, kernel, calls, options))
+        for each in races:
+            each.warn()
+        if isinstance(outcome, SimulationError):
+            raise outcome
+        results = outcome
         for chip in chips:
             chip.arguments.write_back()
     except (AssertionError, SimulationWarning) as error:  # a rule was broken, so the frames to look at are the user's
@@ -127,6 +128,46 @@ def launch_on_ranks(kernel: Kernel, calls: Sequence[Call], options: Options) -> 
         for _, trace in results:
             observer(trace)
     return results
+
+
+def _chips(kernel: Kernel, calls: Sequence[Call], options: Options) -> list["_Chip"]:
+    turns, origins, target = Turns(), Origins(), find_target(options.target)
+    grid = kernel.programs or configured_cores(target)
+    chips = []
+    for rank, call in enumerate(calls):
+        trace = Trace(kernel.name, target, grid or 1)
+        recorded = trace if options.record else None
+        run = Run(target, options, trace.programs, grid is not None, recorded, turns, origins, rank, len(calls))
+        run.races = Races(options.hostile) if run.programs > 1 else None
+        chips.append(_Chip(kernel, run, trace, call))
+    return chips
+
+
+def _run(chips: list["_Chip"]) -> list[tuple[Any, Trace]] | SimulationError:
+    """An error is returned, since a race may turn out to be its cause."""
+    try:
+        returned = chips[0].run.turns.run({core: job for chip in chips for core, job in chip.jobs().items()})
+        return [(chip.check_and_unload(returned), chip.trace) for chip in chips]
+    except SimulationError as error:
+        for chip in chips:
+            if chip.run.races is not None:
+                chip.run.races.abandon()
+        return error
+
+
+def _replay(kernel: Kernel, calls: Sequence[Call], options: Options, races: RacesByRank, alternates: bool) -> object:
+    ACTIVE.set(None)
+    chips = _chips(kernel, calls, replace(options, record=False))
+    for chip in chips:
+        chip.run.races = Replay(races[chip.run.rank], chip.run.origins, alternates)
+    return _summary(chips, _run(chips))
+
+
+def _summary(chips: list["_Chip"], outcome: object) -> object:
+    """What two runs are compared by."""
+    if isinstance(outcome, SimulationError):
+        return str(outcome)
+    return [chip.run.races.contents(chip.trace.results) for chip in chips if chip.run.races]
 
 
 class _Chip:

@@ -1,5 +1,6 @@
 """A tensor as one instruction sees it: its elements lane by lane, and the marks that travel with them."""
 
+import copy
 import math
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 from .dtypes import SIZE, STORAGE, UNSIGNED_OF_SIZE, Array, cast, to_float32
 from .errors import Rule, refuse
 from .layout import is_dense
-from .memory import CLEAN, UNWRITTEN
+from .memory import CLEAN, UNWRITTEN, Memory
 from .regions import MemoryRegion, Region
 from .run import current
 from .tensor import NkiTensor
@@ -59,6 +60,19 @@ class Operand:
     def put(self, storage: Array, values: Array) -> None:
         """Store (lanes, count) values in another array that is laid out like its memory."""
         self._over(storage, values.dtype)[...] = values.reshape(self.array.shape)
+
+    def footprint(self) -> "Operand":
+        """An operand for only ``take`` and ``put``, which keeps no copy of its values alive."""
+        if self.region.starts is None:
+            return self
+        bare = copy.copy(self)
+        bare.array = np.empty(0)
+        return bare
+
+    def read_from(self, memory: Memory) -> None:
+        """Show the same elements of another memory."""
+        self.memory = memory
+        self.array = self._over(memory.data, self.array.dtype)
 
     def _is_whole_memory(self) -> bool:
         size = SIZE[self.dtype]
