@@ -1,11 +1,11 @@
 """The checks that the kernels make before their first instruction."""
 
+from numbers import Integral, Real
 from typing import Any
 
 from nkilib_ext import nisa, nl
 
 KERNEL_FLOATS = (nl.float32, nl.bfloat16, nl.float16)
-FLOATS = KERNEL_FLOATS  # for programs written against 0.1.0
 
 
 def check_matrix(kernel: str, role: str, tensor: Any, dtypes: tuple[str, ...] = KERNEL_FLOATS) -> None:
@@ -19,19 +19,13 @@ def check_shape(kernel: str, role: str, tensor: Any, shape: tuple[int, int]) -> 
     assert tuple(tensor.shape) == shape, f"{kernel}: {role} must have shape {shape}, got {tensor.shape}"
 
 
-def is_whole_number(value: Any) -> bool:
-    """NumPy's scalars count too. Device code cannot import their types, so it knows them by name."""
-    if isinstance(value, int):
-        return not isinstance(value, bool)
-    return "numpy.int" in f"{value.__class__}" or "numpy.uint" in f"{value.__class__}"
-
-
-def is_real_number(value: Any) -> bool:
-    return isinstance(value, float) or is_whole_number(value) or "float" in f"{value.__class__}"
+def is_number_within(value: Any, least: float, most: float) -> bool:
+    """NumPy's scalars are numbers too, and a bool is none."""
+    return isinstance(value, Real) and not isinstance(value, bool) and least <= float(value) <= most
 
 
 def check_count(kernel: str, role: str, value: Any, most: int) -> None:
-    is_in_range = is_whole_number(value) and 1 <= value <= most
+    is_in_range = isinstance(value, Integral) and is_number_within(value, 1, most)
     assert is_in_range, f"{kernel}: {role} must be an int from 1 to {most}, got {value!r}"
 
 

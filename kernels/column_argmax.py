@@ -2,9 +2,11 @@
 
 Each lane finds the best of its own rows, and the lanes are crossed only at the end. A row travels as its *rank*, the
 number of rows from it to the end, so that a maximum picks the first of several and 0 is no row at all. AWS does not say
-what a maximum does with NaN, so none ever sees one.
+what a maximum does with NaN, so none ever sees one. Nor does it say which of two zeros a maximum returns, so the
+value is taken from the row that won.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,11 +16,26 @@ from nkilib_ext import all_reduce, broadcast, nisa, nki, nl, reduce
 from .arguments import check_engine, check_matrix
 from .checking import Array, check, normal
 from .cores import from_other_core, share_start, splits_rows, this_core
-from .tiling import STRIP, Tile, along_rows, blocks, depth_for, load, output, prefetch, strips, tile
+from .tiling import (
+    STRIP,
+    Tile,
+    along_rows,
+    blocks,
+    depth_for,
+    load,
+    output,
+    padded_for_dma,
+    prefetch,
+    strips,
+    tile,
+    without_nan,
+)
 from .totals import fold_rows
+from .transposes import transposed_exactly
 
 _MAX_ROWS = 16777216  # ranks are float32, which holds them exactly up to here
 _SEARCHED_COLUMNS = 4  # up to so many, each column gets instructions of its own
+_FETCHED_COLUMNS = 32  # up to so many, it is cheaper to load the winners again than to keep track of their bits
 _SEARCHED_BLOCK = 4096  # elements a lane
 
 
@@ -32,29 +49,52 @@ class Best(nl.NKIObject):
 
 @nki.jit
 def column_argmax(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> tuple[Tile, Tile]:
-    """Returns ``(1, F)`` values and int32 rows; the first row wins a tie. NaN counts as ``-inf``."""
+    """Returns ``(1, F)`` values and int32 rows; the first row wins a tie, and gives a zero its sign.
+
+    NaN counts as ``-inf``.
+    """
     check_matrix("column_argmax", "x", x)
     assert x.shape[0] <= _MAX_ROWS, f"column_argmax: x may have at most {_MAX_ROWS} rows, got {x.shape[0]}"
     check_engine("column_argmax", engine)
     values = output((1, x.shape[1]), x.dtype)
     indices = output((1, x.shape[1]), nl.int32)
     by_rows = splits_rows(x)
-    for strip in strips([x, values, indices], by_rows):
+    for x_strip, value_strip, index_strip in strips([x, values, indices], by_rows):
         first_row = share_start(x.shape[0], this_core()) if by_rows else 0
-        best = best_in_each_lane(strip[0], first_rank=x.shape[0] - first_row)
+        best = best_in_each_lane(x_strip, first_rank=x.shape[0] - first_row)
         if by_rows:
             keep_better(best, Best(from_other_core(best.values), from_other_core(best.ranks)))
         if first_row > 0:
             break  # core 0 finishes the job
-        peak = tile(best.values.shape)
+        is_narrow = x_strip.shape[1] <= _FETCHED_COLUMNS
+        peak, first = tile(best.values.shape), tile(index_strip.shape if is_narrow else best.ranks.shape)
         highest(peak, best.values, engine)
-        nisa.dma_copy(dst=strip[1], src=peak[0:1])
-        first = tile(strip[2].shape)
         highest(first, ranks_where_equal(best.ranks, best.values, peak), engine)
-        rows = tile(first.shape, nl.int32)
-        nisa.tensor_scalar(dst=rows, data=first, op0=nl.subtract, operand0=float(x.shape[0]), reverse0=True)
-        nisa.dma_copy(dst=strip[2], src=rows)
+        rows = tile(index_strip.shape, nl.int32)
+        nisa.tensor_scalar(dst=rows, data=first[0:1], op0=nl.subtract, operand0=float(x.shape[0]), reverse0=True)
+        nisa.dma_copy(dst=index_strip, src=rows)
+        if is_narrow:
+            winners = fetched(x if by_rows else x_strip, rows)
+        else:
+            winners = tile(value_strip.shape, x.dtype)
+            highest(winners, values_where_equal(best.values, best.ranks, first), engine)
+        nisa.dma_copy(dst=value_strip, src=winners)
     return values, indices
+
+
+def fetched(strip: Tile, rows: Tile) -> Tile:
+    """Each column's entry in the row that it names. Lane i loads the row of column i, so they lie on the diagonal."""
+    columns = strip.shape[1]
+    wanted = rows if columns == 1 else padded_for_dma(transposed_exactly(rows), filler=0)
+    entries = tile((wanted.shape[0], columns), strip.dtype)
+    nisa.dma_copy(dst=entries, src=strip.vector_select(0, wanted))
+    entries = without_nan(entries[0:columns], strip.dtype)
+    if columns == 1:
+        return entries
+    nisa.affine_select(entries, [[-1, columns]], 1, entries, -math.inf, nl.equal)
+    diagonal = tile((columns, 1))
+    nisa.tensor_reduce(dst=diagonal, op=nl.maximum, data=entries, axis=1)
+    return transposed_exactly(diagonal)
 
 
 def best_in_each_lane(strip: Tile, first_rank: int) -> Best:
@@ -63,7 +103,7 @@ def best_in_each_lane(strip: Tile, first_rank: int) -> Best:
     views = blocks(strip, depth_for(strip, _SEARCHED_BLOCK if is_narrow else STRIP))
     found = []
     rows_done = 0
-    while len(views) > 0:
+    while views:
         lanes, depth, _ = views[0].shape
         if is_narrow and depth >= 8:  # a search needs eight
             count = 1
@@ -85,7 +125,7 @@ def search_columns(block: Tile, first_rank: int) -> Best:
     lane_ranks = tile((lanes, 1))
     nisa.iota(dst=lane_ranks, pattern=[[0, 1]], offset=first_rank, channel_multiplier=-depth)
     is_number = tile(block.shape, nl.uint16)
-    nisa.tensor_scalar(dst=is_number, data=block, op0=nl.greater_equal, operand0=float("-inf"))
+    nisa.tensor_scalar(dst=is_number, data=block, op0=nl.greater_equal, operand0=-math.inf)
     for i in range(columns):
         column = tile((lanes, depth), block.dtype)
         peak = best.values[:, i : i + 1]
@@ -93,7 +133,7 @@ def search_columns(block: Tile, first_rank: int) -> Best:
             dst=column,
             predicate=is_number[:, :, i],
             on_true=block[:, :, i],
-            on_false=float("-inf"),
+            on_false=-math.inf,
             reduce_res=peak,
             reduce_cmd=nisa.reduce_cmd.reset_reduce,
         )
@@ -111,12 +151,12 @@ def compare_blocks(views: list[Tile], first_rank: int) -> Best:
     lanes, depth, columns = views[0].shape
     values = tile((lanes, depth, columns), views[0].dtype)
     owners = tile(values.shape, nl.uint16 if len(views) <= 65536 else nl.float32)
-    nisa.memset(dst=values, value=float("-inf"))
+    nisa.memset(dst=values, value=-math.inf)
     nisa.memset(dst=owners, value=0)
-    for i in range(len(views)):
+    for i, block in enumerate(loads):
         is_better = tile(values.shape, nl.uint16)
-        nisa.tensor_tensor(dst=is_better, data1=loads.get(i), data2=values, op=nl.greater)  # false for NaN
-        nisa.tensor_copy_predicated(dst=values, src=loads.get(i), predicate=is_better)
+        nisa.tensor_tensor(dst=is_better, data1=block, data2=values, op=nl.greater)  # false for NaN
+        nisa.tensor_copy_predicated(dst=values, src=block, predicate=is_better)
         if i > 0:  # a maximum of 16-bit numbers takes half as long as a second predicated copy
             claims = tile(values.shape, owners.dtype)
             nisa.activation(dst=claims, op=nl.copy, data=is_better, scale=float(i))
@@ -127,8 +167,13 @@ def compare_blocks(views: list[Tile], first_rank: int) -> Best:
     nisa.scalar_tensor_tensor(
         dst=ranks, data=owners, op0=nl.multiply, operand0=float(-lanes * depth), op1=nl.add, operand1=ranks
     )
+    if depth == 1:
+        return Best(values[:, 0], ranks[:, 0])
     peaks = fold_rows(values, nl.maximum)
-    return Best(peaks, fold_rows(ranks_where_equal(ranks, values, along_rows(peaks, values)), nl.maximum))
+    firsts = fold_rows(ranks_where_equal(ranks, values, along_rows(peaks, values)), nl.maximum)
+    if columns > _FETCHED_COLUMNS:
+        peaks = fold_rows(values_where_equal(values, ranks, along_rows(firsts, ranks)), nl.maximum)
+    return Best(peaks, firsts)
 
 
 def keep_better(best: Best, later: Best) -> None:
@@ -148,6 +193,14 @@ def ranks_where_equal(ranks: Tile, values: Tile, peaks: Tile) -> Tile:
         is_equal = tile(values.shape, nl.uint16)
         nisa.tensor_tensor(dst=is_equal, data1=values, data2=peaks, op=nl.equal)
         nisa.tensor_tensor(dst=kept, data1=ranks, data2=is_equal, op=nl.multiply)
+    return kept
+
+
+def values_where_equal(values: Tile, ranks: Tile, firsts: Tile) -> Tile:
+    """With ``-inf`` for all the others, so that a maximum meets no tie."""
+    is_first, kept = tile(ranks.shape, nl.uint16), tile(values.shape, values.dtype)
+    nisa.tensor_tensor(dst=is_first, data1=ranks, data2=firsts, op=nl.equal)
+    nisa.select_reduce(dst=kept, predicate=is_first, on_true=values, on_false=-math.inf)
     return kept
 
 

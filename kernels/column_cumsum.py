@@ -3,7 +3,7 @@
 Each lane takes a run of neighbouring rows. One scan across the lanes, of the runs' totals, then serves the whole block.
 """
 
-from typing import Optional
+import functools
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from nkilib_ext import copy_lanes, exclusive_scan, nisa, nki, nl, reduce
 from .arguments import KERNEL_FLOATS, check_engine, check_matrix
 from .checking import Array, check, normal
 from .cores import from_other_core, splits_rows, this_core
-from .tiling import TILE_ROWS, Tile, blocks, depth_for, float32_operand, load, output, pieces, strips, tile
+from .tiling import TILE_ROWS, Tile, blocks, copy_aside, depth_for, float32_operand, load, output, pieces, strips, tile
 from .totals import add_by_matmul
 
 _RUN = 32  # rows a lane: at most 128 KiB
@@ -24,7 +24,7 @@ def column_cumsum(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
 
     Float sums are rounded along a tree, so they can fall by a last place even where no entry is negative.
     """
-    check_matrix("column_cumsum", "x", x, KERNEL_FLOATS + (nl.int32,))
+    check_matrix("column_cumsum", "x", x, (*KERNEL_FLOATS, nl.int32))
     check_engine("column_cumsum", engine)
     assert engine != nisa.engine.tensor or x.dtype in KERNEL_FLOATS, (
         f"column_cumsum: the Tensor Engine takes floats only, got {x.dtype}. Leave engine out"
@@ -34,27 +34,26 @@ def column_cumsum(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
     if splits_rows(x):
         scan_in_turns(blocks(y, _RUN), blocks(x, _RUN), identity, engine)
         return y
-    for strip in strips([x, y]):
-        views = blocks(strip[0], _RUN)
-        stores = blocks(strip[1], _RUN)
+    for x_strip, y_strip in strips([x, y]):
+        views = blocks(x_strip, _RUN)
         carry = None
-        for i in range(len(views)):
-            parts = load_parts(views[i])
-            last = scan_block(stores[i], parts, run_totals(parts, identity), carry, engine)
+        for i, (view, store) in enumerate(zip(views, blocks(y_strip, _RUN), strict=True)):
+            parts = load_parts(view)
+            last = scan_block(store, parts, run_totals(parts, identity), carry, engine)
             if i + 1 < len(views):
                 carry = tile((1, last.shape[1]), last.dtype)
                 copy_lanes(carry, last, dst_start=0, src_start=last.shape[0] - 1, count=1)
     return y
 
 
-def scan_in_turns(stores: list[Tile], views: list[Tile], identity: Optional[Tile], engine: nisa.engine) -> None:
+def scan_in_turns(stores: list[Tile], views: list[Tile], identity: Tile | None, engine: nisa.engine) -> None:
     """Two cores each take one block of a pair, and tell each other its sum."""
     core = this_core()
     carry = None
     for i in range(core, len(views), 2):
         parts = load_parts(views[i])
         totals = run_totals(parts, identity)
-        starts: list[Optional[Tile]] = [carry]  # of core 0's block, of core 1's, and of the next pair
+        starts: list[Tile | None] = [carry]  # of core 0's block, of core 1's, and of the next pair
         if core == 1 or i + 1 < len(views):
             own_sum = sums_like(totals[0:1])
             reduce(own_sum, totals, nl.add, engine=engine)
@@ -67,31 +66,22 @@ def scan_in_turns(stores: list[Tile], views: list[Tile], identity: Optional[Tile
 
 def load_parts(block: Tile) -> list[Tile]:
     """The block in parts, each with so many of a lane's rows that it is worth a DMA."""
-    parts = []
-    for view in pieces(block, 1, depth_for(block[:, 0, :])):
-        parts.append(load(view))
-    return parts
+    return [load(view) for view in pieces(block, 1, depth_for(block[:, 0, :]))]
 
 
-def run_totals(parts: list[Tile], identity: Optional[Tile]) -> Tile:
+def run_totals(parts: list[Tile], identity: Tile | None) -> Tile:
     """The sum of each lane's run. Given an identity, the Tensor Engine adds, and leaves the Vector Engine free."""
-    rows = []
-    for part in parts:
-        for i in range(part.shape[1]):
-            rows.append(part[:, i, :])
-    totals = rows[0]
+    rows = [part[:, i, :] for part in parts for i in range(part.shape[1])]
     if identity is None:
-        for i in range(1, len(rows)):
-            totals = plus(totals, rows[i])
-        return totals
-    lanes = totals.shape[0]
-    totals = tile(totals.shape, nl.float32, nl.psum)
-    for i in range(len(rows)):
-        add_by_matmul(totals, identity[0:lanes, 0:lanes], rows[i], is_first=i == 0)
+        return functools.reduce(plus, rows)
+    lanes = rows[0].shape[0]
+    totals = tile(rows[0].shape, nl.float32, nl.psum)
+    for i, row in enumerate(rows):
+        add_by_matmul(totals, identity[0:lanes, 0:lanes], row, is_first=i == 0)
     return totals
 
 
-def scan_block(y: Tile, parts: list[Tile], totals: Tile, carry: Optional[Tile], engine: nisa.engine) -> Tile:
+def scan_block(y: Tile, parts: list[Tile], totals: Tile, carry: Tile | None, engine: nisa.engine) -> Tile:
     """Overwrites the parts with their prefixes, and stores them. Returns the last prefix of each lane's run."""
     running = sums_like(totals)
     exclusive_scan(running, totals, nl.add, initial=carry, engine=engine)
@@ -99,10 +89,7 @@ def scan_block(y: Tile, parts: list[Tile], totals: Tile, carry: Optional[Tile], 
     for part in parts:
         for i in range(part.shape[1]):
             running = plus(running, part[:, i, :])
-            if y.dtype in KERNEL_FLOATS:
-                nisa.activation(dst=part[:, i, :], op=nl.copy, data=running)
-            else:  # the Scalar Engine would round to float32
-                nisa.tensor_copy(dst=part[:, i, :], src=running, engine=nisa.engine.vector)
+            copy_aside(part[:, i, :], running)
         nisa.dma_copy(dst=y[:, first : first + part.shape[1], :], src=part)
         first += part.shape[1]
     return running

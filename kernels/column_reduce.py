@@ -20,21 +20,18 @@ def column_reduce(x: Tile, op: Any, engine: nisa.engine = nisa.engine.unknown) -
     An infinity or NaN stays in its column. On the Tensor Engine, a sum with an infinity in it may be NaN.
     """
     check_matrix("column_reduce", "x", x)
-    assert op == nl.add or op == nl.maximum or op == nl.minimum, (
-        f"column_reduce: op must be nl.add, maximum or minimum, got {op!r}"
-    )
+    assert op in (nl.add, nl.maximum, nl.minimum), f"column_reduce: op must be nl.add, maximum or minimum, got {op!r}"
     check_engine("column_reduce", engine)
     y = output((1, x.shape[1]), x.dtype)
     by_rows = splits_rows(x)
-    for strip in strips([x, y], by_rows):
-        loads = prefetch(blocks(strip[0], depth_for(strip[0])))
+    for x_strip, y_strip in strips([x, y], by_rows):
         total = Total(op, engine, by_rows=by_rows)
-        for i in range(len(loads.views)):
-            total.add(loads.get(i))
-        row = tile(strip[1].shape, x.dtype)
+        for block in prefetch(blocks(x_strip, depth_for(x_strip))):
+            total.add(block)
+        row = tile(y_strip.shape, x.dtype)
         total.finish(row)
         if not by_rows or this_core() == 0:
-            nisa.dma_copy(dst=strip[1], src=row)
+            nisa.dma_copy(dst=y_strip, src=row)
     return y
 
 

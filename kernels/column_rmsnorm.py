@@ -1,10 +1,12 @@
 """RMS normalisation with the hidden size on axis 0 and the tokens on axis 1, as in token generation."""
 
+import math
+
 import numpy as np
 
 from nkilib_ext import nisa, nki, nl
 
-from .arguments import check_engine, check_matrix, check_shape, is_real_number
+from .arguments import check_engine, check_matrix, check_shape, is_number_within
 from .checking import Array, check, normal
 from .cores import own_rows, splits_rows
 from .tiling import LONG_BLOCK, Tile, along_rows, blocks, depth_for, float32_operand, output, prefetch, strips, tile
@@ -22,30 +24,27 @@ def column_rmsnorm(x: Tile, gamma: Tile, eps: float = 1e-6, engine: nisa.engine 
     """
     check_matrix("column_rmsnorm", "x", x)
     check_shape("column_rmsnorm", "gamma", gamma, (x.shape[0], 1))
-    is_number = is_real_number(eps) or isinstance(eps, bool)  # 0.1.0 took a bool too
-    assert is_number and eps >= 0, f"column_rmsnorm: eps must be a number from 0 up, got {eps!r}"
+    assert is_number_within(eps, 0, math.inf), f"column_rmsnorm: eps must be a number from 0 up, got {eps!r}"
     check_engine("column_rmsnorm", engine)
     y = output(x.shape, x.dtype)
     by_rows = splits_rows(x)
-    for strip in strips([x, y], by_rows):
-        depth = depth_for(strip[0], LONG_BLOCK)
-        views = blocks(strip[0], depth)
+    for x_strip, y_strip in strips([x, y], by_rows):
+        depth = depth_for(x_strip, LONG_BLOCK)
+        views = blocks(x_strip, depth)
         loads = prefetch(views)
         mean = Total(nl.add, engine, by_rows=by_rows)
-        for i in range(len(views)):
-            terms = tile(views[i].shape)  # of the mean. The sum of the squares themselves could overflow.
-            nisa.activation(dst=terms, op=nl.square, data=loads.get(i), scale=x.shape[0] ** -0.5)
+        for block in loads:
+            terms = tile(block.shape)  # of the mean. The sum of the squares themselves could overflow.
+            nisa.activation(dst=terms, op=nl.square, data=block, scale=x.shape[0] ** -0.5)
             mean.add(terms)
 
         if len(views) * LONG_BLOCK * (4 if x.dtype == nl.float32 else 2) > _KEPT_BYTES:
             loads = prefetch(views)
         gammas = prefetch(blocks(own_rows(gamma) if by_rows else gamma, depth), nl.float32)
         scale = inverse_root(mean, (views[0].shape[0], views[0].shape[2]), eps)
-        stores = blocks(strip[1], depth)
-        for i in range(len(views)):
-            block = loads.get(i)
-            normalise(block, scale, gammas.get(i))
-            nisa.dma_copy(dst=stores[i], src=block)
+        for block, weights, store in zip(loads, gammas, blocks(y_strip, depth), strict=True):
+            normalise(block, scale, weights)
+            nisa.dma_copy(dst=store, src=block)
     return y
 
 

@@ -52,8 +52,8 @@ def survey(strip: Tile, room: int, by_rows: bool, engine: nisa.engine) -> Survey
 
     loads = prefetch(views)
     maximum = Total(nl.maximum, engine, by_rows=by_rows)
-    for i in range(len(views)):
-        maximum.add(loads.get(i))
+    for block in loads:
+        maximum.add(block)
     peak = float32_operand(row_shape)
     maximum.finish(peak)
     nisa.tensor_scalar(dst=peak, data=peak, op0=nl.maximum, operand0=LOWEST)
@@ -75,11 +75,11 @@ def survey(strip: Tile, room: int, by_rows: bool, engine: nisa.engine) -> Survey
 def write_strip(strip: Tile, found: Survey) -> None:
     stores = blocks(strip, depth_for(strip, LONG_BLOCK))
     powers = found.powers
-    loads = prefetch(found.views if len(powers) == 0 else [])
-    for i in range(len(stores)):
+    loads = prefetch([] if powers else found.views)
+    for i, store in enumerate(stores):
         while len(powers) < min(i + 2, len(stores)):
             powers.append(exponentials(loads.get(len(powers)), found.peak))
-        store_scaled(stores[i], powers[i], found.scale)
+        store_scaled(store, powers[i], found.scale)
 
 
 def reference(x: Array) -> Array:

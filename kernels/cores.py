@@ -42,7 +42,9 @@ def own_rows(tensor: Tile) -> Tile:
 
 def from_other_core(mine: Tile) -> Tile:
     """Send an SBUF tile that starts on lane 0, and return the one that the other core sends."""
-    theirs = nl.ndarray((nl.tile_size.pmax,) + tuple(mine.shape[1:]), dtype=mine.dtype, buffer=nl.sbuf)
+    from nki import lnc  # new in NKI 0.8, and imported here so that kernels that exchange nothing run on 0.7
+
+    theirs = nl.ndarray((nl.tile_size.pmax, *mine.shape[1:]), dtype=mine.dtype, buffer=nl.sbuf)
     theirs = theirs[0 : mine.shape[0]]
-    nisa.sendrecv(src=mine, dst=theirs, send_to_rank=1 - this_core(), recv_from_rank=1 - this_core(), pipe_id=0)
+    lnc.sendrecv(src=mine, dst=theirs, send_to_rank=1 - this_core(), recv_from_rank=1 - this_core())
     return theirs

@@ -6,6 +6,7 @@ across the lanes, as they do in the cache, so the softmax's maximum and sum are 
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,13 @@ from .checking import Array, check, normal
 from .cores import core_count, from_other_core, is_trn1, this_core
 from .softmax_steps import LOWEST
 from .tiling import BANK, TILE_ROWS, Tile, load, output, pieces, tile
-from .transposes import transposed, transposed_in_psum
+from .transposes import transposed
 
 Scalar = Any  # an integer that may be known only when the kernel runs
 _MAX_HEAD_SIZE = 4096
 _HEADS_AT_ONCE = 64
 _BLOCK_ELEMENTS = 8192  # of keys that a lane holds at a time, and as many of values
+_FLOAT16_LIFT = 11.0  # exp of it is nearly the largest float16. Without it, weights below 3e-8 would round to 0.
 _DMA_ELEMENTS = 1024  # in a lane; a DMA of fewer takes longer to issue than to run
 
 
@@ -32,7 +34,8 @@ def decode_attention(q: Tile, k: Tile, v: Tile, length: Tile) -> Tile:
 
     ``q`` and the result are ``(heads, d)``, and ``k`` and ``v`` ``(kv_heads, cache, d)``, all of one dtype.
     Neighbouring heads share a kv head. ``length`` is a ``(1, 1)`` int32 tensor, and the cache beyond it may hold
-    anything. A length above the cache's size counts as that size, and one of 0 or less gives zeros.
+    anything. A length above the cache's size counts as that size, and one of 0 or less gives zeros. So does
+    a head whose scores are all ``-inf``.
     """
     check_arguments(q, k, v, length)
     y = output(q.shape, q.dtype)
@@ -71,31 +74,36 @@ def attend(y: Tile, q: Tile, k: Tile, v: Tile, length: Scalar) -> None:
     rows = rows_a_lane(q.shape[0], kv_heads, cache, d)
     block = min(rows * TILE_ROWS, cache)
     first, step = core * block, cores * block
-    # Where this core's last block starts. That block alone can reach past the length.
-    last = nisa.scalar_alu(at_least(length - 1, 0), step, nl.divide) * step + first
+    # Both cores loop up to here, as they must take the same branches. Only the blocks after it can pass the length.
+    looped = nisa.scalar_alu(at_least(length - 1, 0), step, nl.divide) * step
 
     # Position `lane * rows + row` of a block is at [lane, kv_head, row], so that a lane's rows make one long run.
     keys, values = (tile((TILE_ROWS, kv_heads, rows, d), k.dtype) for _ in range(2))
+    if cache < TILE_ROWS:  # no load fills the other lanes, and Trn1's transposes read them all
+        nisa.memset(dst=keys, value=0.0)
     queries = [transposed([load(part)], q.dtype) for part in pieces(q, 1, TILE_ROWS)]
-    softmax = RunningSoftmax.empty(*q.shape)
+    softmax = RunningSoftmax.empty(q.shape[0], d, _FLOAT16_LIFT if v.dtype == nl.float16 else 0.0)
 
-    def whole_block(start: Scalar) -> None:
+    def whole_block(offset: Scalar) -> None:
         """The keys are loaded one block ahead. The DMA engines would otherwise idle at the end of each iteration."""
+        start = offset + first
         fetch(values, v, start)
         scores = scores_of(queries, keys)
         fetch(keys, k, at_most(start + step, cache - block))
         softmax.add(scores, values)
 
     fetch(keys, k, min(first, cache - block))
-    nl.fori_loop(first, last, whole_block, step=step)
+    nl.fori_loop(0, looped, whole_block, step=step)
 
     # If the last block would leave the cache, it is moved back, and its first positions have been counted already.
+    last = looped + first
     start = at_most(last, cache - block)
     fetch(values, v, start)
     is_counted = nl.ones((TILE_ROWS, 1, rows, q.shape[0]), nl.float32)
-    clear_before(is_counted, last - start)
-    # A weight of 0 does not hide a NaN among the values. Trn1 also spreads one from key to key as it transposes them.
-    clear_from([is_counted, keys, values] if is_trn1() else [is_counted, values], length - start)
+    # The values go too, since a weight of 0 would make NaN of an infinity among them.
+    if cache % step != 0:
+        clear_before([is_counted, values], last - start)
+    clear_from([is_counted, values], length - start)
     scores = scores_of(queries, keys)
     where(scores, is_counted[:, 0], scores, -math.inf)
     softmax.add(scores, values)
@@ -128,20 +136,23 @@ def fetch(block: Tile, cache: Tile, start: Scalar) -> None:
         nisa.dma_copy(dst=dst, src=src)
 
 
-def clear_before(block: Tile, position: Scalar) -> None:
-    """Zero a block of one kv head wherever ``lane * rows + row < position``."""
-    _, _, rows, columns = block.shape
-    nisa.affine_select(block[:, 0], [[1, rows], [0, columns]], rows, block[:, 0], 0.0, nl.greater_equal, 0 - position)
+def clear_before(blocks: list[Tile], position: Scalar) -> None:
+    """Zero each block wherever ``lane * rows + row < position``."""
+    keep_where(blocks, 1, 0 - position)
 
 
 def clear_from(blocks: list[Tile], position: Scalar) -> None:
     """Zero each block wherever ``lane * rows + row >= position``."""
-    last_kept = position - 1
+    keep_where(blocks, -1, position - 1)
+
+
+def keep_where(blocks: list[Tile], sign: int, offset: Scalar) -> None:
+    """Zero each block unless ``sign * (lane * rows + row) + offset >= 0``."""
     for block in blocks:
         _, kv_heads, rows, columns = block.shape
         for kv_head in range(kv_heads):
             part = block[:, kv_head]
-            nisa.affine_select(part, [[-1, rows], [0, columns]], -rows, part, 0.0, nl.greater_equal, last_kept)
+            nisa.affine_select(part, [[sign, rows], [0, columns]], sign * rows, part, 0.0, nl.greater_equal, offset)
 
 
 def heads_of(kv_head: int, group_size: int) -> slice:
@@ -158,35 +169,36 @@ def scores_of(queries: list[Tile], keys: Tile) -> Tile:
         group = heads_of(kv_head, heads // kv_heads)
         for row in range(rows):
             for i, (key, query) in enumerate(zip(parts, queries, strict=True)):
-                nisa.nc_matmul(products[:, row, group], key[:, row], query[:, group], accumulate=i > 0)
+                nisa.nc_matmul(products[:, row, group], key[row], query[:, group], accumulate=i > 0)
     nisa.activation(dst=scores, op=nl.copy, data=products, scale=d**-0.5)
     return scores
 
 
-def transposed_rows(keys: Tile) -> Tile:
-    """From ``(lanes, rows, d)`` to ``(d, rows, lanes)``, a bank of PSUM at a time."""
-    lanes, rows, d = keys.shape
-    result = tile((d, rows, lanes), keys.dtype)
-    at_once = 4 if is_trn1() or keys.dtype == nl.float32 else 8
-    for turned, some in zip(pieces(result, 1, at_once), pieces(keys, 1, at_once), strict=True):
-        in_psum = transposed_in_psum([some[:, row] for row in range(some.shape[1])])
-        nisa.tensor_copy(dst=turned.flatten_dims(1, 2), src=in_psum, engine=nisa.engine.vector)
-    return result
+def transposed_rows(keys: Tile) -> list[Tile]:
+    """From ``(lanes, rows, d)`` to ``(d, lanes)`` for each row, a bank of PSUM at a time."""
+    copy = partial(nisa.tensor_copy, engine=nisa.engine.vector)  # the Scalar Engine has the exponentials to take
+    rows = []
+    for some in pieces(keys, 1, 4 if is_trn1() or keys.dtype == nl.float32 else 8):
+        turned = transposed([some[:, row] for row in range(some.shape[1])], keys.dtype, copy)
+        rows += pieces(turned, 1, keys.shape[0])
+    return rows
 
 
 @dataclass
 class RunningSoftmax(nl.NKIObject):
-    """What the blocks so far come to, with a column for each head. Each weight is ``exp(score - peak)``."""
+    """What the blocks so far come to, with a column for each head. Each weight is ``exp(score - peak + lift)``."""
 
     peak: Tile  # the largest score, in every lane
+    lift: Tile  # a column. It cancels when the sums are divided by the total.
     total: Tile  # the sum of the weights of each lane's own positions
     sums: list[Tile]  # of the weighted values, with up to 128 of d across the lanes of each
 
     @staticmethod
-    def empty(heads: int, d: int) -> "RunningSoftmax":
+    def empty(heads: int, d: int, lift: float) -> "RunningSoftmax":
         sums = [tile((min(TILE_ROWS, d - first), heads)) for first in range(0, d, TILE_ROWS)]
-        softmax = RunningSoftmax(tile((TILE_ROWS, heads)), tile((TILE_ROWS, heads)), sums)
+        softmax = RunningSoftmax(tile((TILE_ROWS, heads)), tile((TILE_ROWS, 1)), tile((TILE_ROWS, heads)), sums)
         nisa.memset(dst=softmax.peak, value=LOWEST)
+        nisa.memset(dst=softmax.lift, value=lift)
         for each in [softmax.total, *sums]:
             nisa.memset(dst=each, value=0.0)
         return softmax
@@ -199,7 +211,7 @@ class RunningSoftmax(nl.NKIObject):
         nisa.tensor_tensor(dst=peak, data1=peak, data2=self.peak, op=nl.maximum)
         all_reduce(peak, peak, nl.maximum, engine=nisa.engine.tensor)
         nisa.tensor_tensor(dst=scores, data1=scores, data2=peak.expand_dim(1).broadcast(1, rows), op=nl.subtract)
-        nisa.activation(dst=weights, op=nl.exp, data=scores)
+        nisa.activation(dst=weights, op=nl.exp, data=scores, bias=self.lift)
         self.raise_peak(peak)
         nisa.tensor_reduce(dst=total, op=nl.add, data=weights.permute((0, 2, 1)), axis=2)
         nisa.tensor_tensor(dst=self.total, data1=self.total, data2=total, op=nl.add)
@@ -228,7 +240,7 @@ class RunningSoftmax(nl.NKIObject):
             for each in [total, *sums]:
                 nisa.tensor_tensor(dst=each, data1=each, data2=from_other_core(each), op=nl.add)
         all_reduce(total, total, nl.add, engine=nisa.engine.tensor)
-        nisa.tensor_scalar(dst=total, data=total, op0=nl.maximum, operand0=0.5)  # it is less only if length is 0
+        nisa.tensor_scalar(dst=total, data=total, op0=nl.maximum, operand0=0.5)  # less only if no score counts
         nisa.reciprocal(dst=total, data=total)
         for each, part in zip(sums, pieces(y, 1, TILE_ROWS), strict=True):
             nisa.tensor_tensor(dst=each, data1=each, data2=total[0 : each.shape[0]], op=nl.multiply)
@@ -241,8 +253,8 @@ def reference(q: Array, k: Array, v: Array, length: Array) -> Array:
     for head, query in enumerate(q.astype(np.float64) if count else []):
         keys, values = (cache[head // group, :count].astype(np.float64) for cache in (k, v))
         scores = keys @ query / np.sqrt(len(query))
-        weights = np.exp(scores - scores.max())
-        result[head] = weights @ values / weights.sum()
+        weights = np.exp(scores - np.nan_to_num(scores.max(), nan=np.nan, posinf=np.nan, neginf=0))
+        result[head] = (weights[:, None] * values).sum(axis=0) / np.maximum(weights.sum(), 1)
     return result.astype(q.dtype)
 
 

@@ -18,15 +18,13 @@ from .tiling import Tile, blocks, depth_for, output, prefetch, strips, tile
 def divergent(x: Tile) -> Tile:
     check_matrix("divergent", "x", x)
     y = output(x.shape, x.dtype)
-    for strip in strips([x, y], splits_rows(x)):
-        loads = prefetch(blocks(strip[0], depth_for(strip[0])))
-        stores = blocks(strip[1], depth_for(strip[0]))
-        for i in range(len(stores)):
-            block = loads.get(i)
+    for x_strip, y_strip in strips([x, y], splits_rows(x)):
+        depth = depth_for(x_strip)
+        for block, store in zip(prefetch(blocks(x_strip, depth)), blocks(y_strip, depth), strict=True):
             positive = tile(block.shape, x.dtype)
             nisa.tensor_scalar(dst=positive, data=block, op0=nl.greater, operand0=0.0)
             branch(block, block, positive, if_true=positive_path, if_false=negative_path)
-            nisa.dma_copy(dst=stores[i], src=block)
+            nisa.dma_copy(dst=store, src=block)
     return y
 
 

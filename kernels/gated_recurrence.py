@@ -1,12 +1,13 @@
 """The recurrence ``h = a * h + b`` of state-space models and gated RNNs, over a packed batch of sequences.
 
 There are two passes. The fast one sets ``a`` to 0 at each head, and runs one scan over all the sequences. That is
-right unless it meets an infinity or a NaN, which a factor of 0 does not remove. Only then does the slow pass run,
-which scans each sequence by itself.
+right unless it meets an infinity or a NaN, which a factor of 0 does not remove, and Trn1's transposes spread. Only
+then does the slow pass run, which scans each sequence by itself.
 """
 
 import math
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,9 +15,9 @@ from nkilib_ext import copy_lanes, inclusive_scan, linear_scan, nisa, nki, nl, r
 
 from .arguments import check_matrix, check_shape
 from .checking import Array, check, normal
-from .cores import is_trn1
-from .tiling import BANK, TILE_ROWS, Tile, load, output, pieces, strips, tile
-from .transposes import transposed, transposed_in_psum
+from .cores import core_count, from_other_core, is_trn1, share_start, this_core
+from .tiling import BANK, STRIP, TILE_ROWS, Tile, load, output, pieces, tile
+from .transposes import transposed_in_psum
 
 _LAG = 2  # groups between a scan and its way back, so that the Tensor Engine never waits for a scan
 _EXPONENT_BITS = 0x7F800000
@@ -36,11 +37,26 @@ def gated_recurrence(a: Tile, b: Tile, heads: Tile) -> Tile:
         f"gated_recurrence: heads must have shape {(a.shape[0], 1)}, got {heads.shape}"
     )
     y = output(a.shape, a.dtype)
-    shares = strips([y, a, b])
+    is_shared = core_count() == 2 and not is_trn1() and a.shape[1] > 1
+    if is_shared or this_core() == 0:
+        shares = matching_strips([y, a, b], is_shared)
+    else:  # this core has no channels, or cannot hear of the other's. It repeats that one's work, to branch as it does.
+        shares = matching_strips([nl.ndarray(y.shape, y.dtype, nl.private_hbm), a, b], is_shared)
     spoiled = [has_non_finite(scan_all_sequences(strip, heads)) for strip in shares]
+    for flag in spoiled if is_shared else []:
+        nisa.tensor_tensor(dst=flag, data1=flag, data2=from_other_core(flag), op=nl.maximum, engine=nisa.engine.vector)
     for strip, flag in zip(shares, spoiled, strict=True):  # no work moves across a branch, so the branches come last
         nl.if_else(nisa.scalar_load(flag), partial(scan_each_sequence, strip, heads))
     return y
+
+
+def matching_strips(tensors: list[Tile], is_shared: bool) -> list[list[Tile]]:
+    """As ``strips``, but two cores get equally many. AWS wants them to take the same branches and loops."""
+    columns = tensors[0].shape[1]
+    start, end = (share_start(columns, this_core() + i) for i in (0, 1)) if is_shared else (0, columns)
+    longest_share = math.ceil(columns / 2) if is_shared else columns
+    edges = [*(min(start + first, end - 1) for first in range(0, longest_share, STRIP)), end]
+    return [[tensor[:, first:stop] for tensor in tensors] for first, stop in pairwise(edges)]
 
 
 def scan_all_sequences(strip: list[Tile], heads: Tile) -> Tile:
@@ -88,7 +104,9 @@ def chunks(matrix: Tile) -> list[Tile]:
 def scan_group(gates: Tile, inputs: Tile, state: Tile) -> Tile:
     """Take up to 128 channels through some blocks of tokens, with each channel in a lane of its own."""
     _, blocks, channels = gates.shape
-    a = transposed([gates[:, block] for block in range(blocks)], gates.dtype)  # only one input may be in PSUM
+    turned = transposed_in_psum([gates[:, block] for block in range(blocks)])
+    a = tile(turned.shape, gates.dtype)  # only one input may be in PSUM
+    nisa.activation(dst=a, op=nl.copy, data=turned)
     b = transposed_in_psum([inputs[:, block] for block in range(blocks)])
     h, tokens = tile(b.shape), b.shape[1]
     nisa.tensor_tensor_scan(dst=h, data0=a, data1=b, initial=state[0:channels], op0=nl.multiply, op1=nl.add)

@@ -10,7 +10,21 @@ from nkilib_ext import broadcast, exclusive_scan, nisa, nki, nl
 
 from .arguments import check_count, check_matrix
 from .checking import Array, check, normal
-from .tiling import TILE_ROWS, Loads, Tile, blocks, output, own_row_tiles, padded_for_dma, pieces, prefetch, tile
+from .lookups import looked_up, one_hot, pick
+from .tiling import (
+    TILE_ROWS,
+    Loads,
+    Tile,
+    along_rows,
+    blocks,
+    output,
+    own_row_tiles,
+    padded_for_dma,
+    pieces,
+    prefetch,
+    tile,
+)
+from .totals import fold_rows
 
 _MOST_EXPERTS = 128
 _MOST_CHOICES = 2**24  # they are counted in float32
@@ -43,11 +57,8 @@ def moe_dispatch(x: Tile, experts: Tile, expert_count: int) -> tuple[Tile, Tile,
 
     # Every core ranks all the choices, and moves its share of the tokens. Its first rows load during the ranking.
     id_runs = prefetch(runs_of(experts))
-    views = []
-    for tokens_in_lanes in own_row_tiles(x):
-        views.extend(pieces(tokens_in_lanes, 1, _ROW_PIECE))
-    sources = prefetch(views)
-    ranks = nl.ndarray(experts.shape, dtype=nl.int32, buffer=nl.private_hbm)
+    sources = iter(prefetch([view for some in own_row_tiles(x) for view in pieces(some, 1, _ROW_PIECE)]))
+    ranks = nl.ndarray(experts.shape, dtype=nl.float32, buffer=nl.private_hbm)
     counts = rank_choices(runs_of(ranks), id_runs, expert_count)
 
     starts = tile(counts.shape)
@@ -56,70 +67,63 @@ def moe_dispatch(x: Tile, experts: Tile, expert_count: int) -> tuple[Tile, Tile,
     nisa.dma_copy(dst=offsets.reshape((1, expert_count + 1)), src=starts[0:1])
 
     my_ids, my_ranks = prefetch(own_row_tiles(experts)), prefetch(own_row_tiles(ranks))
-    my_slots = own_row_tiles(slots)
-    sent = 0
-    for i in range(len(my_slots)):
-        places = add_entries(my_ranks.get(i), starts, keys_of(my_ids.get(i), expert_count, nl.uint32))
-        nisa.dma_copy(dst=my_slots[i], src=places)
+    for ids, rank, my_slots in zip(my_ids, my_ranks, own_row_tiles(slots), strict=True):
+        places = tile(ids.shape, nl.int32)
+        nisa.tensor_tensor(dst=places, data1=rank, data2=looked_up(starts, keys_of(ids, expert_count)), op=nl.add)
+        nisa.dma_copy(dst=my_slots, src=places)
         places = padded_for_dma(places, filler=-1)  # the DMAs skip those lanes
         for columns in pieces(rows, 1, _ROW_PIECE):
-            source = padded_for_dma(sources.get(sent), filler=0)
+            source = padded_for_dma(next(sources), filler=0)
             for j in range(k):
                 targets = columns.vector_select(0, places[:, j : j + 1])
                 nisa.dma_copy(dst=targets, src=source, oob_mode=nisa.oob_mode.skip)
-            sent += 1
     return rows, offsets, slots
 
 
 def runs_of(matrix: Tile) -> list[Tile]:
     """All the choices in order, as views with a run of neighbours in each lane."""
-    views = []
-    for block in blocks(matrix.reshape((matrix.size, 1)), _CHOICES_A_LANE):
-        views.append(block[:, :, 0])
-    return views
+    return [block[:, :, 0] for block in blocks(matrix.reshape((matrix.size, 1)), _CHOICES_A_LANE)]
 
 
-def keys_of(ids: Tile, expert_count: int, dtype: str) -> Tile:
-    """The ids, with ``expert_count`` for any that is no expert. Read without its sign, a negative id is a large one."""
-    keys = tile(ids.shape, dtype)
-    nisa.tensor_scalar(dst=keys, data=ids.view(nl.uint32), op0=nl.minimum, operand0=float(expert_count))
+def keys_of(ids: Tile, expert_count: int) -> Tile:
+    """The ids, with ``expert_count`` for any that is no expert. Arithmetic would round a large id, so it is split."""
+    low, high, keys = tile(ids.shape, nl.uint32), tile(ids.shape, nl.uint32), tile(ids.shape, nl.bfloat16)
+    nisa.tensor_scalar(dst=low, data=ids.view(nl.uint32), op0=nl.bitwise_and, operand0=255)
+    nisa.tensor_scalar(dst=high, data=ids.view(nl.uint32), op0=nl.right_shift, operand0=8)
+    nisa.scalar_tensor_tensor(dst=keys, data=high, op0=nl.multiply, operand0=256.0, op1=nl.maximum, operand1=low)
+    nisa.tensor_scalar(dst=keys, data=keys, op0=nl.minimum, operand0=float(expert_count))
     return keys
 
 
-def add_entries(ranks: Tile, table: Tile, keys: Tile) -> Tile:
-    """``ranks + table[keys]`` within each lane, as int32."""
-    entries, sums = tile(keys.shape), tile(keys.shape, nl.int32)
-    nisa.nc_n_gather(dst=entries, data=table[0 : keys.shape[0]], indices=keys)
-    nisa.tensor_tensor(dst=sums, data1=ranks, data2=entries, op=nl.add)
-    return sums
+def ranks_in_lane(keys: Tile) -> Tile:
+    """How many earlier keys of the same lane equal each."""
+    lanes, run = keys.shape
+    pairs, ranks = tile((lanes, run, run), nl.bfloat16), tile(keys.shape)
+    nisa.tensor_tensor(
+        dst=pairs, data1=keys.expand_dim(2).broadcast(2, run), data2=along_rows(keys, pairs), op=nl.equal
+    )
+    nisa.affine_select(pairs, [[1, run], [-1, run]], 0, pairs, 0.0, nl.greater_equal, offset=-1)
+    nisa.tensor_reduce(dst=ranks, op=nl.add, data=pairs, axis=2)
+    return ranks
 
 
 def rank_choices(rank_runs: list[Tile], id_runs: Loads, expert_count: int) -> Tile:
     """Store for each choice how many earlier ones have its key. Returns, in every lane, how many have each key."""
-    every_key, counts = tile((TILE_ROWS, expert_count + 1)), tile((TILE_ROWS, expert_count + 1))
-    nisa.iota(dst=every_key, pattern=[[1, expert_count + 1]])
+    counts = tile((TILE_ROWS, expert_count + 1))
     nisa.memset(dst=counts, value=0.0)
-    for i in range(len(rank_runs)):
-        keys = keys_of(id_runs.get(i), expert_count, nl.float32)
-        indices = keys_of(id_runs.get(i), expert_count, nl.uint32)
-        lanes, run = keys.shape
-
-        # Each lane walks its own run of choices, and tallies the keys that it has seen.
-        in_lane, seen = tile(keys.shape, nl.bfloat16), tile((lanes, expert_count + 1), nl.bfloat16)
-        nisa.memset(dst=seen, value=0.0)
-        for j in range(run):
-            nisa.nc_n_gather(dst=in_lane[:, j : j + 1], data=seen, indices=indices[:, j : j + 1])
-            key, earlier = keys[:, j : j + 1], seen
-            seen = tile(earlier.shape, nl.bfloat16)
-            nisa.scalar_tensor_tensor(
-                dst=seen, data=every_key[0:lanes], op0=nl.equal, operand0=key, op1=nl.add, operand1=earlier
-            )
+    for ids, rank_run in zip(id_runs, rank_runs, strict=True):
+        keys, lanes = keys_of(ids, expert_count), ids.shape[0]
+        flags = one_hot(keys, expert_count + 1)
+        seen = fold_rows(flags, nl.add)
 
         # A scan says what the lanes before have seen. The tallies are small whole numbers, which a matmul adds exactly.
-        before, after = tile(seen.shape), tile(seen.shape)
+        before, after, ranks = tile(seen.shape), tile(seen.shape), tile(keys.shape)
         exclusive_scan(before, seen, nl.add, engine=nisa.engine.tensor)
+        in_lane = ranks_in_lane(keys)
         nisa.tensor_tensor(dst=before, data1=before, data2=counts[0:lanes], op=nl.add)
-        nisa.dma_copy(dst=rank_runs[i], src=add_entries(in_lane, before, indices))
+        pick(ranks, before, flags)
+        nisa.tensor_tensor(dst=ranks, data1=ranks, data2=in_lane, op=nl.add)
+        nisa.dma_copy(dst=rank_run, src=ranks)
         nisa.tensor_tensor(dst=after, data1=before, data2=seen, op=nl.add)
         broadcast(counts, after, lane=lanes - 1)
     return counts

@@ -11,7 +11,7 @@ from nkilib_ext import nisa, nki, nl
 
 from .arguments import check_matrix, check_shape
 from .checking import Array, check, normal
-from .tiling import Tile, output, strips, tile
+from .tiling import Tile, output, pieces, strips, tile
 
 
 @nki.jit
@@ -27,20 +27,19 @@ def rope(x: Tile, cos: Tile, sin: Tile, interleaved: bool = False) -> Tile:
     rows = head if cos.shape[0] == head else head // 2
     check_shape("rope", "cos", cos, (rows, tokens))
     check_shape("rope", "sin", sin, (rows, tokens))
+    assert isinstance(interleaved, int | np.bool_), f"rope: interleaved must be True or False, got {interleaved!r}"
     y = output(x.shape, x.dtype)
 
     work = strips([x, cos, sin, y])
     inputs = []
     for i in range(len(work) + 1):  # the loads run a strip ahead
         if i < len(work):
-            for view in work[i][0:3]:
-                inputs.append(load_halves(view, head, interleaved))
+            inputs.append([load_halves(view, head, interleaved) for view in work[i][0:3]])
         if i > 0:
-            block = inputs[3 * i - 3]
-            turn(block, cos=inputs[3 * i - 2], sin=inputs[3 * i - 1])
-            stores = halves(work[i - 1][3], head, interleaved)
-            nisa.dma_copy(dst=stores[0], src=block[0 : head // 2], dge_mode=nisa.dge_mode.none)
-            nisa.dma_copy(dst=stores[1], src=block[head // 2 : head], dge_mode=nisa.dge_mode.none)
+            block, cosines, sines = inputs[i - 1]
+            turn(block, cosines, sines)
+            for store, half in zip(halves(work[i - 1][3], head, interleaved), pieces(block, 0, head // 2), strict=True):
+                nisa.dma_copy(dst=store, src=half, dge_mode=nisa.dge_mode.none)
     return y
 
 
@@ -71,9 +70,8 @@ def halves(view: Tile, head: int, interleaved: bool) -> list[Tile]:
 
 def load_halves(view: Tile, head: int, interleaved: bool) -> Tile:
     loaded = tile((head, view.shape[1]), view.dtype)
-    sources = halves(view, head, interleaved)
-    nisa.dma_copy(dst=loaded[0 : head // 2], src=sources[0], dge_mode=nisa.dge_mode.none)
-    nisa.dma_copy(dst=loaded[head // 2 : head], src=sources[1], dge_mode=nisa.dge_mode.none)
+    for half, source in zip(pieces(loaded, 0, head // 2), halves(view, head, interleaved), strict=True):
+        nisa.dma_copy(dst=half, src=source, dge_mode=nisa.dge_mode.none)
     return loaded
 
 
@@ -83,8 +81,8 @@ def reference(x: Array, cos: Array, sin: Array, interleaved: bool = False) -> Ar
     if len(cos) == len(x):
         cos, sin = cos[first], sin[first]
     wide = x.astype(np.float64)
-    turned = (wide[first] + 1j * wide[second]) * (cos.astype(np.float64) + 1j * sin.astype(np.float64))
-    wide[first], wide[second] = turned.real, turned.imag
+    a, b, cos, sin = wide[first], wide[second], cos.astype(np.float64), sin.astype(np.float64)
+    wide[first], wide[second] = a * cos - b * sin, b * cos + a * sin
     return wide.astype(x.dtype)
 
 

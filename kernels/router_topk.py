@@ -12,7 +12,7 @@ from .arguments import check_count, check_engine, check_matrix
 from .checking import Array, check, normal
 from .cores import is_trn1
 from .softmax_steps import HIGHEST, LOWEST, NEVER_ZERO, invert_sums
-from .tiling import TILE_ROWS, Tile, output, pieces, prefetch, strips, tile
+from .tiling import TILE_ROWS, Tile, output, pieces, prefetch, strips, tile, without_nan
 from .transposes import transposed
 
 _SEARCHED = 8  # the Vector Engine finds so many at once, among at least as many
@@ -34,18 +34,14 @@ def router_topk(logits: Tile, k: int, engine: nisa.engine = nisa.engine.unknown)
     indices = output((k, tokens), nl.int32)
     weights = output((k, tokens), logits.dtype)
     work = strips([logits, values, indices, weights])
-    views = []
-    for strip in work:
-        views.append(strip[0])
-    loads = prefetch(views)
-    for i in range(len(work)):
+    for block, (_, *stores) in zip(prefetch([strip[0] for strip in work]), work, strict=True):
         # Trn1 transposes by a matmul, in which an infinity would spoil its neighbours.
         if engine == nisa.engine.tensor and k <= _SEARCHED <= experts and not is_trn1():
-            results = route_transposed(loads.get(i), k)
+            results = route_transposed(block, k)
         else:
-            results = route_across_lanes(loads.get(i), k, engine)
-        for j in range(3):
-            nisa.dma_copy(dst=work[i][1 + j], src=results[j])
+            results = route_across_lanes(block, k, engine)
+        for store, result in zip(stores, results, strict=True):
+            nisa.dma_copy(dst=store, src=result)
     return values, indices, weights
 
 
@@ -54,9 +50,9 @@ def route_across_lanes(logits: Tile, k: int, engine: nisa.engine) -> list[Tile]:
     best = tile(shape, logits.dtype)
     chosen = tile(shape, nl.int32)
     topk(best, chosen, logits, engine=engine)
-    row = tile(shape)
-    broadcast(row, made_finite(best[0:1]))  # lane 0 is the largest
-    powers = powers_below(best, row)
+    row, halves = tile(shape), halved(best)
+    broadcast(row, halves[0:1])  # lane 0 is the largest
+    powers = powers_below(halves, row)
     all_reduce(row, powers, nl.add, engine=engine)
     invert_sums(row)
     shares = tile(shape, logits.dtype)
@@ -67,21 +63,17 @@ def route_across_lanes(logits: Tile, k: int, engine: nisa.engine) -> list[Tile]:
 def route_transposed(logits: Tile, k: int) -> list[Tile]:
     """Each lane takes one token of every 128."""
     experts, tokens = logits.shape
-    is_number = tile(logits.shape, nl.uint16)
-    nisa.tensor_scalar(dst=is_number, data=logits, op0=nl.greater_equal, operand0=float("-inf"))
-    nisa.tensor_copy_predicated(dst=logits, src=float("-inf"), predicate=is_number, reverse_pred=True)
-
-    groups = pieces(logits, 1, TILE_ROWS)
+    groups = pieces(without_nan(logits, logits.dtype), 1, TILE_ROWS)
     rows = tile((min(tokens, TILE_ROWS), len(groups), TILE_ROWS), logits.dtype, nl.psum)[:, :, 0:experts]
     eights = tile((rows.shape[0], len(groups), _SEARCHED), logits.dtype)
-    for i in range(len(groups)):
-        nisa.nc_transpose(dst=rows[0 : groups[i].shape[1], i, :], data=groups[i], engine=nisa.engine.tensor)
-    for i in range(len(groups)):
-        lanes = groups[i].shape[1]
-        nisa.max8(dst=eights[0:lanes, i, :], src=rows[0:lanes, i, :])
+    for i, group in enumerate(groups):
+        nisa.nc_transpose(dst=rows[0 : group.shape[1], i, :], data=group, engine=nisa.engine.tensor)
+    for i, group in enumerate(groups):
+        nisa.max8(dst=eights[0 : group.shape[1], i, :], src=rows[0 : group.shape[1], i, :])
     best = eights[:, :, 0:k]
 
-    powers = powers_below(best, made_finite(best[:, :, 0:1]).broadcast(2, k))
+    halves = halved(best)
+    powers = powers_below(halves, halves[:, :, 0:1].broadcast(2, k))
     sums = tile((rows.shape[0], len(groups), 1))
     nisa.tensor_reduce(dst=sums, op=nl.add, data=powers, axis=2)
     nisa.tensor_scalar(dst=sums, data=sums, op0=nl.add, operand0=NEVER_ZERO)
@@ -90,8 +82,8 @@ def route_transposed(logits: Tile, k: int) -> list[Tile]:
     nisa.tensor_tensor(dst=shares, data1=powers, data2=sums.broadcast(2, k), op=nl.multiply)
 
     places = tile(eights.shape, nl.uint16)
-    for i in range(len(groups)):  # last, so that these fill the waits between the steps of the softmax
-        lanes = groups[i].shape[1]
+    for i, group in enumerate(groups):  # last, so that these fill the waits between the steps of the softmax
+        lanes = group.shape[1]
         nisa.nc_find_index8(dst=places[0:lanes, i, :], data=rows[0:lanes, i, :], vals=eights[0:lanes, i, :])
     chosen = tile(best.shape, logits.dtype)  # the Tensor Engine takes floats, and every one of them holds 0 to 127
     nisa.activation(dst=chosen, op=nl.copy, data=places[:, :, 0:k])
@@ -104,24 +96,22 @@ def route_transposed(logits: Tile, k: int) -> list[Tile]:
 
 def turned_back(results: Tile, tokens: int, dtype: str) -> Tile:
     """From ``(128, groups, k)`` to ``(k, tokens)``."""
-    groups = []
-    for i in range(results.shape[1]):
-        groups.append(results[0 : min(TILE_ROWS, tokens - i * TILE_ROWS), i, :])
+    groups = [results[0 : min(TILE_ROWS, tokens - i * TILE_ROWS), i, :] for i in range(results.shape[1])]
     return transposed(groups, dtype)
 
 
-def made_finite(peaks: Tile) -> Tile:
-    """So that no infinity is ever subtracted from itself."""
-    finite = tile(peaks.shape)
-    nisa.tensor_scalar(dst=finite, data=peaks, op0=nl.maximum, operand0=LOWEST, op1=nl.minimum, operand1=HIGHEST)
-    return finite
+def halved(logits: Tile) -> Tile:
+    """Half of each. That frees the largest float to stand for ``+inf``, which must not be taken from itself."""
+    halves = tile(logits.shape)
+    nisa.tensor_scalar(dst=halves, data=logits, op0=nl.multiply, operand0=0.5, op1=nl.minimum, operand1=HIGHEST)
+    return halves
 
 
-def powers_below(best: Tile, peaks: Tile) -> Tile:
-    """``exp(best - peaks)``, in which ``+inf`` counts as the largest float."""
-    powers = tile(best.shape)
-    nisa.scalar_tensor_tensor(dst=powers, data=best, op0=nl.minimum, operand0=HIGHEST, op1=nl.subtract, operand1=peaks)
-    nisa.activation(dst=powers, op=nl.exp, data=powers)
+def powers_below(halves: Tile, peaks: Tile) -> Tile:
+    """``exp(logit - peak)``, given half of each."""
+    powers = tile(halves.shape)
+    nisa.scalar_tensor_tensor(dst=powers, data=peaks, op0=nl.maximum, operand0=LOWEST, op1=nl.subtract, operand1=halves)
+    nisa.activation(dst=powers, op=nl.exp, data=powers, scale=-2.0)
     return powers
 
 
@@ -129,7 +119,7 @@ def reference(logits: Array, k: int) -> tuple[Array, Array, Array]:
     logits = np.where(np.isnan(logits), logits.dtype.type(-np.inf), logits)
     experts = np.argsort(-logits.astype(np.float64), axis=0, kind="stable")[:k]
     values = np.take_along_axis(logits, experts, axis=0)
-    wide = np.minimum(values.astype(np.float64), np.finfo(np.float32).max)
+    wide = np.minimum(values.astype(np.float64), 1e300)
     powers = np.exp(wide - np.nan_to_num(wide[0], neginf=0))
     return values, experts.astype(np.int32), (powers / np.maximum(powers.sum(axis=0), 1)).astype(logits.dtype)
 

@@ -18,18 +18,14 @@ def scale_bias(x: Tile, scale: Tile, bias: Tile, engine: nisa.engine = nisa.engi
     check_shape("scale_bias", "bias", bias, (1, x.shape[1]))
     check_engine("scale_bias", engine)
     y = output(x.shape, x.dtype)
-    for strip in strips([x, scale, bias, y], splits_rows(x)):
-        scales = on_every_lane(strip[1], engine)
-        biases = on_every_lane(strip[2], engine)
-        depth = depth_for(strip[0], LONG_BLOCK)
-        loads = prefetch(blocks(strip[0], depth))
-        stores = blocks(strip[3], depth)
-        for i in range(len(stores)):
-            block = loads.get(i)
+    for x_strip, scale_strip, bias_strip, y_strip in strips([x, scale, bias, y], splits_rows(x)):
+        scales, biases = on_every_lane(scale_strip, engine), on_every_lane(bias_strip, engine)
+        depth = depth_for(x_strip, LONG_BLOCK)
+        for block, store in zip(prefetch(blocks(x_strip, depth)), blocks(y_strip, depth), strict=True):
             scaled = tile(block.shape)
             nisa.tensor_tensor(dst=scaled, data1=block, data2=along_rows(scales, block), op=nl.multiply)
             nisa.tensor_tensor(dst=block, data1=scaled, data2=along_rows(biases, block), op=nl.add)
-            nisa.dma_copy(dst=stores[i], src=block)
+            nisa.dma_copy(dst=store, src=block)
     return y
 
 

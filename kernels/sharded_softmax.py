@@ -4,7 +4,7 @@ Each chip reduces its own rows across the lanes, and a collective reduces betwee
 then for the sums. A collective takes all the columns at once, so there are two however wide the input is.
 """
 
-from typing import Any, Optional
+from typing import Any
 
 import numpy as np
 
@@ -36,24 +36,24 @@ def sharded_softmax(x: Tile, replica_group: ncc.ReplicaGroup) -> Tile:
     by_rows = splits_rows(x)
 
     my_peaks = row_for_collective(x.shape[1])
-    for strip in strips([x, my_peaks], by_rows):
-        largest = reduced(strip[0], nl.maximum, by_rows)
+    for x_strip, my_peak in strips([x, my_peaks], by_rows):
+        largest = reduced(x_strip, nl.maximum, by_rows)
         nisa.tensor_scalar(dst=largest, data=largest, op0=nl.maximum, operand0=LOWEST)
-        nisa.dma_copy(dst=strip[1], src=largest)
+        nisa.dma_copy(dst=my_peak, src=largest)
     peaks = over_all_ranks(my_peaks, nl.maximum, replica_group)
 
     my_sums = row_for_collective(x.shape[1])
-    for strip in strips([x, peaks, my_sums], by_rows):
-        nisa.dma_copy(dst=strip[2], src=reduced(strip[0], nl.add, by_rows, peak=on_every_lane(strip[1])))
+    for x_strip, peak, my_sum in strips([x, peaks, my_sums], by_rows):
+        nisa.dma_copy(dst=my_sum, src=reduced(x_strip, nl.add, by_rows, peak=on_every_lane(peak)))
     sums = over_all_ranks(my_sums, nl.add, replica_group)
 
-    for strip in strips([x, peaks, sums, y], by_rows):
-        loads = prefetch(blocks(strip[0], depth_for(strip[0])))
-        stores = blocks(strip[3], depth_for(strip[0]))
-        peak, scale = on_every_lane(strip[1]), on_every_lane(strip[2])
+    for x_strip, peak_strip, sum_strip, y_strip in strips([x, peaks, sums, y], by_rows):
+        depth = depth_for(x_strip)
+        loads = prefetch(blocks(x_strip, depth))
+        peak, scale = on_every_lane(peak_strip), on_every_lane(sum_strip)
         invert_sums(scale)
-        for i in range(len(stores)):
-            store_scaled(stores[i], exponentials(loads.get(i), peak), scale)
+        for block, store in zip(loads, blocks(y_strip, depth), strict=True):
+            store_scaled(store, exponentials(block, peak), scale)
     return y
 
 
@@ -68,12 +68,11 @@ def over_all_ranks(mine: Tile, op: Any, replica_group: ncc.ReplicaGroup) -> Tile
     return result
 
 
-def reduced(strip: Tile, op: Any, by_rows: bool, peak: Optional[Tile] = None) -> Tile:
+def reduced(strip: Tile, op: Any, by_rows: bool, peak: Tile | None = None) -> Tile:
     """One row, over all of this chip's rows: of the entries, or given a peak, of ``exp(entry - peak)``."""
-    loads = prefetch(blocks(strip, depth_for(strip)))
     total = Total(op, nisa.engine.unknown, by_rows=by_rows)
-    for i in range(len(loads.views)):
-        total.add(loads.get(i) if peak is None else exponentials(loads.get(i), peak))
+    for block in prefetch(blocks(strip, depth_for(strip))):
+        total.add(block if peak is None else exponentials(block, peak))
     row = tile((1, strip.shape[1]))
     total.finish(row)
     return row

@@ -1,7 +1,9 @@
 """How the kernels walk a matrix of any size in bounded SBUF: a strip of columns at a time, in blocks of rows."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, Optional
+from typing import Any
 
 from nkilib_ext import broadcast, nisa, nl
 
@@ -9,7 +11,6 @@ from .cores import is_trn1, own_rows, share_start, this_core
 
 Tile = nl.NkiTensor
 TILE_ROWS = 128
-LANES = TILE_ROWS  # for programs written against 0.1.0
 STRIP = 1024  # columns
 LONG_BLOCK = 2048  # elements a lane, for kernels that the Vector Engine bounds: each instruction costs it 75 more
 BANK = 512  # float32 columns of PSUM that one matmul may write
@@ -22,7 +23,7 @@ def output(shape: tuple[int, ...], dtype: str) -> Tile:
 
 def tile(shape: tuple[int, ...], dtype: str = nl.float32, buffer: Any = nl.sbuf) -> Tile:
     """Cut from 128 lanes, so that it starts on lane 0 and can meet any other in one instruction."""
-    return nl.ndarray((TILE_ROWS,) + tuple(shape[1:]), dtype=dtype, buffer=buffer)[0 : shape[0]]
+    return nl.ndarray((TILE_ROWS, *shape[1:]), dtype=dtype, buffer=buffer)[0 : shape[0]]
 
 
 def float32_operand(shape: tuple[int, ...]) -> Tile:
@@ -30,10 +31,23 @@ def float32_operand(shape: tuple[int, ...]) -> Tile:
     return tile(shape, nl.float32, nl.psum if is_trn1() else nl.sbuf)
 
 
-def load(view: Tile, dtype: Optional[str] = None) -> Tile:
+def load(view: Tile, dtype: str | None = None) -> Tile:
     loaded = tile(view.shape, view.dtype if dtype is None else dtype)
     nisa.dma_copy(dst=loaded, src=view)
     return loaded
+
+
+def copy_aside(dst: Tile, src: Tile) -> None:
+    """An exact copy, which from Trn2 on leaves the Vector Engine free. ``activation`` would flush subnormals."""
+    nisa.tensor_copy(dst=dst, src=src, engine=nisa.engine.vector if is_trn1() else nisa.engine.scalar)
+
+
+def without_nan(source: Tile, dtype: str) -> Tile:
+    """A copy with ``-inf`` for NaN, since AWS does not say what a maximum or a search does with that."""
+    is_number, clean = tile(source.shape, nl.uint16), tile(source.shape, dtype)
+    nisa.tensor_tensor(dst=is_number, data1=source, data2=source, op=nl.equal)
+    nisa.select_reduce(dst=clean, predicate=is_number, on_true=source, on_false=-math.inf)
+    return clean
 
 
 def on_every_lane(row: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
@@ -56,10 +70,8 @@ def padded_for_dma(source: Tile, filler: int) -> Tile:
 
 def pieces(view: Tile, axis: int, size: int) -> list[Tile]:
     """The view, cut along an axis into pieces of this size. The last may be shorter."""
-    result = []
-    for first in range(0, view.shape[axis], size):
-        result.append(view.slice(axis, first, min(first + size, view.shape[axis])))
-    return result
+    length = view.shape[axis]
+    return [view.slice(axis, first, min(first + size, length)) for first in range(0, length, size)]
 
 
 def own_row_tiles(matrix: Tile) -> list[Tile]:
@@ -74,19 +86,9 @@ def strips(tensors: list[Tile], by_rows: bool = False, width: int = STRIP) -> li
     With ``by_rows`` there is one strip: this core's share of the rows, and the whole of any tensor of one row.
     """
     if by_rows:
-        halves = []
-        for tensor in tensors:
-            halves.append(own_rows(tensor) if tensor.shape[0] > 1 else tensor)
-        return [halves]
-    columns = tensors[0].shape[1]
-    end = share_start(columns, this_core() + 1)
-    result = []
-    for first in range(share_start(columns, this_core()), end, width):
-        strip = []
-        for tensor in tensors:
-            strip.append(tensor[:, first : min(first + width, end)])
-        result.append(strip)
-    return result
+        return [[own_rows(tensor) if tensor.shape[0] > 1 else tensor for tensor in tensors]]
+    start, end = (share_start(tensors[0].shape[1], core) for core in (this_core(), this_core() + 1))
+    return [[tensor[:, first : min(first + width, end)] for tensor in tensors] for first in range(start, end, width)]
 
 
 def depth_for(strip: Tile, elements: int = STRIP) -> int:
@@ -117,7 +119,7 @@ class Loads(nl.NKIObject):
     """Views of HBM, loaded a few ahead of their use."""
 
     views: list[Tile]
-    dtype: Optional[str]
+    dtype: str | None
     tiles: list[Tile]
 
     def get(self, index: int) -> Tile:
@@ -125,9 +127,12 @@ class Loads(nl.NKIObject):
             self.tiles.append(load(self.views[len(self.tiles)], self.dtype))
         return self.tiles[index]
 
+    def __iter__(self) -> Iterator[Tile]:
+        return map(self.get, range(len(self.views)))
 
-def prefetch(views: list[Tile], dtype: Optional[str] = None) -> Loads:
+
+def prefetch(views: list[Tile], dtype: str | None = None) -> Loads:
     loads = Loads(views, dtype, [])
-    if len(views) > 0:
+    if views:
         loads.get(0)
     return loads

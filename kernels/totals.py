@@ -1,12 +1,12 @@
 """A reduction over the blocks of a strip that crosses the lanes once, at the end."""
 
 from dataclasses import dataclass
-from typing import Any, Optional
+from typing import Any
 
 from nkilib_ext import all_reduce, nisa, nl, reduce
 
 from .cores import from_other_core, is_trn1
-from .tiling import BANK, STRIP, TILE_ROWS, Tile, float32_operand, pieces, tile
+from .tiling import BANK, STRIP, TILE_ROWS, Tile, copy_aside, float32_operand, pieces, tile
 
 
 @dataclass
@@ -15,8 +15,8 @@ class Total(nl.NKIObject):
 
     op: Any
     engine: nisa.engine
-    partial: Optional[Tile] = None
-    ones: Optional[Tile] = None
+    partial: Tile | None = None
+    ones: Tile | None = None
     by_rows: bool = False  # whether the other core has the other half of the rows
 
     def add(self, block: Tile) -> None:
@@ -38,7 +38,7 @@ class Total(nl.NKIObject):
     def _combine(self, block: Tile) -> None:
         if self.partial is None:
             self.partial = tile(block.shape, block.dtype) if self._keeps_dtype() else float32_operand(block.shape)
-            nisa.activation(dst=self.partial, op=nl.copy, data=block)
+            copy_aside(self.partial, block)
         else:
             partial = self.partial[0 : block.shape[0], 0 : block.shape[1]]
             nisa.tensor_tensor(dst=partial, data1=block, data2=partial, op=self.op)
@@ -62,7 +62,7 @@ class Total(nl.NKIObject):
         if self.by_rows:
             nisa.tensor_tensor(dst=by_lane, data1=by_lane, data2=from_other_core(by_lane), op=self.op)
         if self.ones is not None:
-            nisa.activation(dst=dst, op=nl.copy, data=by_lane[0 : dst.shape[0]])
+            copy_aside(dst, by_lane[0 : dst.shape[0]])
         elif dst.shape[0] == 1:
             reduce(dst, by_lane, self.op, engine=self.engine)
         else:
@@ -71,12 +71,8 @@ class Total(nl.NKIObject):
 
 def add_by_matmul(sums: Tile, choice: Tile, terms: Tile, is_first: bool) -> None:
     """Add ``choice.T @ terms`` to sums in PSUM, or start them so. ``choice`` holds only ones and zeros."""
-    banks = pieces(sums, 1, BANK)
-    parts = pieces(terms, 1, BANK)
-    for i in range(len(banks)):
-        nisa.nc_matmul(
-            dst=banks[i], stationary=choice, moving=parts[i], is_stationary_onezero=True, accumulate=not is_first
-        )
+    for bank, part in zip(pieces(sums, 1, BANK), pieces(terms, 1, BANK), strict=True):
+        nisa.nc_matmul(dst=bank, stationary=choice, moving=part, is_stationary_onezero=True, accumulate=not is_first)
 
 
 def fold_rows(block: Tile, op: Any) -> Tile:

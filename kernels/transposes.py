@@ -1,9 +1,11 @@
 """Transposes, for the kernels that keep their data transposed between steps."""
 
+from collections.abc import Callable
+
 from nkilib_ext import nisa, nl
 
 from .cores import is_trn1
-from .tiling import Tile, pieces, tile
+from .tiling import Tile, copy_aside, pieces, tile
 
 _SQUARE = 32  # the most that the Vector Engine transposes at once
 
@@ -13,20 +15,32 @@ def transposed_in_psum(blocks: list[Tile]) -> Tile:
 
     Trn1's Tensor Engine does it by a matmul. There the result is float32, and an infinity or NaN spoils its column.
     """
-    first, last = blocks[0], blocks[len(blocks) - 1]
-    lanes = first.shape[0] * (len(blocks) - 1) + last.shape[0]
+    first, lanes = blocks[0], sum(block.shape[0] for block in blocks)
     result = tile((first.shape[1], lanes), nl.float32 if is_trn1() else first.dtype, nl.psum)
-    places = pieces(result, 1, first.shape[0])
-    for i in range(len(blocks)):
-        nisa.nc_transpose(dst=places[i], data=blocks[i], engine=nisa.engine.tensor)
+    for place, block in zip(pieces(result, 1, first.shape[0]), blocks, strict=True):
+        nisa.nc_transpose(dst=place, data=block, engine=nisa.engine.tensor)
     return result
 
 
-def transposed(blocks: list[Tile], dtype: str) -> Tile:
-    """The same in SBUF, where the Scalar Engine copies it."""
-    in_psum = transposed_in_psum(blocks)
-    result = tile(in_psum.shape, dtype)
-    nisa.activation(dst=result, op=nl.copy, data=in_psum)
+def transposed(blocks: list[Tile], dtype: str, copy: Callable[[Tile, Tile], None] = copy_aside) -> Tile:
+    """The same in SBUF, and an infinity or NaN spoils nothing on any target. ``copy`` takes it out of PSUM."""
+    source = transposed_in_halves(blocks) if is_trn1() else transposed_in_psum(blocks)
+    if source.buffer == nl.sbuf and source.dtype == dtype:
+        return source
+    result = tile(source.shape, dtype)
+    copy(result, source)
+    return result
+
+
+def transposed_in_halves(blocks: list[Tile]) -> Tile:
+    """For Trn1. Every 16 bits travel as a whole number, which a matmul by the identity keeps."""
+    result = tile((blocks[0].shape[1], sum(block.shape[0] for block in blocks)), blocks[0].dtype)
+    halves = 2 if result.dtype == nl.float32 else 1
+    for half in range(halves):
+        numbers = [tile(block.shape) for block in blocks]
+        for number, block in zip(numbers, blocks, strict=True):
+            nisa.activation(dst=number, op=nl.copy, data=block.view(nl.uint16)[:, half::halves])
+        copy_aside(result.view(nl.uint16)[:, half::halves], transposed_in_psum(numbers))
     return result
 
 

@@ -88,6 +88,27 @@ def test_a_nan_within_the_length_reaches_only_the_heads_that_read_it():
     assert_same_bits(got[2:], clean[2:])
 
 
+@pytest.mark.parametrize(("target", "cores"), [("trn1", 1), ("trn2", 1), ("trn3", 2)])
+@pytest.mark.parametrize("dtype", [np.float32, bfloat16])
+def test_an_infinity_reaches_only_the_results_that_depend_on_it(target, cores, dtype):
+    """The last block is moved back, so it holds position 300 a second time."""
+    q, k, v, length = problem(6, 3, 700, 16, 690, dtype)
+    q[2:4, 7] = 1
+    k[1, 9, 7] = -np.inf  # a score of -inf, which is a weight of 0
+    clean = check(q, k, v, length, target=target, cores=cores)
+    q[0, 3] = v[2, 300, 5] = np.inf
+    wanted = clean.astype(np.float32)
+    wanted[0], wanted[4:6, 5] = np.nan, np.inf
+    got = run(decode_attention, q, k, v, length, target=target, cores=cores)
+    np.testing.assert_array_equal(got.astype(np.float32), wanted)
+
+
+def test_many_weights_below_the_least_float16_still_count():
+    q, k, v = np.ones((1, 1), np.float16), np.zeros((1, 4000, 1), np.float16), np.full((1, 4000, 1), 6e4, np.float16)
+    k[0, 0], v[0, 0] = 18, 0
+    assert check(q, k, v, np.int32([[4000]])).item() == pytest.approx(3999 * 6e4 * np.exp(-18), rel=2e-3)
+
+
 def report_of(heads, kv_heads, cache, d, length, dtype=bfloat16, cores=1, target="trn2"):
     q, k = np.ones((heads, d), dtype), np.ones((kv_heads, cache, d), dtype)
     return profile(decode_attention[cores], target)(q, k, k, np.int32([[length]]))[1].to_dict()

@@ -87,6 +87,16 @@ def test_a_sequence_that_overflows_does_not_spoil_the_next(dtype, growth, target
 
 
 @pytest.mark.embedded
+@pytest.mark.parametrize(("target", "channels"), [("trn2", 1), ("trn2", 6), ("trn3", 2049), ("trn1", 6)])
+@pytest.mark.parametrize("last_input", [1, np.nan])
+def test_two_cores_take_the_same_branches_and_loops(target, channels, last_input):
+    """The simulator refuses cores that do not."""
+    a, b, heads = problem(5, channels, [1, 3])
+    b[1, -1] = last_input
+    assert np.isnan(check(a, b, heads, target=target, cores=2)).sum() == 2 * np.isnan(last_input)
+
+
+@pytest.mark.embedded
 def test_finite_data_skips_the_slow_pass_and_the_largest_tiles_fit_the_smallest_chip():
     a, b, heads = problem(1024, 1024, [100])
     report = profile(gated_recurrence, "trn1")(a, b, heads)[1].to_dict()

@@ -131,6 +131,62 @@ def test_nan_and_infinities_stay_in_their_column(engine, target, dtype):
 
 @pytest.mark.parametrize("engine", [VECTOR, TENSOR])
 @pytest.mark.parametrize("target", TARGETS)
+def test_the_largest_floats_do_not_tie_with_the_infinities(engine, target):
+    largest = np.finfo(np.float32).max
+    logits = np.full((8, 3), -np.inf, np.float32)
+    logits[0:2] = [[largest, -np.inf, largest], [np.inf, -largest, largest]]
+    _, experts, weights = check("router_topk", logits, 2, engine=engine, target=target)
+    assert (experts.T.tolist(), weights.T.round(3).tolist()) == ([[1, 0], [1, 0], [0, 1]], [[1, 0], [1, 0], [0.5, 0.5]])
+
+
+def zeros_among_lower_values(shape, dtype):
+    return np.random.default_rng(shape).choice(np.array([0.0, -0.0, -1, -1, -1, -1], dtype), shape)
+
+
+@pytest.mark.parametrize("shape", [(3, 2), (3000, 1), (3000, 4), (3000, 20), (1500, 32), (1500, 33), (300, 600)])
+@pytest.mark.parametrize("turn", range(3))
+def test_argmax_gives_a_zero_the_sign_that_it_has_in_its_row(shape, turn):
+    x = zeros_among_lower_values(shape, FLOATS[(turn + shape[1]) % 3])
+    x[: shape[0] * turn // 3] = -1
+    options = {"engine": (None, TENSOR, None)[turn], "target": TARGETS[turn], "cores": 1 + turn // 2}
+    for each in (x, np.where(x == 0, -x, x)):
+        values, rows = check("column_argmax", each, **options)
+        assert_same_bits(values, np.take_along_axis(each, rows, axis=0))
+
+
+@pytest.mark.parametrize(("target", "dtype"), list(zip(TARGETS, FLOATS, strict=True)))
+@pytest.mark.parametrize(("shape", "k"), [((64, 200), 1), ((128, 200), 8)])
+@pytest.mark.xfail(reason="topk does not yet keep the sign of a zero", strict=True)
+def test_the_router_gives_a_zero_the_sign_that_its_expert_has(target, dtype, shape, k):
+    logits = zeros_among_lower_values(shape, dtype)
+    values, experts, _ = check("router_topk", logits, k, target=target)
+    assert_same_bits(values, np.take_along_axis(logits, experts, axis=0))
+
+
+@pytest.mark.parametrize(("target", "cores"), [("trn1", 1), ("trn2", 2), ("trn3", 1)])
+@pytest.mark.parametrize("shape", [(128, 130), (700, 5)])
+def test_by_default_infinities_and_nan_reach_only_what_depends_on_them(target, cores, shape):
+    x, row, column = normal(shape), normal((1, shape[1]), seed=1), normal((shape[0], 1), seed=2)
+    x[40, 0], x[100, 1], x[70, 2], row[0, 3], column[9] = np.inf, -np.inf, np.nan, np.inf, np.inf
+    options = {"target": target, "cores": cores, "has_nan": True}
+    with np.errstate(invalid="ignore"):
+        check("scale_bias", x, row, row[:, ::-1].copy(), **options)
+        check("column_reduce", x, nl.add, scale=shape[0], **options)
+        check("column_cumsum", x, scale=shape[0], **options)
+        check("column_rmsnorm", x, column, 1e-6, **options)
+        check("divergent", x, **options)
+        check("rope", x[:128], normal((64, shape[1]), seed=3), normal((64, shape[1]), seed=4), **options)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_subnormals_are_not_flushed_from_maxima_and_sums(target):
+    x = np.float32([[3e-45], [1e-45]])
+    assert_same_bits(check("column_reduce", x, nl.maximum, target=target), x[:1])
+    assert_same_bits(check("column_cumsum", x, target=target), x.cumsum(axis=0))
+
+
+@pytest.mark.parametrize("engine", [VECTOR, TENSOR])
+@pytest.mark.parametrize("target", TARGETS)
 def test_rmsnorm_over_its_stated_range(engine, target):
     x = np.tile(np.float32([1e-15, 1, 5e14, 1e17, -1e19]), (3000, 1))
     y = check("column_rmsnorm", x, np.ones((3000, 1), np.float32), 0.0, engine=engine, target=target)
@@ -226,6 +282,7 @@ X = np.zeros((64, 4), np.float32)
         ("column_rmsnorm", lambda x, row: (x, row, 1e-6), r"gamma must have shape \(64, 1\)"),
         ("column_rmsnorm", lambda x, row: (x, x[:, :1], -1.0), "eps must be a number from 0 up, got -1.0"),
         ("column_rmsnorm", lambda x, row: (x, x[:, :1], TENSOR), "eps must be a number"),
+        ("column_rmsnorm", lambda x, row: (x, x[:, :1], True), "eps must be a number"),
         ("column_cumsum", lambda x, row: (x.view(nl.int32), TENSOR), "floats only, got int32"),
         ("column_argmax", lambda x, row: (row.broadcast(0, 2**24 + 1),), "at most 16777216 rows"),
         ("router_topk", lambda x, row: (x, 65), "from 1 to 64, got 65"),
@@ -233,6 +290,7 @@ X = np.zeros((64, 4), np.float32)
         ("router_topk", lambda x, row: (x.reshape((256, 1)), 2), "at most 128 experts"),
         ("rope", lambda x, row: (x[:32], x[:16], x[:16]), "64 or 128"),
         ("rope", lambda x, row: (x, x[:32], x), r"sin must have shape \(32, 4\)"),
+        ("rope", lambda x, row: (x, x, x, row), "interleaved must be True or False"),
         ("divergent", lambda x, row: (3.0,), "x must be an array"),
     ],
 )
@@ -277,16 +335,20 @@ def test_a_dma_to_or_from_run_time_addresses_has_one_lane_or_a_multiple_of_16(mo
     monkeypatch.setattr(nisa, "dma_copy", counting)
     run(kernel_named("moe_dispatch"), normal((130, 3)), np.zeros((130, 1), np.int32), 4)
     run(kernel_named("sample"), normal((1, 2000)), np.float32([[0.5]]), 1.0, 50, 0.9)
+    run(kernel_named("column_argmax"), normal((9, 5)))
     run(kernel_named("decode_attention"), normal((1, 8)), *normal((2, 1, 100, 8)), np.int32([[70]]))
     assert {128, 16, 64} <= set(lanes) <= {1, *range(16, 129, 16)}
 
 
-def test_the_names_of_the_first_release_still_import():
-    from kernels.arguments import FLOATS as KERNEL_FLOATS
-    from kernels.column_softmax import LOWEST
-    from kernels.tiling import LANES
-
-    assert ((nl.float32, nl.bfloat16, nl.float16), np.finfo(np.float32).min, 128) == (KERNEL_FLOATS, LOWEST, LANES)
+@pytest.mark.embedded
+def test_no_kernel_gathers_by_the_instruction_whose_result_can_be_read_stale():
+    reports = [
+        profile(kernel_named("moe_dispatch"))(normal((9, 3)), np.zeros((9, 2), np.int32), 4)[1],
+        profile(kernel_named("sample"))(normal((2, 2000)), np.float32([[0.5], [0.5]]), 1.0, 50, 0.9)[1],
+    ]
+    names = {each["name"] for report in reports for each in report.to_dict()["instructions"]}
+    assert "max8" in names
+    assert "nc_n_gather" not in names
 
 
 @pytest.mark.embedded

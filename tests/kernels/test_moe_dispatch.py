@@ -59,6 +59,10 @@ def test_ids_that_are_no_expert_sort_last(target):
     assert slots == [[3, 1], [4, 0], [5, 6], [2, 7]]
 
 
+def test_only_the_whole_id_names_an_expert():
+    assert check([[256, 2**24 + 1], [1, -255]], 128) == ([0, 0] + [1] * 127, [[1, 2], [0, 3]])
+
+
 def test_a_batch_of_nothing_but_padding():
     assert check([[-1], [128], [-1]], 128) == ([0] * 129, [[0], [1], [2]])
 

@@ -7,7 +7,7 @@ from tests.running import FLOATS, TARGETS, a_share_of, bfloat16, run
 
 ALMOST_ONE = 1 - 2**-24
 SLACK = 2e-4  # a device's exp may be off by 4.8e-5, in both a running sum and the total
-INF, NAN = np.inf, np.nan
+INF, NAN, LARGEST = np.inf, np.nan, np.finfo(np.float32).max
 
 
 def normal(shape, dtype=np.float32):
@@ -125,8 +125,21 @@ def test_infinities_and_nan(vocabulary, dtype, target):
         assert (tokens == reference(*arguments)).all()
 
 
-def test_the_lowest_float32_bans_a_token_at_any_temperature():
-    assert draw([np.finfo(np.float32).min, 0, -INF, 0], [0, ALMOST_ONE], temperature=3e38) == [1, 3]
+@pytest.mark.parametrize("temperature", [1e-300, 1, 3e38])
+def test_the_largest_float_loses_to_infinity(temperature):
+    assert draw([LARGEST, INF, 0, INF], [0, 0.4, 0.6, ALMOST_ONE], temperature) == [1, 1, 3, 3]
+
+
+@pytest.mark.parametrize("vocabulary", [9, 2005, 24607])
+def test_the_lowest_float_beats_minus_infinity_and_is_listed_once(vocabulary):
+    row = np.resize([-INF, NAN], vocabulary)
+    places = [5, vocabulary // 2 + 2, vocabulary - 1]
+    row[places] = -LARGEST
+    assert draw(row, [0, 0.3, 0.35, 0.65, 0.7, ALMOST_ONE], k=12) == np.repeat(places, 2).tolist()
+
+
+def test_a_gap_beyond_float32_still_leaves_a_weight_at_a_high_temperature():
+    assert draw([-3e38, 3e38], [0.87, 0.89], temperature=3e38) == [1, 0]  # 1 of 1 + exp(-2) is 0.881
 
 
 @pytest.mark.parametrize("uniform", [ALMOST_ONE, 1.0])
