@@ -71,6 +71,7 @@ def test_cumsum(library, shape):
 @pytest.mark.parametrize("head", [64, 128])
 @pytest.mark.parametrize(("contiguous", "in_sbuf"), [(True, False), (False, False), (False, True)])
 @pytest.mark.parametrize("cores", [1, 2])
+@pytest.mark.filterwarnings("ignore:.*tiles of different heights")  # it counts on the compiler to line them up
 def test_rope(library, head, contiguous, in_sbuf, cores):
     x, angles = random_values((head, 2, 3, 8), np.float32), random_values((head // 2, 2, 8), np.float32, 1)
     kernel = library("embeddings.rope").RoPE[cores]

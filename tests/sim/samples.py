@@ -164,7 +164,9 @@ SAMPLES = {
     ),
     "bn_stats": sample(nisa.bn_stats, dst=OUT.but(columns=6), data=T()),
     "bn_aggr": sample(nisa.bn_aggr, dst=OUT.but(columns=2), data=T(6)),
-    "local_gather": sample(nisa.local_gather, dst=OUT.but(columns=16), src_buffer=T(16), index=T(1, nl.uint16)),
+    "local_gather": sample(
+        nisa.local_gather, dst=OUT.but(columns=16), src_buffer=T(16), index=T(1, nl.uint16), num_valid_indices=16
+    ),
     "topk": sample(
         nisa.topk,
         val_dst=PARTLY_OUT.but(dtype=nl.bfloat16),

@@ -1,9 +1,11 @@
 """Gathering and scattering columns through ``.indirect()``."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
-from nkilib_ext import SimulationError, nisa, nl, profile, simulate
+from nkilib_ext import SimulationError, SimulationWarning, nisa, nl, profile, simulate
 from tests.running import bfloat16
 from tests.sim.on_tiles import assert_close, new, rand, results, t
 
@@ -25,7 +27,10 @@ def offsets(lanes=64, group=16):
 INSTRUCTIONS = {
     "tensor_copy": (nisa.tensor_copy, lambda x: x),
     "predicated": (lambda d, s: nisa.tensor_copy_predicated(d, nl.copy(s), nl.ones(s.shape, nl.uint8)), lambda x: x),
-    "tensor_tensor": (lambda d, s: nisa.tensor_tensor(d, s, nl.ones(s.shape, s.dtype), nl.add), lambda x: x + 1),
+    "tensor_tensor": (
+        lambda d, s: nisa.tensor_tensor(d, s, nl.ones((128, COUNT), s.dtype)[0:64], nl.add),
+        lambda x: x + 1,
+    ),
     "tensor_scalar": (lambda d, s: nisa.tensor_scalar(d, s, nl.multiply, 2.0), lambda x: 2 * x),
     "activation": (lambda d, s: nisa.activation(d, nl.tanh, s), np.tanh),
     "exponential": (nisa.exponential, np.exp),
@@ -44,11 +49,12 @@ def test_an_instruction_gathers_and_scatters_by_each_groups_own_list(name, hosti
         instruction(scattered.indirect(index, COUNT), x[:, 0:COUNT])
         return gathered, scattered, x.indirect(index, COUNT)
 
-    if hostile and name in ("predicated", "tensor_tensor"):
-        with pytest.raises(SimulationError, match="on lane 64"):  # their new tiles lie on other lanes than the index
+    if hostile and name == "predicated":
+        with pytest.raises(SimulationError, match="on lane 64"):  # its new tiles lie on other lanes than the index
             results(body, x, index, hostile=True)
         return
-    gathered, scattered, view = results(body, x, index, hostile=hostile)
+    with pytest.warns(SimulationWarning, match="may place apart") if name == "predicated" else nullcontext():
+        gathered, scattered, view = results(body, x, index, hostile=hostile)
     assert_close(view, np.take_along_axis(x, columns, 1))
     assert_close(gathered, function(np.take_along_axis(x, columns, 1)))
     assert_close(np.take_along_axis(scattered, columns, 1), function(x[:, :COUNT]))
@@ -80,7 +86,7 @@ def test_chosen_columns_may_be_updated_in_place():
 
 def test_unwritten_data_follows_the_offsets_and_a_collision_is_undefined():
     def body(x, index):
-        partly, gathered, scattered = new(16, 4), new(16, 3), t(16, 4)
+        partly, gathered, scattered = new(128, 4)[0:16], new(16, 3), t(16, 4)
         nisa.memset(partly[:, 0:2], 5.0)
         nisa.tensor_copy(gathered, partly.indirect(index, 3))
         nisa.tensor_copy(scattered.indirect(index, 3), x)

@@ -141,7 +141,7 @@ def test_overlap_at_shifted_columns(case):
         case.sample.issue(**{case.role: both[:, :columns], result: shifted})
 
     with pytest.raises(SimulationError, match=Rule.OVERLAP.value):
-        case.sample.run(kernel, hostile=case.declared.overlap is None)
+        case.sample.run(kernel, hostile=case.declared.overlap is not Overlap.NEVER)
 
 
 @for_each_operand(feeds_a_result)

@@ -14,7 +14,7 @@ from nkilib_ext.catalog.device import stored
 from tests.running import assert_same_bits
 
 pytestmark = pytest.mark.embedded
-F32 = nl.float32
+F32, GPSIMD = nl.float32, nisa.engine.gpsimd
 
 
 def ones(*shape, dtype=F32, buffer=nl.sbuf):
@@ -105,16 +105,6 @@ def test_a_destination_that_repeats_may_not_be_read_back():
             simulate(kernel)()
 
 
-def test_nl_copy_of_large_integers_is_a_warning():
-    def kernel(copy, value):
-        return peek(copy(nl.full((1, 1), value, nl.int32)))[0, 0]
-
-    assert simulate(kernel)(nl.copy, 2**24) == 2**24
-    assert simulate(kernel)(lambda x: nl.broadcast_to(x, (1, 4)), 2**24 + 1) == 2**24 + 1
-    with pytest.warns(SimulationWarning, match="rounds integers"):
-        simulate(kernel)(nl.copy, 2**24 + 1)
-
-
 def test_a_huge_view_of_a_small_tensor_is_refused_at_once():
     def huge():
         return nl.zeros((1, 1), F32, nl.shared_hbm).broadcast(1, 10**12)
@@ -186,17 +176,9 @@ def test_the_advice_for_a_start_lane_and_for_inputs_that_start_apart_works():
     assert_same_bits(simulate(kernel, hostile=True)(x, True), x[0:8] + x[40:48])
 
 
-@pytest.mark.parametrize(
-    ("kernel", "message"),
-    [
-        (lambda: nisa.activation(ones(4, 4), nl.copy, ones(4, 4), bias=ones(4, 1)), "nl.copy with a bias"),
-        (lambda: nl.maximum(nl.full((1, 1), 2111571876, nl.int32), ones(1, 1, dtype=nl.int32)), "beyond 2..24"),
-    ],
-)
-def test_what_is_known_to_differ_on_trn1_is_a_warning_there(kernel, message):
-    simulate(lambda: kernel() is None, "trn2")()
-    with pytest.warns(SimulationWarning, match=message):
-        simulate(lambda: kernel() is None, "trn1")()
+def onto_itself(instruction, *more):
+    tile = ones(32, 8)
+    instruction(tile[:, 1:5], tile[:, 0:4], *more)
 
 
 @pytest.mark.parametrize(
@@ -205,9 +187,15 @@ def test_what_is_known_to_differ_on_trn1_is_a_warning_there(kernel, message):
         lambda: nisa.dma_copy(ones(4, 4), ones(4, 4), dge_mode=3),
         lambda: nisa.memset(ones(4, 4, dtype=nl.uint32), 0.0),
         lambda: nisa.tensor_scalar(ones(4, 4), ones(4, 4), nl.add, ones(4, 1, dtype=nl.bfloat16)),
+        lambda: nisa.tensor_scalar(ones(4, 4), ones(4, 4), nl.power, 2.0),
+        lambda: nisa.tensor_scalar(ones(4, 4), ones(4, 4), nl.multiply, 2.0, False, nl.add, 1.0, engine=GPSIMD),
+        lambda: nisa.local_gather(ones(16, 16), ones(16, 4), ones(16, 1, dtype=nl.uint16)),
+        lambda: nisa.nc_stream_shuffle(ones(32, 4), ones(64, 4), [0] * 32),
+        lambda: onto_itself(nisa.tensor_copy),
+        lambda: onto_itself(nisa.nc_stream_shuffle, [0] * 32),
     ],
 )
-def test_what_aws_forbids_but_does_is_a_warning_and_in_hostile_mode_an_error(kernel):
+def test_what_breaks_a_rule_or_may_fail_on_a_device_is_a_warning_and_in_hostile_mode_an_error(kernel):
     with pytest.warns(SimulationWarning):
         simulate(kernel)()
     with pytest.raises(SimulationError):
@@ -296,18 +284,29 @@ def test_dead_psum_tiles_are_freed():
         lambda tile: nl.maximum(tile[:, 0:1], 5.0),
         lambda tile: nl.maximum(tile[:, 1:2], tile[:, 0:1]),
         lambda tile: nl.max(tile, 1),
-        lambda tile: (nisa.max8(tile, nl.copy(tile)), tile[:, 0:1])[1],
     ],
 )
 def test_in_hostile_mode_a_nan_wins_a_maximum_in_some_lanes_and_loses_in_others(maximum):
     x = np.full((4, 8), 5, np.float32)
     x[:, 0] = np.nan
     kind, unkind = (simulate(lambda x: stored(maximum(nl.load(x))), hostile=each)(x) for each in (False, True))
-    assert np.isnan(kind).all()
+    assert (kind == 5).all()
     assert np.array_equal(unkind.ravel(), [5, np.nan, 5, np.nan], equal_nan=True)
 
 
-def test_hostile_mode_keeps_a_matmul_inside_one_bank_and_on_whole_words():
+def test_a_nan_in_max8_is_a_warning_and_in_hostile_mode_ranks_first_or_last():
+    def kernel(x):
+        tile = nl.load(x)
+        nisa.max8(tile, nl.copy(tile))
+        return stored(tile[:, 0:1])
+
+    x = np.array([[np.nan] + [5] * 7] * 2, np.float32)
+    with pytest.warns(SimulationWarning, match="holds NaN"):
+        simulate(kernel)(x)
+    assert np.array_equal(simulate(kernel, hostile=True)(x).ravel(), [5, np.nan], equal_nan=True)
+
+
+def test_a_matmul_belongs_inside_one_bank_and_on_whole_words():
     def across_banks(first):
         product_into(in_psum(1024)[:, first : first + 8], False)
 
@@ -316,26 +315,10 @@ def test_hostile_mode_keeps_a_matmul_inside_one_bank_and_on_whole_words():
 
     for kernel, good, bad, message in ((across_banks, 504, 505, "crosses a PSUM bank"), (inside_a_word, 2, 1, "word")):
         simulate(kernel, hostile=True)(good)
-        simulate(kernel)(bad)
+        with pytest.warns(SimulationWarning, match=message):
+            simulate(kernel)(bad)
         with pytest.raises(SimulationError, match=message):
             simulate(kernel, hostile=True)(bad)
-
-
-def test_trap_nan_stops_where_the_first_nan_is_made():
-    def kernel(x):
-        tile = nl.load(x)
-        nl.multiply(nl.ndarray(x.shape, F32), np.inf)  # of unwritten data, so it does not count
-        difference = nl.subtract(nl.exp(tile), nl.exp(tile))
-        return stored(nl.add(difference, 1.0))
-
-    x = np.zeros((2, 3), np.float32)
-    x[1, 2] = 100
-    assert np.isnan(simulate(kernel)(x)[1, 2])
-    with pytest.raises(SimulationError, match=r"(?s)by nl.subtract, first at \[1, 2\].*difference = "):
-        simulate(kernel, trap_nan=True)(x)
-    x[1, 2] = np.nan
-    assert np.isnan(simulate(kernel, trap_nan=True)(x)[1, 2])
-    simulate(lambda: nisa.memset(ones(1, 1), np.nan), trap_nan=True)()
 
 
 @pytest.mark.parametrize(

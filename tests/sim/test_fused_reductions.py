@@ -33,7 +33,7 @@ def test_tensor_scalar_reduce_loads_continues_and_negates(op, fold):
 def test_an_unwritten_first_value_spoils_the_total_but_not_dst():
     def body(x):
         total = new(40, 1)
-        nisa.tensor_scalar_reduce(x, x, nl.add, 1.0, nl.add, total, reduce_cmd=LOAD, reduce_init=new(40, 1))
+        nisa.tensor_scalar_reduce(x, x, nl.add, 1.0, nl.add, total, reduce_cmd=LOAD, reduce_init=new(128, 1)[0:40])
         return x, total
 
     dst, total = results(body, X)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nkilib_ext import SimulationError, SimulationWarning, nisa, nl, simulate
+from nkilib_ext import SimulationError, nisa, nl, simulate
 from nkilib_ext.sim.machine.errors import Rule
 from tests.sim.on_tiles import new, t
 
@@ -34,6 +34,7 @@ def fused(op0=nl.add, op1=nl.add, **options):
 
 def gather(lanes=16, index=0, columns=1, run=1, width=None, **options):
     indices = nl.full((lanes, columns), index, nl.uint16)
+    options.setdefault("num_valid_indices", 16 * columns)
     nisa.local_gather(t(lanes, width or 16 * columns * run), t(lanes, 8), indices, run, **options)
 
 
@@ -93,7 +94,10 @@ CASES = [
     (Rule.ENGINE, lambda a: activated(reduce_res=t(128, 1), engine=a), ENGINE.scalar, ENGINE.gpsimd),
     (Rule.BUFFER, lambda a: nisa.activation(t(), nl.exp, t(buffer=a), engine=ENGINE.gpsimd), nl.sbuf, nl.psum),
     (Rule.ARGUMENT, lambda a: nisa.activation(t(), a, t()), nl.relu, nl.prelu),
-    (Rule.ARGUMENT, lambda a: nisa.activation(t(), nl.exp, t(), name=a), "label", ENGINE.gpsimd),
+    (Rule.RANK, lambda a: nisa.activation(t(2, 16), nl.exp, t(*a)), (2, 2, 2, 4), (2, 2, 2, 2, 2)),
+    (Rule.RANK, lambda a: nisa.select_reduce(t(*a), t(2, 8, dtype=nl.uint8), t(2, 8), 0.0), (2, 2, 4), (2, 2, 2, 2)),
+    (Rule.DIFFERS_ON_DEVICE, lambda a: gather(run=2, width=a), 32, 40),
+    (Rule.DIFFERS_ON_DEVICE, lambda a: nisa.activation(t(), nl.sin, nl.full((128, 4), a, F32)), 3.0, 4.0),
     (Rule.ARGUMENT, lambda a: fused(nl.bitwise_or, a), nl.bitwise_and, nl.add),
     (Rule.ARGUMENT, lambda a: fused(a, a, reduce_res=t(128, 1)), nl.add, nl.bitwise_or),
     (Rule.ARGUMENT, lambda a: fused(reduce_op=a), nl.add, nl.maximum),
@@ -124,7 +128,7 @@ CASES = [
     (Rule.ARGUMENT, lambda a: tiled(position=a), (0, 64), (0, 32)),
     (Rule.ARGUMENT, lambda a: tiled(position=a), (64, 0), (128, 0)),
     (Rule.ARGUMENT, lambda a: tiled(position=a), [0, 0], np.zeros(3)),
-    (Rule.ARGUMENT, lambda a: tiled(size=a), (32, 128), (48, 128)),
+    (Rule.ARGUMENT, lambda a: tiled(size=a), (32, 128), (40, 128)),
     (Rule.SIZE, lambda a: tiled(lanes=a), 64, 65),
     (Rule.SIZE, lambda a: tiled(columns=a), 64, 65),
     (Rule.DTYPE, lambda a: double_row(dtype=a), FP8, nl.bfloat16),
@@ -168,16 +172,3 @@ def test_what_a_later_chip_adds_is_refused_on_an_earlier_one(kernel, oldest, old
     run(kernel, oldest)
     with pytest.raises(SimulationError, match=Rule.ENGINE.value):
         run(kernel, older)
-
-
-@pytest.mark.parametrize(
-    ("kernel", "words"),
-    [
-        (lambda: nisa.activation(t(2, 16), nl.exp, t(2, 2, 2, 2, 2)), "rank 5, above 4"),
-        (lambda: nisa.select_reduce(t(2, 2, 2, 2), t(2, 8, dtype=nl.uint8), t(2, 8), 0.0), "rank 4, above 3"),
-        (lambda: nisa.tensor_scalar(t(), t(), nl.power, 2.0), "only between two tiles"),
-    ],
-)
-def test_what_will_probably_not_compile_runs_with_a_warning(kernel, words):
-    with pytest.warns(SimulationWarning, match=words):
-        run(kernel)

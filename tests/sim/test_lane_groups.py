@@ -15,7 +15,7 @@ pytestmark = pytest.mark.embedded
 def test_local_gather_reads_each_group_s_indices_column_by_column(run, valid):
     def body(src, index):
         dst = new(32, valid, run, dtype=nl.int32)
-        nisa.local_gather(dst, src, index, run, None if valid == 48 else valid)
+        nisa.local_gather(dst, src, index, run, valid)
         return [dst]
 
     random = np.random.default_rng(0)
@@ -43,7 +43,7 @@ def test_only_the_valid_indices_and_the_gathered_elements_need_to_be_written():
 def test_a_gather_into_a_larger_tile_meets_a_known_issue():
     def body():
         dst = new(16, 20)
-        nisa.local_gather(dst, t(16, 4), t(16, 1, dtype=nl.uint16))
+        nisa.local_gather(dst, t(16, 4), t(16, 1, dtype=nl.uint16), num_valid_indices=16)
         return [dst]
 
     with pytest.warns(SimulationWarning, match="ignore num_elem_per_idx"):
@@ -80,14 +80,13 @@ def test_topk_finds_the_largest_of_each_group_and_defines_nothing_else(n, k, hos
         assert tile.count() == 3 * k
 
 
-def test_hostile_mode_is_unkind_about_order_ties_and_nan():
+def test_a_kernel_can_count_on_neither_order_nor_ties_and_nan_is_refused():
     ramp, level = np.arange(8.0)[None], np.ones((1, 8))
-    assert top(ramp, 4)[0].tolist() == [[4, 5, 6, 7]]
-    assert top(ramp, 4, hostile=True)[0].tolist() not in ([[4, 5, 6, 7]], [[7, 6, 5, 4]])
+    assert top(ramp, 4)[0].tolist() not in ([[4, 5, 6, 7]], [[7, 6, 5, 4]])
     assert [top(level, 1, hostile)[1].item() for hostile in (False, True)] == [0, 7]
     ramp[0, 2] = np.nan
-    with pytest.warns(SimulationWarning, match="holds NaN"):
-        assert [top(ramp, 1, hostile)[1].item() for hostile in (False, True)] == [7, 2]
+    with pytest.raises(SimulationError, match="holds NaN"):
+        top(ramp, 1)
 
 
 @pytest.mark.parametrize(("n", "defined"), [(16, 16), (17, 0)])

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nkilib_ext import SimulationError, SimulationWarning, nisa, nl, peek, simulate
+from nkilib_ext import SimulationError, nisa, nl, peek, simulate
 from nkilib_ext.catalog.device import stored
 from tests.running import assert_same_bits, bfloat16
 
@@ -127,9 +127,10 @@ def test_a_composite_gives_what_numpy_would_on_every_target(function, wanted, ta
     np.testing.assert_allclose(got.data.astype(np.float64), wanted.astype(np.float64), rtol=1e-4, atol=1e-5)
 
 
-def test_a_plain_matmul_runs_but_warns_that_it_may_not_compile():
-    with pytest.warns(SimulationWarning, match="transpose_x=True"):
-        got = simulate(lambda a, b: peek(nl.matmul(nl.load(a), nl.load(b))))(A, B.T)
+def test_a_plain_matmul_is_refused_and_the_advice_works():
+    with pytest.raises(SimulationError, match="transpose_x=True"):
+        simulate(lambda a, b: peek(nl.matmul(nl.load(a), nl.load(b))))(A, B.T)
+    got = simulate(lambda a, b: peek(nl.matmul(nl.copy(nl.transpose(nl.load(a))), nl.load(b), True)))(A, B.T)
     np.testing.assert_allclose(got, A @ B.T)
 
 

@@ -23,7 +23,7 @@ def test_a_reduction_may_throw_its_elements_away_in_one_column(hostile):
 
 
 def test_that_column_may_not_be_an_input():
-    with pytest.raises(SimulationError, match="which the instruction also reads"):
+    with pytest.warns(match="overlaps"), pytest.raises(SimulationError, match="which the instruction also reads"):
         results(lambda x: sum_of_squares(x, x[:, 0:1]), X)
 
 

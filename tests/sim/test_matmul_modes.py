@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from nkilib_ext import SimulationError, nisa, nl, profile
+from nkilib_ext import SimulationError, SimulationWarning, nisa, nl, profile
 from nkilib_ext.catalog.device import stored
 from tests.sim.on_tiles import assert_close, new, rand, results, t
 
@@ -27,13 +27,14 @@ def test_each_tile_of_the_array_multiplies_its_own_lanes():
     assert_close(by_row, a[:, :32].T @ b, 1e-4)
 
 
-def test_hostile_mode_wants_the_result_on_the_lanes_of_its_tile():
+def test_the_result_belongs_on_the_lanes_of_its_tile():
     def body():
         dst = new(128, 4, buffer=nl.psum)[0:4]
         nisa.nc_matmul(dst, t(), t(), tile_position=(0, 64), tile_size=(128, 64))
         return [dst]
 
-    assert_close(results(body)[0], np.zeros((4, 4)))
+    with pytest.warns(SimulationWarning, match="tile_position puts it on 64"):
+        assert_close(results(body)[0], np.zeros((4, 4)))
     with pytest.raises(SimulationError, match="starts on lane 0, but tile_position puts it on 64"):
         results(body, hostile=True)
 

@@ -25,18 +25,13 @@ def out(tile):
     return result
 
 
-def shuffle_columns(first):
-    tile = t(128, 8)
-    nisa.nc_stream_shuffle(tile[:, first : first + 4], tile[:, 0:4], [0] * 32)
-
-
 def copy_columns(first):
     tile = t(128, 8)
     nisa.dma_copy(tile[:, first : first + 4], tile[:, 0:4])
 
 
 def matmul_twice(first):
-    sums = t(4, 4, buffer=PSUM)
+    sums = nl.ones((4, 4), F32, PSUM)
     nisa.nc_matmul(sums, t(), t(), accumulate=first)
     nisa.nc_matmul(sums, t(), t(), accumulate=True)
 
@@ -94,11 +89,10 @@ CASES = [
     (Rule.LAYOUT, lambda a: t()[:, ::a].view(nl.uint8), 1, 2),
     (Rule.SHUFFLE_MASK, lambda a: nisa.nc_stream_shuffle(t(), t(), [0] * a), 32, 31),
     (Rule.SHUFFLE_MASK, lambda a: nisa.nc_stream_shuffle(t(), t(), [a] * 32), 255, 32),
-    (Rule.SHUFFLE_MASK, lambda a: nisa.nc_stream_shuffle(t(32, 4), t(64, 4), [a] * 32), 31, 32),
+    (Rule.SHUFFLE_MASK, lambda a: nisa.nc_stream_shuffle(new(128, 4)[0:32], t(64, 4), [a] * 32), 31, 32),
     (Rule.ARGUMENT, lambda a: nisa.nc_matmul(new(4, 4, buffer=PSUM), nl.full((8, 4), a, F32), t(8, 4), True), 1.0, 0.5),
     (Rule.SHUFFLE_MASK, lambda a: nisa.nc_stream_shuffle(t(), t(), [a] * 32), 1, 1.0),
     (Rule.SHUFFLE_MASK, lambda a: nisa.nc_stream_shuffle(t(a, 4), t(1, 4), [0] * 32), 32, 128),
-    (Rule.OVERLAP, shuffle_columns, 0, 2),
     (Rule.OVERLAP, copy_columns, 4, 2),
     (Rule.CAPACITY, lambda a: new(128, a), 53246, 53247),
     (Rule.CAPACITY, lambda a: new(128, a, buffer=PSUM), 4096, 4097),
@@ -149,6 +143,8 @@ def test_every_rule_has_a_case():
         Rule.PLACEMENT,
         Rule.DIFFERS_ON_DEVICE,
         Rule.NAN,
+        Rule.SPREAD_NAN,
+        Rule.LARGE_INTEGER,
         Rule.LIMIT,
         Rule.DEADLOCK,
         Rule.RACE,
@@ -161,11 +157,12 @@ def test_every_rule_has_a_case():
     [
         (lambda: nisa.tensor_copy(t(), t(), SCALAR), "trn2", "trn1"),
         (lambda: nisa.activation(t(), nl.exp, t(), bias=1.0), "trn2", "inf2"),
-        (lambda: nisa.activation(t(), nl.reciprocal, t(), bias=t(128, 1)), "trn2", "trn1"),
+        (lambda: nisa.activation(t(), nl.reciprocal, t(), bias=nl.ones((128, 1), F32)), "trn2", "trn1"),
         (lambda: nisa.nc_transpose(new(4, 128, dtype=nl.float16, buffer=PSUM), t(dtype=nl.float16)), "trn2", "trn1"),
         (lambda: nisa.tensor_scalar(t(), t(), nl.relu, None), "trn3", "trn2"),
         (lambda: nisa.nc_matmul(new(4, 4, buffer=PSUM), *[t(dtype=nl.float8_e4m3fn)] * 2), "trn3", "trn2"),
         (lambda: nisa.nc_matmul(new(4, 4, dtype=nl.bfloat16, buffer=PSUM), t(), t()), "trn3", "trn2"),
+        (lambda: nisa.activation(t(), nl.copy, t(), bias=t(128, 1)), "trn2", "trn1"),
         (lambda: new(128, 50000), "trn2", "trn1"),
         (lambda: nisa.nc_matmul(new(4, 4096, buffer=PSUM), t(), t(128, 4096)), "trn3", "trn2"),
         (lambda: matmul_twice(True), "trn3", "trn2"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import nkilib_ext
-from nkilib_ext import nisa, nki, nl, simulate, simulate_kernel
+from nkilib_ext import SimulationWarning, nisa, nki, nl, simulate, simulate_kernel
 from nkilib_ext.catalog.device import stored
 from tests.running import assert_same_bits, bfloat16
 
@@ -157,7 +157,8 @@ def test_hostile_mode_moves_small_tiles_off_lane_zero(lanes, start):
     def kernel(x):
         return stored(nl.add(nl.load(x)[:lanes], nl.load(x[:lanes])))
 
-    assert_same_bits(simulate(kernel)(X), 2 * X[:lanes])
+    with pytest.warns(SimulationWarning, match="may place apart"):
+        assert_same_bits(simulate(kernel)(X), 2 * X[:lanes])
     with pytest.raises(AssertionError, match=f"hostile mode put its tile on lane {start}"):
         simulate(kernel, hostile=True)(X)
 
@@ -168,7 +169,8 @@ def test_hostile_mode_spoils_the_rest_of_a_short_shuffles_quadrant():
         nisa.nc_stream_shuffle(tile[:5], tile[:5], [0] * 5 + [padding] * 27)
         return stored(tile)
 
-    assert_same_bits(simulate(kernel)(X, 0), simulate(kernel, hostile=True)(X, 255))
+    with pytest.warns(SimulationWarning, match="rest of the quadrant"):
+        assert_same_bits(simulate(kernel)(X, 0), simulate(kernel, hostile=True)(X, 255))
     with pytest.raises(AssertionError, match=r"108 of the 512.*first at \[5, 0\].*not padded with 255"):
         simulate(kernel, hostile=True)(X, 0)
 

@@ -150,9 +150,30 @@ def test_a_race():
     np.testing.assert_array_equal(run(lambda x: swap_halves(x, nki.lnc.core_barrier), X, cores=2), np.roll(X, 4, 0))
 
 
-def test_the_removed_mask():
-    with pytest.raises(TypeError, match="Clip the slice instead"):
-        run(lambda x: nl.load(x, mask=True), X)
+@pytest.mark.parametrize(
+    ("call", "way_out"),
+    [
+        (lambda x: nl.load(x, mask=True), "clip the slice"),
+        (lambda x: nl.add(nl.load(x), 1.0, mask=True), "clip the slice"),
+        (lambda x: nisa.dma_copy(dst=nl.load(x), src=x, mask=True), "clip the slice"),
+        (lambda x: nisa.tensor_copy(nl.load(x), dtype=nl.float16), "allocate dst with that dtype"),
+        (lambda x: nisa.memset((4, 4), 0.0, dtype=nl.float16), "allocate dst with that dtype"),
+        (lambda x: nisa.tensor_copy(src=nl.load(x)), "pass that as dst"),
+        (lambda x: nisa.tensor_tensor(nl.load(x), nl.load(x), nl.add), "pass that as dst"),
+        (lambda x: nisa.activation(op=nl.exp, data=nl.load(x)), "pass that as dst"),
+    ],
+)
+def test_a_call_in_the_style_of_the_first_releases(call, way_out):
+    with pytest.raises(SimulationError, match=f"(?s)at {__file__}.*lambda x.*way out: .*{way_out}"):
+        run(call, X)
+
+
+def test_a_function_of_the_kernels_own_keeps_its_type_error():
+    with pytest.raises(TypeError, match="mask"):
+        run(lambda x: run(x, mask=True), X)
+
+
+def test_the_advice_for_the_removed_mask_works():
     np.testing.assert_array_equal(run(lambda x: nl.load(x[4 : min(4 + 128, 8)]), X), X[4:])
 
 

@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..machine.dtypes import Array
-from ..machine.errors import Rule, refuse, warn
+from ..machine.dtypes import Array, to_float32
+from ..machine.errors import Rule, refuse
 from ..machine.memory import CLEAN, UNWRITTEN
 from ..machine.operand import Marks, Operand, by_element
+from ..machine.run import warn_or_refuse
 from ..machine.targets import LANES
 from . import rules
 from .enums import reduce_cmd
+from .nan_trap import NanTrap
 from .operators import arithmetic, fold
 
 _IDENTITY = {
@@ -68,9 +70,22 @@ class Accumulation(NamedTuple):
             return self.initial.floats()[:, 0].copy()
         if self.command in (reduce_cmd.idle, reduce_cmd.reduce):
             return _registers(self.engine, self.data).values.copy()
-        return np.full(self.data.lanes, _IDENTITY[self.operator] if self.initial is None else self.initial, np.float32)
+        first = _IDENTITY[self.operator] if self.initial is None else self.initial
+        return to_float32(np.full(self.data.lanes, first, np.float64))
 
-    def apply(self, lane_marks: Marks) -> None:
+    def end(self) -> Array:
+        """What each lane's register holds after the last result."""
+        if self.scanned_into is not None:
+            return self.results[:, -1]
+        if self.command not in REDUCING:
+            return self.start()
+        return np.asarray(arithmetic(self.operator)(self.start(), fold(self.operator, self.results, axis=1)[:, 0]))
+
+    def totals(self, registers: Array) -> Array:
+        assert self.total is not None
+        return self.total.cast((-registers if self.negate else registers)[:, None])
+
+    def apply(self, lane_marks: Marks, trap: NanTrap | None) -> None:
         """Carry out the command, and then read the registers out."""
         if self.command is reduce_cmd.idle and self.engine == "vector":
             self.data.core.accumulators.pop(self.engine, None)  # AWS: an idle instruction may still disturb them
@@ -78,30 +93,27 @@ class Accumulation(NamedTuple):
             return
         values, marks, _ = registers = _registers(self.engine, self.data)
         self._prepare(registers)
-        if self.scanned_into is not None:
-            values[:] = self.results[:, -1]
-            if marks.min() != CLEAN:
-                self.scanned_into.spoil(marks[:, None, None])
-        elif self.command in REDUCING:
-            values[:] = arithmetic(self.operator)(values, fold(self.operator, self.results, axis=1)[:, 0])
+        values[:] = self.end()
+        if self.scanned_into is not None and marks.min() != CLEAN:
+            self.scanned_into.spoil(marks[:, None, None])
         if self.command in REDUCING and lane_marks is not None:
             np.minimum(marks, lane_marks[:, 0, 0], out=marks)
         if self.total is not None:
-            totals = self.total.cast((-values if self.negate else values)[:, None])
-            self.total.write(totals, None if marks.min() == CLEAN else marks[:, None, None])
+            totals, inherited = self.totals(values), None if marks.min() == CLEAN else marks[:, None, None]
+            self.total.write(totals, inherited if trap is None else trap.marks_of(self.total, totals, inherited))
 
     def _prepare(self, registers: Registers) -> None:
-        """Reset, load or keep the registers."""
-        values, marks, incidental = registers
+        """Reset, load or keep the marks of the registers."""
+        _, marks, incidental = registers
         if self.command not in (reduce_cmd.idle, reduce_cmd.reduce):
             loaded = self.initial.marks() if isinstance(self.initial, Operand) else None
-            values[:], marks[:] = self.start(), CLEAN if loaded is None else by_element(loaded)[:, 0, 0]
+            marks[:] = CLEAN if loaded is None else by_element(loaded)[:, 0, 0]
         elif not marks.all():
             event = f"read from the {self.engine} engine's accumulator before a reset"
             marks[marks == UNWRITTEN] = self.data.core.run.origins.mark_for(event)
         elif incidental.any() and not self.by_default:
-            problem = "continues from the sums of a scalar_tensor_tensor, which resets the accumulator from NKI 0.7 on"
-            warn(Rule.DIFFERS_ON_DEVICE, problem, "move that instruction out of the chain of reductions")
+            problem = "continues from the sums of a scalar_tensor_tensor, which resets the accumulator"
+            warn_or_refuse(Rule.DIFFERS_ON_DEVICE, problem, "move that instruction out of the chain of reductions")
         incidental[:] = self._is_incidental()
 
 

@@ -20,6 +20,7 @@ from .operators import ACTIVATIONS, VALID_INPUTS, Function, operator_name
 from .outcome import Outcome
 
 _BIAS_DTYPES = frozenset(STORAGE) - {"tfloat32"}
+_SMALLEST_NORMAL = 2.0**-126
 _ON_GPSIMD = ("exp", "log", "log1p", "rsqrt", "sigmoid", "silu", "softplus", "sqrt")
 _FUNCTIONS = (*ACTIVATIONS, "prelu", "bypass")
 # For each first operator of activate2, the second ones that can follow it.
@@ -32,9 +33,9 @@ _TOTAL = Writes(rank=5, lanes_of="data", count=1, dtypes=FLOATS, optional=True)
 
 
 @instruction(
-    dst=Writes(rank=5, indirect_on=("scalar",)),
+    dst=Writes(rank=4, indirect_on=("scalar",)),
     reduce_res=_TOTAL,
-    data=Reads(ELEMENTWISE, rank=5, like="dst", indirect_on=("scalar",)),
+    data=Reads(ELEMENTWISE, rank=4, like="dst", indirect_on=("scalar",)),
     scale=Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, dtypes=("float32",), number=True),
     bias=Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, dtypes=_BIAS_DTYPES, number=True, optional=True),
     engine="scalar",
@@ -50,26 +51,33 @@ def activation(
     reduce_op: Function | None = None,
     reduce_res: Operand | None = None,
     reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.idle,
-    name: str | None = None,
     engine: enums.engine = enums.engine.scalar,
+    name: str | None = None,
 ) -> Outcome:
     """``dst = op(data * scale + bias)``, optionally summed along each lane."""
-    rules.only_a_name(name, newer="engine")
-    rules.warn_above_rank(4, dst, data)
     function, command = operator_name("op", op, _FUNCTIONS), checked_command(reduce_cmd, WITHOUT_LOAD)
     if function not in ACTIVATIONS:
         refuse(Rule.ARGUMENT, f"nl.{function} belongs to nisa.activate2", "use that, or nl.relu or nl.copy here")
     chosen = _checked_engine(engine, function, command, reduce_res)
-    argument = data.floats() * floats_of(scale)
     if bias is not None:
         _check_bias(function, bias, data)
-        argument += floats_of(bias)
-    result = _activate(function, argument, chosen, hostile=data.core.run.hostile)
+    result = _activate(function, _scaled(data, scale, bias, chosen), chosen, data)
     sums = Accumulation("scalar", "add", command, result, data, reduce_res)
     if reduce_op is not None or sums.adds:
         operator_name("reduce_op", reduce_op, ("add",))
     only_copies = function == "copy" and scale == 1 and not bias and not sums.adds
     return Outcome(dst.cast(result), (function,), chosen, accumulation=sums, arithmetic=not only_copies)
+
+
+def _scaled(data: Operand, scale: Operand | float, bias: Operand | float | None, engine: str) -> Array:
+    """``data * scale + bias``. The Scalar Engine rounds that once, and flushes a subnormal product to zero."""
+    fuses = engine == "scalar" and bias is not None and scale != 1
+    product = np.multiply(data.floats(), floats_of(scale), dtype=np.float64 if fuses else None)
+    if engine == "scalar":
+        product *= np.abs(product) >= _SMALLEST_NORMAL
+    if bias is not None:
+        product += floats_of(bias)
+    return to_float32(product)
 
 
 def _checked_engine(engine: object, function: str, command: enums.reduce_cmd, total: Operand | None) -> str:
@@ -96,20 +104,33 @@ def _check_bias(function: str, bias: Operand | float, data: Operand) -> None:
         rules.needs(Feature.BIAS_WITH_ANY_FUNCTION, "add it with nisa.tensor_scalar")
     if function == "copy" and not rules.has(Feature.BIAS_WITH_ANY_FUNCTION):
         problem = "nl.copy with a bias is known to give wrong results on this chip"
-        warn(Rule.DIFFERS_ON_DEVICE, problem, "scale and add with nisa.tensor_scalar")
+        refuse(Rule.DIFFERS_ON_DEVICE, problem, "scale and add with nisa.tensor_scalar")
 
 
-def _activate(function: str, argument: Array, engine: str, *, hostile: bool) -> Array:
+def _activate(function: str, argument: Array, engine: str, data: Operand) -> Array:
     """Overwrites ``argument`` where it can, since a second large array costs more in page faults than the function."""
-    valid = None
-    # Outside its range a sine is far off, on AWS's simulator too. Of the others AWS says only that they may be.
-    if engine == "scalar" and (function == "sin" or (hostile and function in VALID_INPUTS)):
-        low, high = VALID_INPUTS[function]
-        bounded = np.abs(argument) if function == "reciprocal" else argument
-        valid = (low <= bounded) & (bounded <= high)
+    invalid = _check_range(function, argument, data) if engine == "scalar" and function in VALID_INPUTS else None
     compute = ACTIVATIONS[function]
     result = to_float32(compute(argument, out=argument) if isinstance(compute, np.ufunc) else compute(argument))
-    return result if valid is None else np.where(valid, result, np.float32("nan"))
+    return result if invalid is None else np.where(invalid, np.float32("nan"), result)
+
+
+def _check_range(function: str, argument: Array, data: Operand) -> Array | None:
+    """Judge the inputs outside the function's valid range. In hostile mode, returns where they are."""
+    low, high = VALID_INPUTS[function]
+    bounded = np.abs(argument) if function == "reciprocal" else argument
+    invalid = (bounded < low) | (bounded > high)
+    if not invalid.any():
+        return None
+    outside = argument[invalid & data.defined()]
+    if outside.size:
+        problem = f"nl.{function} gets {outside[0]:.6g}, but is valid only from {low:.3g} to {high:.3g} on this engine"
+        way_out = "clamp the input to that range with nisa.tensor_scalar"
+        if function == "sin":  # it is known to be far off there; of the others AWS says only that they may be
+            refuse(Rule.DIFFERS_ON_DEVICE, problem, "use nl.sin, which first takes off whole turns")
+        if not data.core.run.hostile:
+            warn(Rule.DIFFERS_ON_DEVICE, problem, way_out)
+    return np.asarray(invalid) if data.core.run.hostile else None
 
 
 def activation_reduce(
@@ -168,7 +189,7 @@ def activate2(
     if function == "prelu":
         result = np.where(argument < 0, argument * _immediate("relu_param", relu_param), argument)
     else:
-        result = _activate(function, argument, chosen, hostile=data.core.run.hostile)
+        result = _activate(function, argument, chosen, data)
     operator = "add"
     if reduce_op is not None or command in REDUCING:
         operator = operator_name("reduce_op", reduce_op, ("add", "maximum", "minimum", "abs_max", "abs_min"))

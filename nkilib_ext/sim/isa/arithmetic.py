@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..machine.dtypes import FLOATS, INTEGERS, SIZE, STORAGE, UNSIGNED_OF_SIZE, Array, to_float32
-from ..machine.errors import Rule, refuse, warn
+from ..machine.errors import Rule, refuse
 from ..machine.flows import ELEMENTWISE, PREFIX, WHOLE_LANE
 from ..machine.operand import Operand
 from ..machine.run import warn_or_refuse
@@ -16,11 +16,11 @@ from . import enums, rules
 from .accumulator import Accumulation, checked_command
 from .declarations import Reads, Writes
 from .definition import instruction
+from .large_integers import WORDS
 from .operators import ARITHMETIC, BITVEC, COMPARISONS, UNARY, VECTOR_ARITHMETIC, Function, arithmetic, operator_name
 from .outcome import Outcome
 from .symbols import add
 
-_WORDS = ("int32", "uint32")
 _BINARY = (*ARITHMETIC, *BITVEC)
 _ON_VECTOR = (*VECTOR_ARITHMETIC, *BITVEC)
 _WITH_SCALAR = (*_BINARY, *UNARY, "invert")
@@ -31,7 +31,7 @@ _PER_LANE_OR_NONE = Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, number=
 
 def floats_of(operand: Operand | float) -> Any:
     """A tile or a constant, as float32."""
-    return operand.floats() if isinstance(operand, Operand) else np.float32(operand)
+    return operand.floats() if isinstance(operand, Operand) else to_float32(np.array(operand, np.float64))
 
 
 def apply(operator: str, left: Any, right: Any, reverse: bool = False) -> Array:
@@ -74,22 +74,16 @@ def tensor_tensor(
         bits = BITVEC[operator](data1.bits(), data2.bits())
         return Outcome(bits.view(STORAGE[dst.dtype]), (operator,), rules.pick_engine(engine, ("vector",)))
     operands = dst, data1, data2
-    words = dst.dtype in _WORDS and all(each.dtype in _WORDS and each.buffer is rules.SBUF for each in operands)
+    words = dst.dtype in WORDS and all(each.dtype in WORDS and each.buffer is rules.SBUF for each in operands)
     offered = ("gpsimd",) if operator == "power" else ("gpsimd", "vector") if words else ("vector", "gpsimd")
     chosen = rules.pick_engine(engine, offered)
     if words and chosen == "gpsimd" and operator != "power":
-        return Outcome(_exactly(operator, dst, data1, data2), (operator,), chosen)
+        rules.same_dtype(data1, data2)
+        rules.same_dtype(dst, data1)
+        if operator not in ("maximum", "minimum", *COMPARISONS) or rules.has(Feature.EXACT_WORD_COMPARISON):
+            exact = np.asarray(ARITHMETIC[operator](data1.values(), data2.values()))
+            return Outcome(exact.astype(STORAGE[dst.dtype], copy=False), (operator,), chosen)
     return Outcome(dst.cast(arithmetic(operator)(data1.floats(), data2.floats())), (operator,), chosen)
-
-
-def _exactly(operator: str, dst: Operand, left: Operand, right: Operand) -> Array:
-    rules.same_dtype(left, right)
-    rules.same_dtype(dst, left)
-    compares = operator in ("maximum", "minimum", *COMPARISONS)
-    if compares and not rules.has(Feature.EXACT_WORD_COMPARISON) and any(map(rules.rounds_in_float32, (left, right))):
-        problem = f"nl.{operator} of integers beyond 2**24 is probably done in float32 on this chip, and so rounds"
-        warn(Rule.DIFFERS_ON_DEVICE, problem, "compare the upper and the lower 16 bits apart")
-    return np.asarray(ARITHMETIC[operator](left.values(), right.values())).astype(STORAGE[dst.dtype], copy=False)
 
 
 class Step(NamedTuple):
@@ -182,13 +176,16 @@ def tensor_scalar(
     bitvec = _are_bitvec(operators)
     if "power" in operators:
         problem = "AWS supports nl.power only between two tiles"
-        warn(Rule.ARGUMENT, problem, "fill a tile with the other side, and use nisa.tensor_tensor")
+        warn_or_refuse(Rule.ARGUMENT, problem, "fill a tile with the other side, and use nisa.tensor_tensor")
     if bitvec:
         _check_bitvec(dst, data)
     result = data.bits() if bitvec else data.floats()
     for step in steps:
         result = apply(step.operator, result, step.value(data), step.reverse)
     values = result.view(STORAGE[dst.dtype]) if bitvec else dst.cast(result)
+    if engine is enums.engine.gpsimd and operators == ("multiply", "add"):  # it has been seen to run on a Trn2
+        warn_or_refuse(Rule.ENGINE, "AWS does not list a product and a sum for GpSimd here", "leave engine out")
+        return Outcome(values, operators, "gpsimd")
     return Outcome(values, operators, rules.pick_engine(engine, _scalar_engines(operators)))
 
 
@@ -212,16 +209,15 @@ def scalar_tensor_tensor(
     operand1: Operand,
     reverse0: bool = False,
     reverse1: bool = False,
-    name: str | None = None,
     reduce_cmd: enums.reduce_cmd = enums.reduce_cmd.reset_reduce,
     reduce_op: Function = add,
     reduce_res: Operand | None = None,
+    name: str | None = None,
 ) -> Outcome:
     """``dst = (data op0 operand0) op1 operand1``, where operand0 is a constant or a column and operand1 a tile.
 
     With arithmetic operators, each lane is also summed in the engine's registers.
     """
-    rules.only_a_name(name, newer="reduce_cmd")
     operators = first, second = operator_name("op0", op0, _ON_VECTOR), operator_name("op1", op1, _ON_VECTOR)
     command = checked_command(reduce_cmd, (enums.reduce_cmd.reset_reduce, enums.reduce_cmd.reduce))
     operator_name("reduce_op", reduce_op, ("add",))
@@ -260,7 +256,7 @@ def tensor_tensor_scan(
     """Along each lane, ``state = op1(op0(data0[i], state), data1[i])``."""
     first, second = operator_name("op0", op0, VECTOR_ARITHMETIC), operator_name("op1", op1, VECTOR_ARITHMETIC)
     state = np.broadcast_to(floats_of(initial), (dst.lanes, 1))[:, 0]
-    result = np.empty((dst.count, dst.lanes), np.float32)
+    result = np.empty((dst.count, dst.lanes), state.dtype)
     for i, (a, b) in enumerate(zip(data0.floats().T, data1.floats().T, strict=True)):
         result[i] = state = apply(second, apply(first, a, state, reverse0), b, reverse1)
     return Outcome(dst.cast(result.T), (first, second))

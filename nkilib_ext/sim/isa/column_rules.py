@@ -43,3 +43,5 @@ def _check_start_of_index(index: Operand, data: Operand, *, scatters: bool) -> N
     if binds and index.region.start_lane != data.region.start_lane:
         problem = f"{index} starts on lane {index.region.start_lane}, but {data} on lane {data.region.start_lane}"
         refuse(Rule.SAME_START, problem, "copy the offsets to those lanes first")
+    if binds:
+        rules.stay_together(index, data)

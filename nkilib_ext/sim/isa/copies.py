@@ -72,11 +72,11 @@ def nc_stream_shuffle(dst: Operand, src: Operand, shuffle_mask: Sequence[int], n
     """In each quadrant, lane i of dst takes lane ``shuffle_mask[i]`` of src; 255 leaves it alone."""
     rules.same_count(dst, src)
     active = -(-max(dst.lanes, src.lanes) // QUADRANT) * QUADRANT
-    rules.check_start(dst, active)
-    rules.check_start(src, active)
     if not isinstance(shuffle_mask, list | tuple) or set(map(type, shuffle_mask)) - {int}:
         refuse(Rule.SHUFFLE_MASK, f"shuffle_mask is {shuffle_mask!r}", "pass a list of 32 Python ints")
     flow, stray = _shuffled_lanes(tuple(shuffle_mask), dst.lanes, src.lanes, active)
+    rules.check_start(dst, active)
+    rules.check_start(src, active)
     every_lane = len(flow.lanes_written) == dst.lanes
     if every_lane and dst.memory is not src.memory and dst.shape[1:] == src.shape[1:] and not dst.repeats():
         values = np.take(src.array, flow.lanes_read, axis=0, out=dst.array, mode="clip")  # this saves a temporary

@@ -25,7 +25,6 @@ class Overlap(Enum):
     """How far an input may share bytes with the main result."""
 
     FREELY = auto()
-    SAME_COLUMNS_IF_HOSTILE = auto()  # AWS does not say what a shifted overlap gives, so only hostile mode refuses it
     SAME_COLUMNS = auto()
     NEVER = auto()
 
@@ -106,10 +105,10 @@ class Reads(Declaration):
     def check_against(self, operand: Operand, result: Operand) -> None:
         if operand.memory is not result.memory:
             return
-        overlap = self.overlap or (Overlap.SAME_COLUMNS_IF_HOSTILE if self.like else Overlap.FREELY)
+        overlap = self.overlap or (Overlap.SAME_COLUMNS if self.like else Overlap.FREELY)
         if overlap is Overlap.NEVER:
             rules.no_overlap(result, operand)
-        elif overlap is Overlap.SAME_COLUMNS or (overlap is not Overlap.FREELY and operand.core.run.hostile):
+        elif overlap is Overlap.SAME_COLUMNS:
             rules.no_shifted_overlap(result, operand)
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from ..machine.calls import fingerprint
 from ..machine.chosen_columns import ColumnsOperand, ColumnsView
-from ..machine.errors import Rule, find_caller, refuse
+from ..machine.errors import Rule, SimulationError, find_caller, refuse
 from ..machine.events import Event
 from ..machine.flows import STEERING
 from ..machine.indirect_operands import IndirectOperand, indirect_operand
@@ -27,7 +27,8 @@ from ..machine.work import Cost, Kind
 from . import rules
 from .column_rules import check_columns, columns_operand
 from .declarations import Declaration, Reads, Writes
-from .nan_trap import takes_nan, trap_nan
+from .large_integers import at_risk, exact_results, warn_if_rounded
+from .nan_trap import NanTrap
 from .outcome import Outcome
 from .storing import Read, store
 
@@ -79,7 +80,11 @@ def instruction(
         )
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            return _issue(definition, list(args), kwargs)
+            try:
+                return _issue(definition, list(args), kwargs)
+            except (TypeError, SimulationError):
+                _check_call(definition, signature, len(args), kwargs)  # if that is wrong, it is the cause
+                raise
 
         call.__code__ = call.__code__.replace(co_name=body.__name__)  # errors name the frame that the user called
         return functools.update_wrapper(call, body)
@@ -100,6 +105,16 @@ def _check_complete(
         for other in (declared.like, declared.lanes_of, declared.dtype_of, *named):
             if other is not None and other not in operands:
                 raise TypeError(f"{name} refers to {other}, which it does not declare")
+
+
+def _check_call(definition: Definition, signature: inspect.Signature, given: int, keywords: Mapping[str, Any]) -> None:
+    """Fail if the arguments do not fit the parameters, in words that ``removed_arguments`` knows."""
+    for keyword in keywords:
+        if keyword not in signature.parameters:
+            raise TypeError(f"{definition.name}() got an unexpected keyword argument {keyword!r}") from None
+    for role, parameter in list(signature.parameters.items())[given:]:
+        if parameter.default is parameter.empty and role not in keywords and "dst" in signature.parameters:
+            raise TypeError(f"{definition.name}() is missing the argument {role!r}") from None
 
 
 class _Operands(NamedTuple):
@@ -136,11 +151,13 @@ def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> A
         values, received = outcome.rendezvous.wait()
         outcome = outcome._replace(values=values)
     if outputs:
-        traps = core.run.options.trap_nan and outcome.rendezvous is None  # what other cores send was checked there
-        traps = traps and not takes_nan([each.operand for each in reads], [*args, *kwargs.values()])
-        store(outputs, reads, outcome, engine, received)
-        if traps:
-            trap_nan(outputs, outcome.written, outcome.operators)
+        read = [each.operand for each in reads]
+        trap = NanTrap(read, [*args, *kwargs.values()], outcome.operators) if core.run.options.trap_nan else None
+        doubtful = at_risk(outputs, read, outcome.operators)
+        exact = exact_results(outputs[0], lambda: definition.body(*args, **kwargs)) if doubtful else {}
+        store(outputs, reads, outcome, engine, received, trap)
+        for output in doubtful:
+            warn_if_rounded(output.values(), exact[output], output.defined() & output.mask_of(outcome.written))
     return outcome.returns
 
 

@@ -1,15 +1,17 @@
 """What the instructions between cores, and between chips, have in common: data that leaves one core for another."""
 
+import functools
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..machine.dtypes import Array, cast, to_float32
-from ..machine.memory import CLEAN, Memory
+from ..machine.dtypes import Array, cast, keeping_large_numbers, to_float32
+from ..machine.memory import CLEAN, FIRST_NAN, Memory
 from ..machine.operand import Marks, Operand, by_element
 from ..machine.run import current
 from ..machine.turns import CoreId, Parties
+from .large_integers import WORDS, warn_if_rounded
 from .operators import arithmetic
 from .outcome import Rendezvous
 
@@ -45,10 +47,17 @@ def joined(parcels: Sequence[Parcel], axis: int) -> Parcel:
 
 def reduced(parcels: Sequence[Parcel], operator: str) -> Parcel:
     """The DMA engines compute in float32, whatever the dtype."""
-    values, marks = to_float32(parcels[0].values), parcels[0].marks
-    for parcel in parcels[1:]:
-        values, marks = arithmetic(operator)(values, to_float32(parcel.values)), np.minimum(marks, parcel.marks)
-    return Parcel(parcels[0].dtype, cast(values, parcels[0].dtype), marks)
+    dtype, marks = parcels[0].dtype, functools.reduce(np.minimum, [each.marks for each in parcels])
+
+    def compute() -> Array:
+        return cast(functools.reduce(arithmetic(operator), [to_float32(each.values) for each in parcels]), dtype)
+
+    values = compute()
+    if dtype in WORDS:
+        with keeping_large_numbers():
+            exact = compute()
+        warn_if_rounded(values, exact, marks[:, :, 0] >= FIRST_NAN)
+    return Parcel(dtype, values, marks)
 
 
 def rendezvous(

@@ -6,10 +6,11 @@ A group's *snake* is its elements column by column: element j lies in lane ``j %
 import numpy as np
 
 from ..machine.dtypes import Array
-from ..machine.errors import Rule, refuse, warn
+from ..machine.errors import Rule, refuse
 from ..machine.flows import CHECKED_INDEX, WHOLE_LANE, Gathered, SomeLanes, WholeGroup
 from ..machine.layout import whole
 from ..machine.operand import Operand
+from ..machine.run import warn_or_refuse
 from ..machine.targets import GROUP, Feature
 from ..machine.work import Cost, Kind
 from . import rules
@@ -82,7 +83,10 @@ def local_gather(
     way_out = f"a group takes at most {_MOST_INDICES} indices, and {index} gives it {given}"
     asked = given if num_valid_indices is None else num_valid_indices
     valid = _within("num_valid_indices", asked, 1, min(given, _MOST_INDICES), way_out)
-    _check_room(dst, valid * run)
+    _check_room(dst, valid * run, run)
+    if num_valid_indices is None:
+        problem = "num_valid_indices is left out, and NKI 0.8 then promises no result"
+        warn_or_refuse(Rule.ARGUMENT, problem, f"pass num_valid_indices={valid}")
     index.check_written(used=_start_of_snakes(index, valid))
     firsts = _snakes(index.values())[:, :valid].astype(np.intp)
     if firsts.max() + run > src_buffer.count:
@@ -95,13 +99,13 @@ def local_gather(
     return Outcome(values, flows={src_buffer: Gathered(places)}, written=written)
 
 
-def _check_room(dst: Operand, gathered: int) -> None:
+def _check_room(dst: Operand, gathered: int, run: int) -> None:
     way_out = f"give dst num_valid_indices * num_elem_per_idx = {gathered} elements a lane"
     if dst.count < gathered:
         refuse(Rule.SIZE, f"{dst} is too small for what is gathered", way_out)
     if dst.count > gathered:
         problem = f"{dst} is larger than what is gathered, and then NKI is known to ignore num_elem_per_idx"
-        warn(Rule.DIFFERS_ON_DEVICE, problem, way_out)
+        (refuse if run > 1 else warn_or_refuse)(Rule.DIFFERS_ON_DEVICE, problem, way_out)
 
 
 @instruction(
@@ -124,7 +128,7 @@ def topk(
     k = _within("k", val_dst.count, 1, min(n, 8192 if sorted else 16384), "k is the width of val_dst: change that")
     active = _start_of_snakes(src, n)
     if np.any(np.isnan(src.floats()) & active & src.defined()):
-        warn(Rule.DIFFERS_ON_DEVICE, f"{src} holds NaN, for which topk is undefined", "replace NaN with -inf first")
+        refuse(Rule.DIFFERS_ON_DEVICE, f"{src} holds NaN, for which topk is undefined", "replace NaN with -inf first")
     snakes = _snakes(src.floats())[:, :n]
     places = _largest(snakes, k, in_order=bool(sorted), hostile=src.core.run.hostile)
     written = _start_of_snakes(val_dst, -(-k // GROUP) * GROUP)
@@ -139,12 +143,14 @@ def topk(
 
 
 def _largest(snakes: Array, k: int, *, in_order: bool, hostile: bool) -> Array:
-    """The places of each row's k largest elements. AWS leaves ties, NaN and the unsorted order open."""
-    if not hostile:
-        descending = np.argsort(-snakes, axis=1, kind="stable")[:, :k]  # the first of equals wins, and NaN loses
-        return descending if in_order else descending[:, ::-1]  # NKI 0.6 promised ascending order
-    descending = np.argsort(snakes, axis=1, kind="stable")[:, ::-1][:, :k]  # the last of equals wins, and so does NaN
-    return descending if in_order else np.hstack([descending[:, 1::2], descending[:, 0::2]])
+    """The places of each row's k largest elements. AWS leaves open which of equals wins, and the unsorted order."""
+    ranked = (
+        np.argsort(snakes, axis=1, kind="stable")[:, ::-1] if hostile else np.argsort(-snakes, axis=1, kind="stable")
+    )
+    descending = ranked[:, :k]
+    return (
+        descending if in_order else np.hstack([descending[:, 1::2], descending[:, 0::2]])
+    )  # so that none counts on it
 
 
 @instruction(

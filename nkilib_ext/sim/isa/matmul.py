@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..machine.dtypes import FLOATS, SIZE, Array
-from ..machine.errors import Rule, refuse
+from ..machine.errors import Rule, find_caller, refuse
 from ..machine.flows import (
     COLUMNS_TO_LANES,
     DOWN_COLUMNS,
@@ -15,7 +15,10 @@ from ..machine.flows import (
     Flow,
     InTwoRows,
 )
-from ..machine.operand import Operand
+from ..machine.memory import CLEAN
+from ..machine.operand import Marks, Operand
+from ..machine.origins import Fault
+from ..machine.run import warn_or_refuse
 from ..machine.targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES, QUADRANT, Feature
 from ..machine.work import Cost, Kind
 from . import enums, rules
@@ -25,7 +28,9 @@ from .matmul_modes import check_tile, checked_tile, is_double_row
 from .outcome import Outcome
 from .rules import PSUM, SBUF
 
+_OVERWRITE_FIRST = "pass accumulate=False on the first one"
 _FULL_PRECISION = ("float32", "tfloat32")
+_SPREAD_NAN = Fault("a wrong NaN", Rule.SPREAD_NAN, "leave engine= out, or make the data finite first")
 
 
 @instruction(
@@ -78,8 +83,32 @@ def nc_matmul(
     if adding is not None:
         result = np.where(adding, result + dst.floats(), result)
         flows[dst] = Chosen(adding)
-    cost = Cost(Kind.MATMUL, onezero=bool(is_stationary_onezero or is_moving_onezero), tile=tile)
-    return Outcome(dst.cast(result), flows=flows, cost=cost)
+    cost = Cost(Kind.MATMUL, onezero=bool(is_stationary_onezero or is_moving_onezero), tile=tile and tile.occupied())
+    spoiled = None
+    if cost.onezero and np.isnan(result).any():
+        earlier = 0 if adding is None else np.where(adding, dst.floats(), 0)
+        spoiled = _spread_by_zeros(dst, result, earlier + _without_zeros(weights, data, bool(is_stationary_onezero)))
+    return Outcome(dst.cast(result), flows=flows, cost=cost, spoiled=spoiled)
+
+
+def _without_zeros(weights: Array, data: Array, weights_choose: bool) -> Array:
+    """Only the infinities and NaN of ``weights.T @ data``, as they would be if each zero left its term out."""
+    if not weights_choose:
+        return _without_zeros(data, weights, weights_choose=True).T
+    total = np.zeros((weights.shape[1], data.shape[1]), np.float32)
+    for value, places in ((np.inf, data == np.inf), (-np.inf, data == -np.inf), (np.nan, np.isnan(data))):
+        total[weights.T @ places.astype(np.float32) > 0] += value
+    return total
+
+
+def _spread_by_zeros(dst: Operand, result: Array, meant: Array) -> Marks:
+    """A primitive means its zeros to leave lanes out, so a NaN that is due only to them is no result of it."""
+    primitive, spread = find_caller().library_function, np.isnan(result) & ~np.isnan(meant)
+    if primitive is None or not spread.any():
+        return None
+    event = f"made by {primitive} on the Tensor Engine, where zero met an infinity or NaN of another lane"
+    mark = dst.core.run.origins.mark_for(event, _SPREAD_NAN)
+    return np.where(spread, np.uint8(mark), np.uint8(CLEAN))[:, :, None]
 
 
 def _check_matmul_dtypes(stationary: Operand, moving: Operand) -> None:
@@ -112,13 +141,13 @@ def _check_matmul_sizes(dst: Operand, stationary: Operand, moving: Operand, rows
 
 def _check_one_bank(dst: Operand) -> None:
     region = dst.region
-    if not dst.core.run.hostile or rules.has(Feature.WIDE_MATMUL):
+    if rules.has(Feature.WIDE_MATMUL):
         return
     if region.start_byte % 4:
-        refuse(Rule.ALIGNMENT, f"{dst} starts inside a word of PSUM", "start 16-bit results on an even column")
+        warn_or_refuse(Rule.ALIGNMENT, f"{dst} starts inside a word of PSUM", "start 16-bit results on an even column")
     last = region.start_byte + sum((n - 1) * stride for n, stride in zip(region.shape, region.strides, strict=True))
     if region.start_byte // PSUM_BANK_BYTES != last // PSUM_BANK_BYTES:
-        refuse(Rule.SIZE, f"{dst} crosses a PSUM bank", "keep each matmul inside 512 aligned float32 columns")
+        warn_or_refuse(Rule.SIZE, f"{dst} crosses a PSUM bank", "keep each matmul inside 512 aligned float32 columns")
 
 
 def _accumulates(dst: Operand, accumulate: bool | None) -> Array | None:
@@ -132,11 +161,18 @@ def _accumulates(dst: Operand, accumulate: bool | None) -> Array | None:
         in_this_life = stamps >= dst.stamp_of(dst.region.allocation.first_use or 0, by_matmul=False)
         adding, by_other = in_this_life & by_matmul, in_this_life & ~by_matmul
         # After a memset of zero it does not matter whether the compiler overwrites or adds.
-        if not by_other.any() or (not dst.values()[by_other].any() and dst.defined()[by_other].all()):
+        if not by_other.any() or _holds_zeros(dst, by_other):
             return adding if adding.any() else None
     elif by_matmul.all() or (rules.has(Feature.ACCUMULATE_ONTO_ANY_DATA) and stamps.all()):
         return np.broadcast_to(np.True_, stamps.shape)
-    refuse(Rule.ACCUMULATE, f"{dst} was not last written by a matmul", "pass accumulate=False on the first one")
+    elif _holds_zeros(dst, ~by_matmul):  # AWS calls this undefined, but devices give the sum
+        warn_or_refuse(Rule.ACCUMULATE, f"{dst} holds zeros that no matmul wrote", _OVERWRITE_FIRST)
+        return np.broadcast_to(np.True_, stamps.shape)
+    refuse(Rule.ACCUMULATE, f"{dst} was not last written by a matmul", _OVERWRITE_FIRST)
+
+
+def _holds_zeros(dst: Operand, where: Array) -> bool:
+    return not dst.values()[where].any() and bool(dst.defined()[where].all())
 
 
 def _transpose_by_identity(dst: Operand, data: Operand, identity: Operand, accumulate: bool | None) -> Outcome:

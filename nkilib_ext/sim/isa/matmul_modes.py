@@ -7,6 +7,7 @@ from ..machine.dtypes import FLOATS, SIZE
 from ..machine.errors import Rule, refuse
 from ..machine.layout import whole
 from ..machine.operand import Operand
+from ..machine.run import warn_or_refuse
 from ..machine.targets import LANES, QUADRANT, Feature
 from . import rules
 from .enums import matmul_perf_mode
@@ -21,6 +22,15 @@ class ArrayTile(NamedTuple):
     column: int
     rows: int
     columns: int
+
+    def occupied(self) -> "ArrayTile | None":
+        """The part that it takes from other matmuls, or None for all of the array."""
+        rows, columns = _side(self.rows), _side(self.columns)
+        return None if rows == columns == LANES else self._replace(rows=rows, columns=columns)
+
+
+def _side(length: int) -> int:
+    return next(side for side in (QUADRANT, 2 * QUADRANT, LANES) if side >= length)
 
 
 def _is_unset(value: object) -> bool:
@@ -39,11 +49,11 @@ def checked_tile(position: object, size: object) -> ArrayTile | None:
         return None
     tile = ArrayTile(*_pair("tile_position", position), *_pair("tile_size", size))
     for start, length in ((tile.row, tile.rows), (tile.column, tile.columns)):
-        if length not in (32, 64, 128):
+        if length not in range(16, LANES + 1, 16):  # AWS's kernel gdn_cte passes any of these
             refuse(Rule.ARGUMENT, f"tile_size is {size}", "use 32, 64 or 128 for each side")
-        if length == QUADRANT:
+        if length <= QUADRANT:
             rules.needs(Feature.QUARTER_TILES, "use 64")
-        if start not in range(0, LANES, length):
+        if start not in range(0, LANES, _side(length)):
             problem = f"tile_position {position} is not where a tile of {size} starts"
             refuse(Rule.ARGUMENT, problem, f"use multiples of tile_size, below {LANES}")
     return None if tile.rows == tile.columns == LANES else tile
@@ -53,15 +63,13 @@ def check_tile(tile: ArrayTile, stationary: Operand, dst: Operand) -> None:
     if stationary.lanes > tile.rows or dst.lanes > tile.columns:
         problem = f"{stationary} does not fit tile_size ({tile.rows}, {tile.columns})"
         refuse(Rule.SIZE, problem, "use a larger tile_size, or split the matmul")
-    if not dst.core.run.hostile:
-        return
     # AWS states no such rule. But its kernels keep it, and the array's rows and columns are wired to lanes.
     for operand, start in ((stationary, tile.row), (dst, tile.column)):
         allocation = operand.region.allocation
         movable = not allocation.placed and allocation.lanes <= LANES // 2  # the compiler could put it in line
         if not movable and operand.region.start_lane != start:
             problem = f"{operand} starts on lane {operand.region.start_lane}, but tile_position puts it on {start}"
-            refuse(Rule.START_LANE, problem, "start the inputs on the tile's row, and dst on its column")
+            warn_or_refuse(Rule.START_LANE, problem, "start the inputs on the tile's row, and dst on its column")
 
 
 def is_double_row(mode: object, inputs: Sequence[Operand], tile: ArrayTile | None, *, is_transpose: bool) -> bool:

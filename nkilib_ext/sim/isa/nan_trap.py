@@ -1,32 +1,36 @@
-"""``trap_nan=True``: stop at the first instruction that makes a NaN from inputs that had none."""
+"""``trap_nan=True``: a NaN carries a mark that names the instruction which made it, until it is discarded.
 
-from typing import Any
+The marks travel by the same flows as those of uninitialised data, and the run stops if one arrives in an output.
+"""
+
+from collections.abc import Iterable
 
 import numpy as np
 
 from ..machine.dtypes import FLOATS, Array
-from ..machine.errors import Rule, refuse
-from ..machine.operand import Operand
+from ..machine.memory import CLEAN, FIRST_NAN, READ_NAN
+from ..machine.operand import Marks, Operand, by_element
 
 
-def _nan_in(operand: Operand) -> Array:
-    """Only written data counts, so whatever an instruction makes of unwritten lanes is ignored."""
-    if operand.dtype not in FLOATS:
-        return np.zeros((operand.lanes, operand.count), np.bool_)
-    return np.asarray(np.isnan(operand.floats()) & operand.defined())
+class NanTrap:
+    """Gives the results of one instruction their marks. Make it before the instruction writes anything."""
 
+    def __init__(self, inputs: Iterable[Operand], arguments: Iterable[object], operators: tuple[str, ...]) -> None:
+        self._reads_nan = any(each.dtype in FLOATS and np.isnan(each.floats()).any() for each in inputs)
+        self._has_constant_nan = any(isinstance(each, float | np.floating) and np.isnan(each) for each in arguments)
+        self._operators = operators
 
-def takes_nan(inputs: list[Operand], arguments: list[Any]) -> bool:
-    constant = any(isinstance(each, float | np.floating) and np.isnan(each) for each in arguments)
-    return constant or any(_nan_in(each).any() for each in inputs)
-
-
-def trap_nan(outputs: list[Operand], written: Array | None, operators: tuple[str, ...]) -> None:
-    """``written`` is the part of the first output that the instruction stored."""
-    for output in outputs:
-        made = _nan_in(output) & output.mask_of(written if output is outputs[0] else None)
-        if made.any():
-            first = [int(index) for index in np.unravel_index(made.argmax(), output.shape)]
-            how = f" by nl.{', nl.'.join(operators)}" if operators else ""
-            problem = f"makes NaN in {output}{how}, first at {first}, from inputs that had none"
-            refuse(Rule.NAN, problem, "look at its inputs with print(tile) or nkilib_ext.peek(tile)")
+    def marks_of(self, output: Operand, values: Array, inherited: Marks) -> Marks:
+        """The marks to store with these values, given those that the inputs passed on."""
+        is_nan = np.isnan(values).reshape(-1, output.count if values.size > 1 else 1, 1)
+        if inherited is None and not is_nan.any():
+            return None
+        marks = np.full((1, 1, 1), CLEAN, np.uint8) if inherited is None else inherited
+        made = is_nan & (by_element(marks) == CLEAN)
+        # An instruction that reads no NaN may still be moving the bytes of one, so there the marks go on.
+        ended = (marks == READ_NAN) | ((marks >= FIRST_NAN) & ~is_nan & self._reads_nan)
+        marks = np.where(ended, np.uint8(CLEAN), marks)
+        if made.any() and not self._has_constant_nan:
+            how = f" by nl.{', nl.'.join(self._operators)}" if self._operators else ""
+            marks = np.where(made, np.uint8(output.core.run.origins.mark_for_nan(f"{output}{how}")), marks)
+        return None if marks.min() == CLEAN else marks

@@ -41,8 +41,8 @@ ARITHMETIC: dict[str, Function] = {
     "add": np.add,
     "subtract": np.subtract,
     "multiply": np.multiply,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
+    "maximum": np.fmax,
+    "minimum": np.fmin,
     "equal": np.equal,
     "not_equal": np.not_equal,
     "greater": np.greater,
@@ -99,7 +99,7 @@ VECTOR_ARITHMETIC = tuple(name for name in ARITHMETIC if name != "power")
 REDUCTIONS = ("add", "subtract", "multiply", "maximum", "minimum", "logical_and", "logical_or", "logical_xor")
 BITVEC_REDUCTIONS = ("bitwise_and", "bitwise_or", "bitwise_xor")
 _BY_MAGNITUDE = {"abs_max": np.argmax, "abs_min": np.argmin}
-_IGNORING_NAN: dict[str, np.ufunc] = {"maximum": np.fmax, "minimum": np.fmin}
+_KEEPING_NAN: dict[str, np.ufunc] = {"maximum": np.maximum, "minimum": np.minimum}
 
 
 def operator_name(role: str, op: object, allowed: Collection[str]) -> str:
@@ -123,8 +123,8 @@ def _refuse_operator(role: str, op: object, name: str | None, allowed: Collectio
 def ignores_nan(shape: tuple[int, ...]) -> Array:
     """Where a maximum or minimum passes over a NaN in hostile mode.
 
-    AWS does not say whether a NaN wins. Here it does, but in hostile mode only at every other place, as on a
-    chessboard, so that a kernel can count on neither answer.
+    On a Trn3 a NaN was seen to lose a maximum, but AWS promises nothing. So in hostile mode it loses only at every
+    other place, as on a chessboard, and a kernel can count on neither answer.
     """
     return np.asarray(np.indices(shape).sum(axis=0) % 2 == 0)
 
@@ -138,8 +138,8 @@ def _unkind(keeping_nan: Array, without_nan: Callable[[], Array]) -> Array:
 def arithmetic(name: str) -> Function:
     """The function of an arithmetic operator in the current run."""
     function = ARITHMETIC[name]
-    if name in _IGNORING_NAN and current().run.hostile:
-        return lambda left, right: _unkind(function(left, right), lambda: _IGNORING_NAN[name](left, right))
+    if name in _KEEPING_NAN and current().run.hostile:
+        return lambda left, right: _unkind(_KEEPING_NAN[name](left, right), lambda: function(left, right))
     return function
 
 
@@ -149,7 +149,9 @@ def fold(name: str, values: Array, axis: int) -> Array:
         return np.take_along_axis(values, _BY_MAGNITUDE[name](np.abs(values), axis=axis, keepdims=True), axis)
     function = BITVEC.get(name) or ARITHMETIC[name]
     assert isinstance(function, np.ufunc)
+    if name == "add":  # an engine adds from left to right, and NumPy's reduce in pairs
+        return np.add.accumulate(values, axis=axis).take([-1], axis)
     result = np.asarray(function.reduce(values, axis=axis, keepdims=True)).astype(values.dtype, copy=False)
-    if name in _IGNORING_NAN and current().run.hostile:
-        return _unkind(result, lambda: _IGNORING_NAN[name].reduce(values, axis=axis, keepdims=True))
+    if name in _KEEPING_NAN and current().run.hostile:
+        return _unkind(_KEEPING_NAN[name].reduce(values, axis=axis, keepdims=True), lambda: result)
     return result

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..machine.allocator import legal_starts
-from ..machine.errors import Rule, refuse, warn
+from ..machine.errors import Rule, refuse
 from ..machine.indirect_operands import share_bytes
 from ..machine.layout import merged_axes
 from ..machine.operand import Operand
@@ -17,6 +17,7 @@ from ..machine.targets import Feature, first_target_with
 from . import enums
 
 SBUF, PSUM = MemoryRegion.sbuf, MemoryRegion.psum
+_CUT_FROM_128 = "cut the operands from tiles of 128 lanes, which lie where you slice them"
 _Member = TypeVar("_Member", bound=Enum)
 
 
@@ -68,26 +69,9 @@ def pick_engine(asked: object, offered: tuple[str, ...]) -> str:
     return offered[0] if name == "unknown" else name
 
 
-def only_a_name(name: object, newer: str) -> None:
-    """NKI 0.7 put new parameters before ``name``. Here they follow it, so that older calls keep their meaning."""
-    if isinstance(name, Enum):
-        refuse(Rule.ARGUMENT, f"{name} is passed in the place of name", f"pass it by keyword, as {newer}=")
-
-
-def _exceeds(operand: Operand, rank: int) -> bool:
-    """Free axes of size 1 do not count."""
-    return len(operand.shape) > rank and sum(size > 1 for size in operand.region.shape) >= rank
-
-
-def warn_above_rank(rank: int, *operands: Operand) -> None:
-    """For a limit that AWS first published with NKI 0.7."""
-    for operand in operands:
-        if _exceeds(operand, rank):
-            warn(Rule.RANK, f"{operand} has rank {len(operand.shape)}, above {rank}", "merge free axes with .reshape")
-
-
 def rank_within(operand: Operand, rank: int) -> None:
-    if _exceeds(operand, rank):
+    """Free axes of size 1 do not count."""
+    if len(operand.shape) > rank and sum(size > 1 for size in operand.region.shape) >= rank:
         refuse(Rule.RANK, f"{operand} has rank {len(operand.shape)}, above {rank}", "merge free axes with .reshape")
 
 
@@ -97,6 +81,15 @@ def check_start(operand: Operand, lanes: int) -> None:
         problem = f"{operand} starts on lane {start}{_placement(operand)}, but the instruction spans {lanes} lane(s)"
         way_out = f"start on one of {legal_starts(lanes)}, or move the lanes with nkilib_ext.copy_lanes or broadcast"
         refuse(Rule.START_LANE, problem, way_out)
+    if lanes > operand.lanes and _last_start(operand) not in legal_starts(lanes):
+        problem = f"the compiler may put {operand} on lane {_last_start(operand)}, but the instruction spans {lanes}"
+        warn_or_refuse(Rule.START_LANE, problem, _CUT_FROM_128)
+
+
+def _last_start(operand: Operand) -> int:
+    """Where the operand starts if the compiler puts its tile on the last lanes that it can, as hostile mode does."""
+    tile = operand.region.allocation
+    return operand.region.start_lane + (0 if tile.placed else legal_starts(tile.lanes)[-1] - tile.first_lane)
 
 
 def _placement(operand: Operand) -> str:
@@ -112,6 +105,14 @@ def same_start(inputs: list[Operand]) -> None:
             places = [f"{each} on lane {each.region.start_lane}{_placement(each)}" for each in (in_sbuf[0], other)]
             way_out = "copy one to the other's lanes first; tiles cut from 128-lane tiles lie where you slice them"
             refuse(Rule.SAME_START, f"the inputs start apart: {' and '.join(places)}", way_out)
+        stay_together(in_sbuf[0], other)
+
+
+def stay_together(first: Operand, other: Operand) -> None:
+    """For two operands that must start on the same lane, and do so here."""
+    if _last_start(first) != _last_start(other):
+        problem = f"{first} and {other} lie in tiles of different heights, which the compiler may place apart"
+        warn_or_refuse(Rule.SAME_START, problem, _CUT_FROM_128)
 
 
 def same_lanes(first: Operand, other: Operand) -> None:
@@ -169,13 +170,6 @@ def not_both_psum(first: Operand, other: Operand) -> None:
         refuse(Rule.BUFFER, f"{first.role} and {other.role} are both in PSUM", "copy one to SBUF first")
 
 
-def rounds_in_float32(operand: Operand) -> bool:
-    """Whether it holds 32-bit integers so large that float32 cannot tell them from their neighbours."""
-    if operand.dtype not in ("int32", "uint32"):
-        return False
-    return bool(np.any((np.abs(operand.values().astype(np.int64)) > 2**24) & operand.defined()))
-
-
 def written(operand: Operand) -> None:
     operand.check_written()
 
@@ -189,7 +183,7 @@ def _same_columns(dst: Operand, src: Operand) -> bool:
 def no_shifted_overlap(dst: Operand, src: Operand) -> None:
     """Data streams through an engine column by column, so a write can overtake the read of a later column."""
     if not _same_columns(dst, src) and np.shares_memory(dst.array, src.array):
-        refuse(Rule.OVERLAP, f"{dst} overlaps {src} at other columns", "write to a separate tile")
+        warn_or_refuse(Rule.OVERLAP, f"{dst} overlaps {src} at other columns", "write to a separate tile")
 
 
 def no_overlap(dst: Operand, src: Operand) -> None:

@@ -52,15 +52,18 @@ def tensor_copy_predicated(
     if isinstance(src, int) and dst.dtype in FLOATS:
         refuse(Rule.DTYPE, f"src is the int {src}, but dst is {dst.dtype}", f"write {src}.0")
     chosen = (predicate.values() != 0) != bool(reverse_pred)
-    values = src.array if isinstance(src, Operand) else constant("src", src, dst.dtype)
+    if isinstance(src, int) and dst.dtype != "bool":  # AWS: the low bits are kept
+        values = np.array([src % 2**32]).astype(STORAGE[dst.dtype])
+    else:
+        values = src.array if isinstance(src, Operand) else constant("src", src, dst.dtype)
     return Outcome(values, flows=_chosen_flows(chosen, src), written=chosen)
 
 
 @instruction(
-    dst=Writes(rank=5),
+    dst=Writes(rank=3),
     reduce_res=Writes(rank=5, lanes_of="on_true", count=1, dtypes=FLOATS, optional=True),
-    predicate=Reads(STEERING, rank=5, like="dst", dtypes=("int8", "uint8", "int16", "uint16")),
-    on_true=Reads(Chosen, rank=5, like="dst", dtypes=set(STORAGE) - {"int32", "uint32", "tfloat32"}),
+    predicate=Reads(STEERING, rank=3, like="dst", dtypes=("int8", "uint8", "int16", "uint16")),
+    on_true=Reads(Chosen, rank=3, like="dst", dtypes=set(STORAGE) - {"int32", "uint32", "tfloat32"}),
     on_false=Reads(Chosen, rank=5, lanes_of="on_true", count=1, dtypes=("float32",), number=True),
     not_both_in_psum=("on_true", "predicate"),
     engine="vector",
@@ -79,7 +82,6 @@ def select_reduce(
     name: str | None = None,
 ) -> Outcome:
     """Choose between a tile and a constant or column, and optionally take each lane's maximum."""
-    rules.warn_above_rank(3, dst, predicate, on_true)
     operator = operator_name("reduce_op", reduce_op, ("maximum",))
     chosen = (predicate.values() != 0) != bool(reverse_pred)
     result = np.where(chosen, on_true.floats(), floats_of(on_false))
@@ -190,7 +192,7 @@ def affine_select(
     """Keep the tile where ``cmp_op(iota value, 0)`` holds, and write a constant elsewhere."""
     compare = ARITHMETIC[operator_name("cmp_op", cmp_op, COMPARISONS)]
     chosen = compare(_affine(dst, pattern, offset, channel_multiplier), 0)
-    fill = dst.cast(np.array([rules.number("on_false_value", on_false_value)], np.float32))
+    fill = dst.cast(np.array([rules.number("on_false_value", on_false_value)], np.float64))
     exact = dst.dtype == on_true_tile.dtype and dst.dtype in INTEGERS
     kept = on_true_tile.values() if exact else dst.cast(on_true_tile.values())
     return Outcome(np.where(chosen, kept, fill), flows={on_true_tile: Chosen(chosen)})

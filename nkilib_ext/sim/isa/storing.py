@@ -12,6 +12,8 @@ from ..machine.memory import CLEAN
 from ..machine.operand import Marks, Operand, by_element, earliest
 from ..machine.races import Races
 from ..machine.regions import MemoryRegion
+from ..machine.run import warn_or_refuse
+from .nan_trap import NanTrap
 from .outcome import Outcome
 
 _VISIT_ONCE = "write to a view that visits each element once"
@@ -25,11 +27,13 @@ class Read(NamedTuple):
     moves_bits: bool
 
 
-def store(outputs: list[Operand], reads: list[Read], outcome: Outcome, engine: str, received: Marks) -> None:
+def store(
+    outputs: list[Operand], reads: list[Read], outcome: Outcome, engine: str, received: Marks, trap: NanTrap | None
+) -> None:
     """``received`` holds the marks of a result that came from other cores."""
     result, values = outputs[0], outcome.values
     assert values is not None, "an instruction with an output must give its values"
-    marks = received
+    marks = earliest(received, outcome.spoiled)
     steering: Marks = None
     for operand, flow, moves_bits in reads:
         read = operand.marks(flow.lanes_read)
@@ -46,20 +50,20 @@ def store(outputs: list[Operand], reads: list[Read], outcome: Outcome, engine: s
         _check_not_read(result, reads)
     elif repeats:
         _check_repeated_result(result, values, outcome.written, reads)
+    stored = marks if trap is None else trap.marks_of(result, values, marks)
     races = result.core.run.races
     if races is not None and result.buffer is MemoryRegion.shared_hbm:
-        _write_shared(races, result, values, marks, outcome.written)
+        _write_shared(races, result, values, stored, outcome.written)
     else:
-        result.write(values, marks, outcome.written)
+        result.write(values, stored, outcome.written)
     if engine == "tensor":
         result.stamps()[...] = result.stamp_of(result.core.run.issued - 1, by_matmul=True)
     if steering is not None:
         result.spoil(steering)
-    if outcome.stray_lanes is not None and result.core.run.hostile:
-        event = f"spoiled by a short {find_caller().nki_function} whose mask is not padded with 255"
-        result.spoil_lanes_beyond(outcome.stray_lanes, event)
+    if outcome.stray_lanes is not None:
+        _overwrite_stray_lanes(result, outcome.stray_lanes)
     if len(outputs) > 1 or outcome.accumulation:
-        _store_others(outputs, earliest(marks, steering), outcome)
+        _store_others(outputs, earliest(marks, steering), outcome, trap)
     if is_discarded:
         event = f"left undefined by {find_caller().nki_function}, whose dst repeats elements"
         result.spoil(np.full((1, 1, 1), result.core.run.origins.mark_for(event), np.uint8))
@@ -69,17 +73,26 @@ def store(outputs: list[Operand], reads: list[Read], outcome: Outcome, engine: s
             output.spoil(np.where(outcome.unspecified, mark, CLEAN).astype(np.uint8)[:, :, None])
 
 
+def _overwrite_stray_lanes(result: Operand, lanes: Array) -> None:
+    if result.core.run.hostile:
+        event = f"spoiled by a short {find_caller().nki_function} whose mask is not padded with 255"
+        result.spoil_lanes_beyond(lanes, event)
+    elif result.holds_data_beyond(lanes):
+        problem = f"a device may also overwrite the data in the rest of the quadrant of {result}"
+        warn(Rule.DIFFERS_ON_DEVICE, problem, "put 255 in the mask for the lanes past the end of dst")
+
+
 def _write_shared(races: Races, result: Operand, values: Array, marks: Marks, written: Array | None) -> None:
     bits, defined = result.bits().copy(), result.defined()
     result.write(values, marks, written)
     races.wrote(result, result.core.program, bits, result.mask_of(written), (defined, result.defined()))
 
 
-def _store_others(outputs: list[Operand], marks: Marks, outcome: Outcome) -> None:
+def _store_others(outputs: list[Operand], marks: Marks, outcome: Outcome, trap: NanTrap | None) -> None:
     result, accumulation = outputs[0], outcome.accumulation
     lane_marks = None if marks is None else WHOLE_LANE.forward(marks, result.region, result.region)
     if accumulation is not None:
-        accumulation.apply(lane_marks)
+        accumulation.apply(lane_marks, trap)
     for other in outputs[1:]:
         if accumulation is None or other is not accumulation.total:
             assert outcome.others is not None, f"the instruction must give the values of {other.role}"
@@ -98,7 +111,7 @@ def _check_repeated_result(result: Operand, values: Array, written: Array | None
         _, first, place = np.unique(np.ravel(sum(np.ix_(*steps))), return_index=True, return_inverse=True)
         if (written is not None and written.ndim == 2) or not np.array_equal(bits, bits[:, first[place]]):
             refuse(Rule.OVERLAP, f"{problem}, which would receive different values", _VISIT_ONCE)
-    warn(Rule.OVERLAP, problem, _VISIT_ONCE)
+    warn_or_refuse(Rule.OVERLAP, problem, _VISIT_ONCE)
 
 
 def _check_not_read(result: Operand, reads: list[Read]) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..machine.dtypes import STORAGE, Array
-from ..machine.errors import Rule, refuse
+from ..machine.errors import Rule, refuse, warn
 from ..machine.flows import WHOLE_LANE
 from ..machine.operand import Operand
 from ..machine.work import Kind
@@ -52,8 +52,11 @@ def max8(dst: Operand, src: Operand, name: str | None = None) -> Outcome:
     _check_length(src)
     values = src.floats()
     largest = np.sort(values, axis=1)[:, :-9:-1]  # this puts NaN first
-    if src.core.run.hostile and np.isnan(largest[:, 0]).any():
+    has_nan = np.isnan(largest[:, 0]).any()
+    if has_nan and src.core.run.hostile:
         largest = np.where(ignores_nan((src.lanes, 1)), -np.sort(-values, axis=1)[:, :8], largest)
+    elif has_nan and (np.isnan(values) & src.defined()).any():
+        warn(Rule.DIFFERS_ON_DEVICE, f"{src} holds NaN, and AWS does not say where that ranks", "replace it with -inf")
     return Outcome(dst.cast(largest))
 
 

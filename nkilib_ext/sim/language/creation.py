@@ -10,11 +10,11 @@ from ..isa.dma import dma_copy
 from ..machine import host
 from ..machine.allocator import ndarray
 from ..machine.dtypes import INTEGERS, STORAGE, Array, checked_dtype
-from ..machine.errors import Rule, refuse, warn
+from ..machine.errors import Rule, refuse
 from ..machine.events import MemoryRegion
 from ..machine.indirect_operands import shape_of
 from ..machine.layout import whole
-from ..machine.run import current
+from ..machine.run import current, warn_or_refuse
 from ..machine.tensor import NkiTensor
 
 _SBUF = MemoryRegion.sbuf
@@ -52,7 +52,7 @@ def shared_constant(constant: Array | NkiTensor | str | os.PathLike[str]) -> Nki
         problem = (
             f"constant is {constant.name or 'a tensor'}, which is in HBM already and is no constant to the compiler"
         )
-        warn(Rule.ARGUMENT, problem, "use the tensor as it is")
+        warn_or_refuse(Rule.ARGUMENT, problem, "use the tensor as it is")
         return constant
     array = np.load(constant) if isinstance(constant, str | os.PathLike) else constant
     if not isinstance(array, np.ndarray):

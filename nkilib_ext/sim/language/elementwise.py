@@ -4,14 +4,14 @@ import math
 
 from ..isa import arithmetic, enums, rules, symbols
 from ..isa.activations import activation
-from ..isa.copies import tensor_copy
-from ..isa.operators import BITVEC, OPERATOR_NAMES, Function
+from ..isa.copies import constant, tensor_copy
+from ..isa.large_integers import WORDS
+from ..isa.operators import OPERATOR_NAMES, Function
 from ..isa.selects import tensor_copy_predicated
 from ..machine.allocator import ndarray
 from ..machine.dtypes import FLOATS, INTEGERS, SIZE
-from ..machine.errors import Rule, find_caller, refuse, warn
+from ..machine.errors import Rule, find_caller, refuse
 from ..machine.lowerings import lowering
-from ..machine.operand import Operand
 from ..machine.python_values import QUOTIENT, REMAINDER
 from ..machine.tensor import NkiTensor
 from .shapes import checked_tile
@@ -21,6 +21,11 @@ Value = NkiTensor | float
 
 def _tile_like(x: NkiTensor, dtype: str | None) -> NkiTensor:
     return ndarray(checked_tile("x", x).shape, dtype or x.dtype)
+
+
+def _in_own_tile(x: NkiTensor) -> NkiTensor:
+    """The same values where a new tile of their height would lie, so that one instruction can read both."""
+    return x if x._allocation.lanes == x.shape[0] and not x._allocation.placed else symbols.copy(x)
 
 
 def _common_dtype(x: NkiTensor, y: Value) -> str:
@@ -64,8 +69,6 @@ def binary(op: Function, x: Value, y: Value, dtype: str | None) -> NkiTensor:
             "AWS supports it only between two tiles of one shape",
             "make both tiles, as in nl.power(x, nl.full(x.shape, y, x.dtype))",
         )
-    if isinstance(other, NkiTensor) and other.dtype != "float32" and OPERATOR_NAMES[op] not in BITVEC:
-        other = activate(symbols.copy, other, "float32")
     arithmetic.tensor_scalar(result, data, op, other, reverse)
     return result
 
@@ -79,9 +82,11 @@ def plus(x: Value, y: Value) -> NkiTensor:
 @lowering
 def activate(op: Function, x: NkiTensor, dtype: str | None) -> NkiTensor:
     result = _tile_like(x, dtype)
-    if op is symbols.copy:
+    # AWS's nl.copy passes through float32. The functions that are built on it here need not.
+    if op is symbols.copy and x.dtype == result.dtype in WORDS and find_caller().nki_function == "copy":
+        activation(result, op, x)
+    elif op is symbols.copy:
         tensor_copy(result, x)
-        _warn_if_copy_rounds(x, result)
     elif op is symbols.reciprocal:
         arithmetic.reciprocal(result, x)
     elif op is symbols.log1p:
@@ -93,19 +98,13 @@ def activate(op: Function, x: NkiTensor, dtype: str | None) -> NkiTensor:
     return result
 
 
-def _warn_if_copy_rounds(x: NkiTensor, result: NkiTensor) -> None:
-    """AWS's known issue is with ``nl.copy`` itself, not with the functions that are built on it here."""
-    rounds = x.dtype == result.dtype and rules.rounds_in_float32(Operand("x", result))
-    if rounds and find_caller().nki_function == "copy":
-        problem = "on a device nl.copy passes through float32, which rounds integers beyond 2**24"
-        warn(Rule.DIFFERS_ON_DEVICE, problem, "copy with nisa.tensor_copy, which keeps every bit")
-
-
 def _within_a_turn(x: NkiTensor) -> NkiTensor:
     """The Scalar Engine's sine is valid only from -pi to pi."""
+    x = _in_own_tile(x)
     turns = symbols.copy(symbols.multiply(x, 1 / math.tau, "int32"), "float32")
     arithmetic.scalar_tensor_tensor(turns, turns, symbols.multiply, -math.tau, symbols.add, x)
     arithmetic.tensor_scalar(turns, turns, symbols.maximum, -math.pi, op1=symbols.minimum, operand1=math.pi)
+    arithmetic.scalar_tensor_tensor(turns, x, symbols.multiply, 0.0, symbols.add, turns)  # the clamp drops a NaN
     return turns
 
 
@@ -149,6 +148,7 @@ def tan(x: NkiTensor, dtype: str | None = None) -> NkiTensor:
 
 def _rounded(x: NkiTensor, overshoots: Function, correct: Function, dtype: str | None) -> NkiTensor:
     """Round to nearest through int32, then step back where that went the wrong way."""
+    x = _in_own_tile(x)
     nearest = symbols.copy(symbols.copy(x, "int32"), "float32")
     rounded = correct(nearest, overshoots(nearest, x, "float32"))
     already_whole = symbols.logical_xor(symbols.less(symbols.abs(x, "float32"), 2.0**23), 1.0)
@@ -173,8 +173,10 @@ def where(condition: NkiTensor, x: Value, y: Value, dtype: str | None = None) ->
     flags = symbols.not_equal(condition, 0.0, "uint8")
     result[...] = y
     if isinstance(x, NkiTensor):
-        x = x if x.dtype == result.dtype else symbols.copy(x, result.dtype)
-    elif result.dtype not in INTEGERS:
+        x = _in_own_tile(x) if x.dtype == result.dtype else symbols.copy(x, result.dtype)
+    elif result.dtype in INTEGERS:
+        x = constant("x", x, result.dtype).item()  # the instruction would drop the bits that do not fit
+    else:
         x = float(rules.number("x", x))
     tensor_copy_predicated(result, x, flags)
     return result

@@ -5,7 +5,7 @@ from ..isa.enums import engine
 from ..isa.matmul import nc_matmul, nc_transpose
 from ..machine.allocator import ndarray
 from ..machine.dtypes import FLOATS, SIZE
-from ..machine.errors import Rule, refuse, warn
+from ..machine.errors import Rule, refuse
 from ..machine.events import MemoryRegion
 from ..machine.run import current
 from ..machine.targets import LANES, QUADRANT
@@ -20,16 +20,14 @@ def _checked_matrix(role: str, tile: NkiTensor) -> NkiTensor:
 
 
 def matmul(x: NkiTensor, y: NkiTensor, transpose_x: bool = False) -> NkiTensor:
-    """``x @ y``, or ``x.T @ y`` with ``transpose_x``, as a float32 tile in PSUM."""
+    """``x.T @ y``, with ``transpose_x``, as a float32 tile in PSUM."""
     x, y = _checked_matrix("x", x), _checked_matrix("y", y)
-    summed = x.shape[0 if transpose_x else 1]
-    if summed != y.shape[0]:
-        problem = f"x {x.shape} with transpose_x={transpose_x} cannot multiply y {y.shape}"
-        refuse(Rule.SIZE, problem, f"give y {summed} lanes")
     if not transpose_x:
         problem = "AWS documents transpose_x=False, but its known issues say that it does not compile"
-        warn(Rule.ARGUMENT, problem, "write nl.matmul(nl.copy(nl.transpose(x)), y, transpose_x=True)")
-        x = symbols.copy(transpose(x))
+        refuse(Rule.ARGUMENT, problem, "write nl.matmul(nl.copy(nl.transpose(x)), y, transpose_x=True)")
+    if x.shape[0] != y.shape[0]:
+        problem = f"x {x.shape} with transpose_x=True cannot multiply y {y.shape}"
+        refuse(Rule.SIZE, problem, f"give y {x.shape[0]} lanes")
     result = ndarray((x.shape[1], y.shape[1]), "float32", MemoryRegion.psum)
     nc_matmul(result, x, y, accumulate=False)
     return result

@@ -84,6 +84,7 @@ class ColumnsOperand(Operand):
         self.index = Operand(f"{role}'s index", view._index)
         self.role, self.shape, self.dtype, self.buffer = role, view.shape, table.dtype, table.buffer
         self.core, self.memory, self.lanes, self.count = table.core, table.memory, table.lanes, view.shape[1]
+        self.through_float32 = False
         self._places = np.arange(self.lanes)[:, None], self._read_offsets(group)
         columns = Columns(table.region, self._places[1])
         self.region = table.region._replace(shape=(self.count,), strides=(0,), elements=self.count, columns=columns)

@@ -7,7 +7,7 @@ import numpy as np
 from .dtypes import FLOATS, SIZE, STORAGE, Array
 from .events import Allocation
 from .layout import Layout
-from .memory import CLEAN, UNWRITTEN, Memory
+from .memory import CLEAN, FIRST_NAN, UNWRITTEN, Memory
 
 UNDEFINED = "--"  # as NumPy shows a masked element
 
@@ -19,7 +19,7 @@ class Contents(NamedTuple):
     marks: Array  # with one more axis, for the bytes of an element
 
     def undefined(self) -> Array:
-        return np.asarray(self.marks.min(axis=-1) != CLEAN)
+        return np.asarray(self.marks.min(axis=-1) < FIRST_NAN)
 
 
 def contents(layout: Layout, dtype: str, allocation: Allocation, memory: Memory) -> Contents:

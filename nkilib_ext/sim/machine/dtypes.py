@@ -1,5 +1,8 @@
 """NKI's dtypes, which are strings, with their NumPy storage and the engines' casts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import ml_dtypes
@@ -33,6 +36,7 @@ INTEGERS = frozenset(name for name, storage in STORAGE.items() if storage.kind i
 FLOATS = frozenset(STORAGE) - INTEGERS
 UNSIGNED_OF_SIZE: dict[int, np.dtype[Any]] = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _MX_FORMATS = ("float8_e5m2_x4", "float8_e4m3fn_x4", "float4_e2m1fn_x4", "float8_e8m0fnu")
+_KEEPS_LARGE_NUMBERS = ContextVar("nki_keeps_large_numbers", default=False)
 
 
 def checked_dtype(dtype: object) -> str:
@@ -45,7 +49,20 @@ def checked_dtype(dtype: object) -> str:
 
 
 def to_float32(values: Array) -> Array:
-    return values.astype(np.float32, copy=False)
+    rounded = values.astype(np.float32, copy=False)
+    if _KEEPS_LARGE_NUMBERS.get():
+        return np.where(np.abs(rounded) >= 2**24, values.astype(np.float64), rounded)
+    return rounded
+
+
+@contextmanager
+def keeping_large_numbers() -> Iterator[None]:
+    """Makes ``to_float32`` round only below 2**24, and give float64, to show what rounding above it does."""
+    token = _KEEPS_LARGE_NUMBERS.set(True)
+    try:
+        yield
+    finally:
+        _KEEPS_LARGE_NUMBERS.reset(token)
 
 
 def cast(values: Array, dtype: str) -> Array:
@@ -58,7 +75,7 @@ def cast(values: Array, dtype: str) -> Array:
         whole = np.rint(np.where(np.isnan(values), 0, values), dtype=np.float64)
         return np.asarray(np.clip(whole, limits.min, limits.max).astype(STORAGE[dtype]))
     if dtype == "tfloat32":
-        bits = values.view(np.uint32)
+        bits = values.astype(np.float32, copy=False).view(np.uint32)
         rounded = (bits + np.uint32(0xFFF) + ((bits >> 13) & 1)) & np.uint32(0xFFFFE000)
-        return np.where(np.isnan(values), values, rounded.view(np.float32))
+        return np.where(np.isnan(values), bits, rounded).view(np.float32)
     return values.astype(STORAGE[dtype], copy=False)

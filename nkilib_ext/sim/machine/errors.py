@@ -46,7 +46,9 @@ class Rule(Enum):
     SAME_BRANCHES = "both cores take the same run-time branches, and run each run-time loop equally often"
     DEADLOCK = "every core that takes part in a barrier, an exchange or a collective reaches it"
     DIFFERS_ON_DEVICE = "a kernel avoids what is known to give another result on a device"
-    NAN = "with trap_nan=True, no instruction makes a NaN from inputs that had none"
+    NAN = "with trap_nan=True, no NaN that the kernel makes reaches an output"
+    SPREAD_NAN = "a primitive that multiplies by ones and zeros gets no infinity or NaN that a result should leave out"
+    LARGE_INTEGER = "integers that pass through float32 stay within 2**24"
     LIMIT = "a launch stays within the simulator's limits on size"
     NOT_MODELLED = "the embedded simulator refuses what it does not model"
 
@@ -78,7 +80,7 @@ class SimulationError(AssertionError):
 
 
 class SimulationWarning(UserWarning):
-    """A kernel gives the right result on the simulator, but will probably not compile or may differ on a device."""
+    """A kernel runs, but breaks a documented rule, loses bits, or may give another result on a device."""
 
 
 class NotModelledError(SimulationError, AttributeError):

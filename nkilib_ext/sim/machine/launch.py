@@ -17,6 +17,7 @@ from .lifetimes import check_memory
 from .options import Options
 from .origins import Origins
 from .races import Races
+from .removed_arguments import refuse_if_removed
 from .replays import RacesByRank, Replay, refuse_harmful
 from .run import ACTIVE, Core, Run
 from .targets import find_target
@@ -116,10 +117,7 @@ def launch_on_ranks(kernel: Kernel, calls: Sequence[Call], options: Options) -> 
     except (AssertionError, SimulationWarning) as error:  # a rule was broken, so the frames to look at are the user's
         raise error.with_traceback(users_frames(error.__traceback__))  # noqa: B904, it is the same error
     except TypeError as error:
-        if "unexpected keyword argument 'mask'" in str(error):
-            error.add_note(
-                "NKI's own functions no longer take mask=. Clip the slice instead, as in x[i : min(i + 128, n)]."
-            )
+        refuse_if_removed(error)
         raise
     finally:
         ACTIVE.reset(token)

@@ -6,8 +6,11 @@ from .dtypes import Array
 
 UNWRITTEN = 0
 CLEAN = 255
-# Any other mark says that the byte derives from an unwritten one, and indexes the read that began it (see origins.py).
-# Earlier reads have smaller marks, so the minimum of several marks names the first read.
+# A mark between them says that the byte is undefined, and indexes the place where that began (see origins.py).
+# Earlier places have smaller marks, so the minimum of several marks names the first.
+# With trap_nan=True, the marks from FIRST_NAN on belong to defined bytes, and index the instruction that made a NaN.
+FIRST_NAN = 192
+READ_NAN = CLEAN - 1  # of any other NaN, while an instruction reads it; never stored
 
 
 class Memory:

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import SIZE, STORAGE, UNSIGNED_OF_SIZE, Array, cast, to_float32
+from .dtypes import FLOATS, SIZE, STORAGE, UNSIGNED_OF_SIZE, Array, cast, to_float32
 from .errors import Rule, refuse
 from .layout import is_dense
-from .memory import CLEAN, UNWRITTEN, Memory
+from .memory import CLEAN, FIRST_NAN, READ_NAN, UNWRITTEN, Memory
+from .origins import UNINITIALISED
 from .regions import MemoryRegion, Region
 from .run import current
 from .tensor import NkiTensor
@@ -19,7 +20,20 @@ Marks = Array | None
 
 
 class Operand:
-    __slots__ = ("_geometry", "array", "buffer", "core", "count", "dtype", "lanes", "memory", "region", "role", "shape")
+    __slots__ = (
+        "_geometry",
+        "array",
+        "buffer",
+        "core",
+        "count",
+        "dtype",
+        "lanes",
+        "memory",
+        "region",
+        "role",
+        "shape",
+        "through_float32",
+    )
 
     def __init__(self, role: str, tensor: object) -> None:
         if not isinstance(tensor, NkiTensor):
@@ -33,6 +47,7 @@ class Operand:
             allocation.visit.refuse_late_use(role, allocation.site)
         self.role, self.shape, self.dtype, self.buffer = role, shape, tensor._dtype, allocation.buffer
         self.memory = memory = tensor._memory
+        self.through_float32 = False  # whether the instruction has converted it
         size = SIZE[self.dtype]
         lane, byte = divmod(offset * size, allocation.lane_bytes)
         self.lanes = shape[0] if on_chip else 1
@@ -102,6 +117,7 @@ class Operand:
         return self.array.reshape(self.lanes, self.count)
 
     def floats(self) -> Array:
+        self.through_float32 = True
         return to_float32(self.values())
 
     def bits(self) -> Array:
@@ -109,6 +125,7 @@ class Operand:
 
     def cast(self, values: Array) -> Array:
         """Convert a result to this operand's dtype, as the engines do."""
+        self.through_float32 = True
         return cast(values, self.dtype)
 
     def byte_marks(self) -> Array:
@@ -122,6 +139,8 @@ class Operand:
             return np.ones((self.lanes, self.count), np.bool_)
         size = SIZE[self.dtype]
         words = self._over(self.memory.all_marks(), UNSIGNED_OF_SIZE[size])
+        if self.core.run.options.trap_nan:
+            return by_element(words.copy().reshape(self.lanes, self.count, 1).view(np.uint8))[:, :, 0] >= FIRST_NAN
         return np.asarray(words == (1 << 8 * size) - 1).reshape(self.lanes, self.count)
 
     def check_written(self, used: Array | None = None) -> None:
@@ -132,11 +151,22 @@ class Operand:
             problem = f"{self} is uninitialised at {first}, in {self.region.allocation}"
             word = self._over(self.memory.all_marks(), UNSIGNED_OF_SIZE[SIZE[self.dtype]]).flat[defined.argmin()]
             if origin := self.core.run.origins.of(min(word.tobytes())):
+                if origin.fault is not UNINITIALISED:
+                    problem = f"{origin.fault.name} reaches {self} at {first}. It was {origin.event}, at {origin.site}"
+                    refuse(origin.fault.rule, problem, origin.fault.way_out)
                 problem += f". It was {origin.event}"
             refuse(Rule.UNINITIALISED, problem, "write all of it first, or leave those elements out")
 
     def marks(self, lanes: Array | None = None) -> Marks:
         """Read the marks, of these lanes or of all. An unwritten byte takes this instruction as its origin."""
+        marks = self._stored_marks(lanes)
+        if self.core.run.options.trap_nan and self.dtype in FLOATS:
+            is_nan = np.isnan(self.values() if lanes is None else self.values()[lanes])[:, :, None]
+            if is_nan.any():
+                return earliest(marks, np.where(is_nan, np.uint8(READ_NAN), np.uint8(CLEAN)))
+        return marks
+
+    def _stored_marks(self, lanes: Array | None) -> Marks:
         memory, size = self.memory, SIZE[self.dtype]
         if memory.clean or (lanes is not None and not len(lanes)):
             return None
@@ -202,15 +232,25 @@ class Operand:
         """Make elements undefined wherever these marks are, whatever they held."""
         np.minimum(self.byte_marks(), self._spread(marks, self.lanes), out=self.byte_marks())
 
+    def _beyond(self, storage: Array, lanes: Array) -> tuple[Array, Array]:
+        """The bytes of the operand's columns from its first lane to its memory's last, and which lanes those have."""
+        (_, *shape), start, strides = self._geometry
+        left = storage.size // self.memory.pitch - start // self.memory.pitch
+        return np.ndarray((left, *shape, SIZE[self.dtype]), np.uint8, storage, start, (*strides, 1)), lanes[
+            lanes < left
+        ]
+
+    def holds_data_beyond(self, lanes: Array) -> bool:
+        """Whether anything was written to the operand's columns in these lanes past its end."""
+        marks, lanes = self._beyond(self.memory.all_marks(), lanes)
+        return bool((marks[lanes] >= FIRST_NAN).any())
+
     def spoil_lanes_beyond(self, lanes: Array, event: str) -> None:
         """Make the operand's columns undefined in lanes past its end, as far as its memory has such lanes."""
-        (_, *shape), start, strides = self._geometry
-        lanes = lanes[start // self.memory.pitch + lanes < self.memory.data.size // self.memory.pitch]
+        data, lanes = self._beyond(self.memory.data, lanes)
         if len(lanes):
-            geometry = (lanes[-1] + 1, *shape, SIZE[self.dtype])
-            mark = self.core.run.origins.mark_for(event)
-            np.ndarray(geometry, np.uint8, self.memory.data, start, (*strides, 1))[lanes] = 0xFF
-            np.ndarray(geometry, np.uint8, self.memory.all_marks(), start, (*strides, 1))[lanes] = mark
+            data[lanes] = 0xFF
+            self._beyond(self.memory.all_marks(), lanes)[0][lanes] = self.core.run.origins.mark_for(event)
 
     def zero_next_bytes(self) -> None:
         """Write a zero to the byte that follows each element of an 8-bit operand."""

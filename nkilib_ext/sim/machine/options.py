@@ -33,7 +33,7 @@ class Options:
     target: str | None = None  # by default the environment's, and failing that Trn2
     hostile: bool = False  # settle open questions about the hardware unkindly
     record: bool = False  # keep an event for every instruction
-    trap_nan: bool = False  # stop at the first instruction that makes a NaN from inputs that had none
+    trap_nan: bool = False  # stop if a NaN that the kernel made reaches an output
     max_hbm_bytes: int = field(default_factory=MAX_HBM_BYTES.read)
     max_instructions: int = field(default_factory=MAX_INSTRUCTIONS.read)
     max_while_iterations: int = field(default_factory=MAX_WHILE_ITERATIONS.read)

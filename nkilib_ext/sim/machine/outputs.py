@@ -1,27 +1,31 @@
-"""The check that a kernel's outputs hold only data that was written."""
+"""The check that a kernel's outputs hold only defined data and, with ``trap_nan=True``, no NaN that it made."""
 
 import numpy as np
 
 from .errors import Rule, SimulationError, describe
-from .memory import CLEAN, UNWRITTEN
+from .memory import CLEAN, FIRST_NAN, UNWRITTEN
 from .operand import Operand
+from .origins import MADE_NAN, UNINITIALISED
 
 
 def check_initialised(output: Operand, kernel: str) -> None:
     if output.memory.clean or output.byte_marks().min() == CLEAN:
         return
     marks = output.byte_marks()[0].min(axis=-1)
-    first = tuple(int(i) for i in np.argwhere(marks != CLEAN)[0])
+    faulty = (marks < FIRST_NAN) | ((marks != CLEAN) & np.isnan(output.array[0]))
+    if not faulty.any():
+        return
+    first = tuple(int(i) for i in np.argwhere(faulty)[0])
     origins, allocation, mark = output.core.run.origins, output.region.allocation, int(marks[first])
+    origin, store = origins.of(mark), origins.stores.get((allocation, mark), allocation.site)
+    fault = origin.fault if origin else UNINITIALISED if mark < FIRST_NAN else MADE_NAN
     problem = (
-        f"{kernel}: uninitialised data reaches {np.count_nonzero(marks != CLEAN)} of the {marks.size} elements "
+        f"{kernel}: {fault.name} reaches {np.count_nonzero(faulty)} of the {marks.size} elements "
         f"of an output {output.shape}, first at {list(first)}"
     )
     if mark == UNWRITTEN:
         problem += ": no instruction wrote it"
         raise SimulationError(describe(Rule.UNINITIALISED, problem, "store every element", allocation.site))
-    origin, store = origins.of(mark), origins.stores.get((allocation, mark), allocation.site)
     problem += f". It was stored at {store}"
-    problem += f", and {origin.event}" if origin else "; too many places read unwritten data to tell which this was"
-    way_out = "write those lanes and columns first (nisa.memset), or leave them out of the call and the store"
-    raise SimulationError(describe(Rule.UNINITIALISED, problem, way_out, origin.site if origin else store))
+    problem += f", and {origin.event}" if origin else "; too many places gave such data to tell which this was"
+    raise SimulationError(describe(fault.rule, problem, fault.way_out, origin.site if origin else store))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from . import display
 from .dtypes import SIZE, checked_dtype
-from .errors import Rule, SimulationError, Site, describe, find_caller, not_modelled, refuse, warn
+from .errors import Rule, SimulationError, Site, describe, find_caller, not_modelled, refuse
 from .events import Allocation, MemoryRegion
 from .layout import Layout, OutOfRange, RunTimeIndex, Shape, checked_shape, is_dense, reach, whole, wholes
 from .lowerings import LOWERINGS
@@ -56,7 +56,8 @@ class NkiTensor(NoPythonValue, NKIObject):
         way_out = "write x = x.view(dtype) for the same bytes, or x = nl.copy(x, dtype=dtype) for the same values"
         if SIZE[checked_dtype(dtype)] != SIZE[self._dtype]:
             refuse(Rule.ARGUMENT, "a tensor cannot be assigned a dtype of another width", way_out)
-        warn(Rule.ARGUMENT, "assigning a dtype reinterprets the bytes here, and AWS does not say what it does", way_out)
+        problem = "assigning a dtype reinterprets the bytes here, and AWS does not say what it does"
+        warn_or_refuse(Rule.ARGUMENT, problem, way_out)
         self._dtype = dtype
 
     def _seen_as(self, layout: Layout, dtype: str | None = None) -> "NkiTensor":
@@ -266,7 +267,7 @@ class NkiTensor(NoPythonValue, NKIObject):
         return view
 
     def _in_storage(self, shape: Shape, strides: Shape, offset: int | None, dtype: str) -> Layout:
-        """Where a pattern of ``.ap`` lies in the whole tensor."""
+        """Where a pattern of ``.ap`` lies in the whole tensor. Its offset adds to the view's, as in AWS's kernels."""
         on_chip, size = self._layout.on_chip, SIZE[dtype]
         start, rest = divmod(self.offset * SIZE[self.dtype], size)
         if rest:
@@ -283,9 +284,6 @@ class NkiTensor(NoPythonValue, NKIObject):
                     Rule.LANE_STRIDE, problem, f"call .ap() on the whole tile, and make the first stride {lane_size}"
                 )
                 return Layout(shape, (lane_size, *strides[1:]), start + lane * lane_size + column, on_chip)
-        if start and offset is not None:
-            problem = "AWS's pages disagree on whether an explicit offset adds to a view's own or replaces it"
-            refuse(Rule.LAYOUT, problem, "call .ap() on the whole tensor, or leave offset out")
         return Layout(shape, strides, start + given, on_chip)
 
     def _check_inside(self, layout: Layout, lane_size: int) -> None:
