@@ -115,7 +115,7 @@ def simulate(
         target: ``"trn1"``, ``"inf2"``, ``"trn2"`` or ``"trn3"``. By default ``NEURON_PLATFORM_TARGET_OVERRIDE``,
             read at each run; without that the embedded simulator models Trn2, and AWS's Trn3.
         hostile: Settle open questions about the hardware unkindly. Embedded simulator only.
-        trap_nan: Stop at the first instruction that makes a NaN from inputs that had none. Embedded simulator only.
+        trap_nan: Stop if a NaN that the kernel made reaches an output, and say where it began. Embedded simulator only.
     """
     if target is not None:
         find_target(target)

@@ -148,6 +148,7 @@ def test_every_rule_has_a_case():
         Rule.LIMIT,
         Rule.DEADLOCK,
         Rule.RACE,
+        Rule.SAME_BRANCHES,
     }
     assert {case[0] for case in CASES} == set(Rule) - tested_elsewhere
 
