@@ -1,5 +1,8 @@
 """Broadcasts, shuffles, reductions, scans, gathers and sorts across the 128 lanes of a NeuronCore, in NKI."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 # First, because without AWS's SDK it is what makes `nki` importable.
 from .backend import backend_name, simulate, simulate_kernel
 
@@ -9,7 +12,6 @@ import nki.isa as nisa
 import nki.language as nl
 
 from . import reference
-from .debugging import peek
 from .primitives.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
 from .primitives.core.types import KEEP
 from .primitives.divergence import branch, where
@@ -21,8 +23,29 @@ from .primitives.scans import exclusive_scan, inclusive_scan
 from .primitives.segments import linear_scan, segmented_all_reduce, segmented_scan
 from .primitives.selection import argmax, argmin, sort, topk
 from .primitives.votes import ballot, vote_all, vote_any
-from .profiler import profile
-from .sim.machine.errors import SimulationError, SimulationWarning
+
+# Loaded on first use: a kernel on a device needs neither our simulator nor the profiler.
+_LAZY = {
+    "SimulationError": ".sim.machine.errors",
+    "SimulationWarning": ".sim.machine.errors",
+    "peek": ".debugging",
+    "profile": ".profiler",
+}
+
+if TYPE_CHECKING:
+    from .debugging import peek
+    from .profiler import profile
+    from .sim.machine.errors import SimulationError, SimulationWarning
+else:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_LAZY[name], __name__), name)
+
+    def __dir__():
+        return [*globals(), *_LAZY]
+
 
 __version__ = "0.2.0"
 

@@ -1,4 +1,7 @@
-"""Chooses between AWS's ``nki`` and the embedded simulator, and runs kernels on either."""
+"""Chooses between AWS's ``nki`` and the embedded simulator, and runs kernels on either.
+
+The simulator is imported only where it is used, so that with AWS's SDK it is never loaded.
+"""
 
 import importlib
 import importlib.metadata
@@ -6,18 +9,15 @@ import importlib.util
 import os
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .sim import nki as embedded
-from .sim.machine.launch import as_kernel, launch
-from .sim.machine.options import Options
-from .sim.machine.targets import TARGET_VARIABLE, find_target
-
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 BACKEND_VARIABLE = "NKILIB_EXT_BACKEND"
 _OLDEST_SDK = (0, 7)
+_SDK_TURN = threading.RLock()  # AWS's simulator reads its target from the environment, which threads share
 _INSTALL = 'pip install "nki>=0.7" "neuronx-cc==2.*" --extra-index-url https://pip.repos.neuron.amazonaws.com'
 _WAY_OUT = f"Install AWS's SDK with `{_INSTALL}`, or set {BACKEND_VARIABLE}=embedded to use the built-in simulator."
 
@@ -70,6 +70,8 @@ def _choose() -> str:
         raise ImportError(f"{BACKEND_VARIABLE}=sdk, but AWS's nki is not installed. {_WAY_OUT}")
     if getattr(sys.modules.get("nki"), "__file__", None):
         raise ImportError(f"{BACKEND_VARIABLE}=embedded, but AWS's nki is already imported: import nkilib_ext first.")
+    from .sim import nki as embedded
+
     sys.modules["nki"] = embedded
     sys.modules.update(embedded._modules())
     return "embedded"
@@ -118,17 +120,22 @@ def simulate(
         trap_nan: Stop if a NaN that the kernel made reaches an output, and say where it began. Embedded simulator only.
     """
     if target is not None:
+        from .sim.machine.targets import find_target
+
         find_target(target)
     if hostile:
         require_embedded("hostile=True")
     if trap_nan:
         require_embedded("trap_nan=True")
     if _BACKEND == "embedded":
+        from .sim.machine.launch import as_kernel, launch
+        from .sim.machine.options import Options
+
         prepared = as_kernel(kernel)
         return lambda *args, **kwargs: launch(prepared, args, kwargs, Options(target, hostile, trap_nan=trap_nan))[0]
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        with _targeting(target):
+        with _SDK_TURN, _targeting(target):
             return sys.modules["nki"].simulate(kernel)(*args, **kwargs)
 
     return run
@@ -151,6 +158,8 @@ def _targeting(target: str | None) -> Iterator[None]:
     if target is None:
         yield
         return
+    from .sim.machine.targets import TARGET_VARIABLE
+
     before = os.environ.get(TARGET_VARIABLE)
     os.environ[TARGET_VARIABLE] = target
     try:

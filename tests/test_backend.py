@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.standins import ROOT, install, python
+from tests.standins import ROOT, fresh_python, install, python
 
 pytestmark = [
     pytest.mark.embedded,
@@ -63,6 +63,33 @@ for attempt in (lambda: nx.profile(version), lambda: nx.simulate(version, hostil
     targets, *errors = python(tmp_path, "-c", script).stdout.splitlines()
     assert targets == "gen4 gen3 False"
     assert ["NKILIB_EXT_BACKEND=embedded" in error for error in errors] == [True, True]
+
+
+def test_on_the_sdk_a_run_keeps_its_target_from_other_threads(tmp_path):
+    install(tmp_path, "sdk")
+    script = """
+import threading, nkilib_ext as nx
+other = threading.Thread(target=nx.simulate(lambda: print(nx.nisa.get_nc_version().name)))
+nx.simulate(lambda: (other.start(), other.join(0.2)), "trn1")()
+other.join()
+"""
+    assert python(tmp_path, "-c", script).stdout == "gen3\n"
+
+
+@pytest.mark.parametrize(("kind", "unloaded"), [(None, ("profiler",)), ("sdk", ("profiler", "sim"))])
+def test_the_import_loads_only_what_a_kernel_needs(tmp_path, kind, unloaded):
+    install(tmp_path, kind)
+    script = """
+import sys, nkilib_ext
+print(*sys.modules)
+from nkilib_ext import *
+print(profile.__name__, peek.__name__, SimulationError.__name__, SimulationWarning.__name__)
+print(set(nkilib_ext.__all__) <= set(dir(nkilib_ext)), hasattr(nkilib_ext, "shake"))
+"""
+    modules, *rest = fresh_python(tmp_path, "-c", script).stdout.splitlines()
+    assert "nkilib_ext.primitives" in modules.split()
+    assert not {"rich", "torch", "jax", *(f"nkilib_ext.{name}" for name in unloaded)} & set(modules.split())
+    assert rest == ["profile peek SimulationError SimulationWarning", "True False"]
 
 
 def run_pytest(folder, backend, **variables):
