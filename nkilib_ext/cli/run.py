@@ -4,14 +4,21 @@ import argparse
 import contextlib
 import json
 import os
-import runpy
 import sys
 import traceback
+import types
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
 
 from ..profiler.report import Report, write_page
 from ..sim.machine.launch import observing
 from ..sim.machine.targets import TARGET_VARIABLE
 from . import streams
+
+_OLD_DIALECT = (
+    "AWS removed the dialect neuronxcc.nki: since NKI 0.4 a kernel that uses it does not compile, and it does not run "
+    'here. Import nki instead. "Older NKI" in nkilib_ext\'s docs/migration.md has a table of old against new.'
+)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -64,17 +71,30 @@ def _run(script: str, arguments: list[str]) -> int:
     """As ``python script`` would, down to the traceback and the exit status."""
     sys.argv = [script, *arguments]
     sys.path.insert(0, os.path.dirname(os.path.realpath(script)))
+    # Not runpy, which gives `sys.argv[0]` and `__file__` one value. Python makes only the second absolute.
+    path = os.path.join(os.getcwd(), script)
+    module = sys.modules["__main__"] = types.ModuleType("__main__")
+    module.__file__, module.__loader__ = path, SourceFileLoader("__main__", path)
     try:
-        runpy.run_path(script, run_name="__main__")
+        exec(compile(Path(path).read_bytes(), path, "exec"), vars(module))
     except SystemExit as stop:
         if stop.code is None or isinstance(stop.code, int):
             return stop.code or 0
         print(stop.code, file=sys.stderr)
         return 1
     except Exception as error:
+        if _imports_the_old_dialect(error):
+            error.add_note(_OLD_DIALECT)
         frames = error.__traceback__
-        while frames is not None and frames.tb_frame.f_code.co_filename != script:
+        while frames is not None and frames.tb_frame.f_code.co_filename != path:
             frames = frames.tb_next
         traceback.print_exception(type(error), error, frames)
         return 1
     return 0
+
+
+def _imports_the_old_dialect(error: Exception) -> bool:
+    """Without AWS's compiler the error names only `neuronxcc`, so the line must tell what was wanted from it."""
+    if not (isinstance(error, ImportError) and (error.name or "").partition(".")[0] == "neuronxcc"):
+        return False
+    return "nki" in (traceback.extract_tb(error.__traceback__)[-1].line or "")

@@ -237,7 +237,38 @@ def script(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for owner, name in ((sys, "argv"), (sys, "path"), (os, "environ")):
         monkeypatch.setattr(owner, name, getattr(owner, name).copy())
+    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
     return (tmp_path / "script.py").write_text
+
+
+def test_a_script_that_changes_folder_sees_itself_as_under_python(tmp_path):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub/s.py").write_text(
+        "import os, sys, __main__\n"
+        "os.chdir('sub')\n"
+        "print(__file__, os.path.isfile(__main__.__file__), sys.argv, sys.path[0], __spec__, __package__)\n"
+        "1 / 0\n"
+    )
+    ours, pythons = (fresh_python(tmp_path, *run, "./sub/s.py") for run in (["-m", "nkilib_ext.cli", "run"], []))
+    assert "s.py True" in ours.stdout
+    assert (ours.returncode, ours.stdout, ours.stderr) == (1, pythons.stdout, pythons.stderr)
+
+
+@pytest.mark.parametrize(
+    ("line", "is_old"),
+    [
+        ("import neuronxcc.nki as nki", True),
+        ("from neuronxcc import nki", True),
+        ("from neuronxcc.nki.language import par_dim", True),
+        ("import neuronxcc.starfish", False),
+        ("import nki_extras", False),
+    ],
+)
+def test_run_says_that_the_old_dialect_was_removed(command, script, monkeypatch, line, is_old):
+    monkeypatch.setitem(sys.modules, "neuronxcc", None)
+    script(line)
+    status, _, error = command("run script.py")
+    assert (status, "AWS removed" in error, "docs/migration.md" in error) == (1, is_old, is_old)
 
 
 @pytest.mark.parametrize("words", ["-- a", "a -- b", "-- --", "--= --help --target", "run", ""])
