@@ -29,6 +29,8 @@ def pytest_configure(config):
         os.environ["NEURON_LOGICAL_NC_CONFIG"] = os.environ.get("NEURON_LOGICAL_NC_CONFIG") or "1"
     # Here rather than in pyproject.toml, where naming the class would import the package before the backend is chosen.
     config.addinivalue_line("filterwarnings", "error::nkilib_ext.SimulationWarning")
+    # Many a test's kernel is run only for what it asserts, or for its trace.
+    config.addinivalue_line("filterwarnings", "ignore:.*returns nothing and writes no argument")
     try:
         from tests import running
 

@@ -80,6 +80,7 @@ def install(folder, kind, version=None):
 
     if kind == "sdk":
         shutil.copytree(ROOT / "nkilib_ext/sim", folder / "standin/sim")
+        shutil.copy(ROOT / "nkilib_ext/arrays.py", folder / "standin")
         write("nki/__init__.py", _SDK)
         write("nki/compiler/frontend.py", _FRONTEND)
         write("nki/compiler/driver.py", _DRIVER)

@@ -7,22 +7,28 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ..arrays import as_numpy, is_array
+
 Array = NDArray[Any]
 Mask = Sequence[int] | Array | None  # lanes, or flags: an array of two or more axes
 P = ParamSpec("P")
 Result = TypeVar("Result")
 
 
-def with_python_integers(twin: Callable[P, Result]) -> Callable[P, Result]:
-    """Turn NumPy's integers among the arguments into Python's. Sums of an ``np.int8`` would wrap below 128 lanes."""
+def with_plain_arguments(twin: Callable[P, Result]) -> Callable[P, Result]:
+    """Give the twin NumPy's arrays, and Python's integers: sums of an ``np.int8`` would wrap below 128 lanes."""
 
-    def widened(value: Any) -> Any:
+    def plain(value: Any) -> Any:
+        if type(value) is tuple:
+            return tuple(map(plain, value))
+        if is_array(value):
+            return as_numpy(value)
         return int(value) if isinstance(value, np.integer) else value
 
     @functools.wraps(twin)
     def call(*args: P.args, **kwargs: P.kwargs) -> Result:
         function: Callable[..., Result] = twin
-        return function(*map(widened, args), **{name: widened(value) for name, value in kwargs.items()})
+        return function(*map(plain, args), **{name: plain(value) for name, value in kwargs.items()})
 
     return call
 

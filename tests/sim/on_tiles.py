@@ -26,13 +26,11 @@ def tile_of(tensor):
 
 def results(body, *arrays, target="trn3", hostile=False):
     """Call ``body`` with a tile for each array. The tiles that it returns come back with undefined elements masked."""
-    seen = []
 
     def kernel(*tensors):
-        seen.extend(peek(tile) for tile in body(*map(tile_of, tensors)))
+        return [peek(tile) for tile in body(*map(tile_of, tensors))]
 
-    simulate(kernel, target, hostile)(*arrays)
-    return seen
+    return simulate(kernel, target, hostile)(*arrays)
 
 
 def assert_close(got, wanted, tolerance=1e-5):

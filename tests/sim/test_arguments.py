@@ -46,7 +46,8 @@ def test_arrays_go_in_and_come_out_of_any_container(pack, unpack):
 
     x = np.ones((2, 2), np.float32)
     box = pack(x)
-    result = simulate(kernel)(box)
+    with pytest.warns(SimulationWarning, match="box holds arrays"):
+        result = simulate(kernel)(box)
     assert type(result) is type(box)
     assert unpack(result).tolist() == [[1, 1], [1, 1]]
     assert unpack(box) is x
@@ -66,15 +67,26 @@ def test_and_are_checked_there(pack, unpack):
 def test_a_container_without_arrays_is_the_callers_own_even_if_it_holds_itself():
     log = []
     log.append(log)
-    assert simulate(lambda given, table: (given is log, table["x"].shape))(
-        log, MappingProxyType({"x": np.ones(3, np.int8)})
-    ) == (True, (3,))
+    table = MappingProxyType({"x": np.ones(3, np.int8)})
+    with pytest.warns(SimulationWarning, match="table holds arrays"):
+        assert simulate(lambda given, table: (given is log, table["x"].shape))(log, table) == (True, (3,))
 
 
 def test_a_constant_passed_in_a_container_still_loads():
-    with pytest.warns(SimulationWarning, match=r"table\['x'\], which is in HBM already"):
+    with pytest.warns(SimulationWarning, match=r"table holds arrays|table\['x'\], which is in HBM already") as caught:
         got = simulate(lambda table: nl.shared_constant(table["x"]))({"x": np.arange(3, dtype=np.int8)})
-    assert got.tolist() == [0, 1, 2]
+    assert (got.tolist(), len(caught)) == ([0, 1, 2], 2)
+
+
+def test_a_kernel_without_an_output_gets_a_warning():
+    def forgetful(x):
+        nl.store(nl.ndarray(x.shape, x.dtype, nl.shared_hbm), nl.load(x))
+
+    x = np.ones((2, 2), np.float32)
+    with pytest.warns(SimulationWarning, match="forgetful returns nothing .*NCC_INKI003") as caught:
+        simulate(forgetful)(x)
+    assert [each.filename for each in caught] == [__file__]
+    simulate(lambda x: fill(x, 5))(x)
 
 
 def two_stores(a, b):

@@ -71,6 +71,7 @@ def test_peek_gives_a_copy_and_works_after_the_run():
     def kernel(x):
         kept.append(nl.load(x))
         peek(kept[0])[...] = 0
+        return x
 
     simulate(kernel)(np.array([[True, False]]))
     assert peek(kept[0]).tolist() == [[True, False]]

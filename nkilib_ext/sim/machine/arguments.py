@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import host
+from ...arrays import is_array, is_torch
+from . import host, torch_calls
 from .containers import converted
 from .dtypes import Array
-from .errors import Rule, SimulationError, describe, refuse
+from .errors import Rule, SimulationError, describe, refuse, warn
 from .events import MemoryRegion, Trace
 from .operand import Operand
 from .outputs import check_initialised
@@ -18,7 +19,7 @@ from .tensor import NkiTensor
 
 
 class _Input(NamedTuple):
-    original: Any  # the caller's array or torch tensor
+    original: Any  # the caller's array, of any framework
     array: Array  # the same memory, as NumPy sees it
     tensor: NkiTensor  # the copy in HBM
 
@@ -29,6 +30,7 @@ class Arguments:
     def __init__(self, run: Run, function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self._run = run
         self._inputs: dict[tuple[Any, ...], _Input] = {}
+        self._torch_inputs: list[Any] = []  # all of them: two that share memory may differ in their history
         self._updates: list[tuple[Any, Any]] = []
         names = _positional_names(function)
         self.args = tuple(
@@ -37,10 +39,16 @@ class Arguments:
         self.kwargs = {name: self._wrap(value, name) for name, value in kwargs.items()}
 
     def _wrap(self, value: Any, name: str) -> Any:
-        return converted(value, name, host.is_array, self._to_hbm)
+        wrapped = converted(value, name, is_array, self._to_hbm)
+        if wrapped is not value and not is_array(value):
+            problem = f"{name} holds arrays, but AWS's compiler is known to take one only as an argument of its own"
+            warn(Rule.LAUNCH, problem, "give each array a parameter, and group the tensors inside the kernel")
+        return wrapped
 
     def _to_hbm(self, value: Any, name: str) -> NkiTensor:
         array = host.as_numpy(value, name)
+        if is_torch(value):
+            self._torch_inputs.append(value)
         key = (array.ctypes.data, array.shape, array.strides, array.dtype, array.flags.writeable)
         if key not in self._inputs:
             buffer = MemoryRegion.shared_hbm if self._run.programs > 1 else MemoryRegion.private_hbm
@@ -58,18 +66,21 @@ class Arguments:
                 raise SimulationError(describe(Rule.LAUNCH, problem, way_out, tensor._allocation.site))
             check_initialised(output, trace.kernel)
             trace.results.append(output.region)
-            return host.to_host(output.array[0], tensor.dtype, as_torch)
+            values = host.to_host(output.array[0], tensor.dtype, as_torch)
+            return torch_calls.without_gradient(values, self._torch_inputs, trace.kernel) if as_torch else values
 
         if isinstance(returned, Iterator | set | frozenset):  # a generator's body has not even run
             refuse(Rule.LAUNCH, f"{trace.kernel} returns a {type(returned).__name__}", "return a tuple or a list")
-        any_torch = any(host.is_torch(each.original) for each in self._inputs.values())
-        result = converted(returned, "", _is_tensor, lambda tensor, _: to_host(tensor, any_torch))
+        result = converted(returned, "", _is_tensor, lambda tensor, _: to_host(tensor, bool(self._torch_inputs)))
         written = [each for each in self._inputs.values() if each.tensor._memory.written]
         for each in written:
             self._check_writable(each)
-        self._updates = [(each.original, to_host(each.tensor, host.is_torch(each.original))) for each in written]
+        self._updates = [(each.original, to_host(each.tensor, is_torch(each.original))) for each in written]
         inputs = [each.tensor._allocation for each in self._inputs.values()]
         self._run.loose_ends.check([*inputs, *(output.allocation for output in trace.results)])
+        if returned is None and self._inputs and not written:
+            problem = f"{trace.kernel} returns nothing and writes no argument, so it will not compile (NCC_INKI003)"
+            warn(Rule.LAUNCH, problem, "return the shared_hbm tensors that hold its results")
         return result
 
     def write_back(self) -> None:
@@ -81,7 +92,7 @@ class Arguments:
         name = written.tensor.name
         way_out = "pass a copy"
         if not written.array.flags.writeable:
-            refuse(Rule.LAUNCH, f"the kernel writes to {name}, which is read-only", way_out)
+            refuse(Rule.LAUNCH, f"the kernel writes to {name}, which is read-only", f"pass a copy, np.array({name})")
         if _overlaps_itself(written.array):
             refuse(Rule.LAUNCH, f"the kernel writes to {name}, whose elements share memory", way_out)
         for other in self._inputs.values():

@@ -14,6 +14,7 @@ _SIM = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PACKAGE = os.path.dirname(os.path.dirname(_SIM)) + os.sep
 _PRIMITIVES = os.path.join(_PACKAGE, "primitives", "")
 _LAUNCHERS = (os.path.join(_PACKAGE, "backend.py"), os.path.join(_PACKAGE, "profiler", ""))
+_DYNAMO = os.path.join("torch", "_dynamo", "eval_frame.py")  # see torch_calls.py
 _LAUNCH = os.path.join(_SIM, "machine", "launch.py")
 
 
@@ -87,6 +88,10 @@ class NotModelledError(SimulationError, AttributeError):
     """A name that the simulator lacks. Also an AttributeError, so that ``hasattr`` keeps working."""
 
 
+def _is_launching(file: str) -> bool:
+    return file.startswith((_SIM, *_LAUNCHERS)) or file.endswith(_DYNAMO)
+
+
 def find_caller() -> Caller:
     """Walk out to the innermost frame that is the user's, or failing that to the kernel's own."""
     frame: FrameType = sys._getframe(1)
@@ -94,7 +99,7 @@ def find_caller() -> Caller:
     while frame.f_code.co_filename.startswith(_SIM) and frame.f_back is not None:
         nki_function = frame.f_code.co_name
         frame = frame.f_back
-    while frame.f_code.co_filename.startswith(_LAUNCHERS) and frame.f_back is not None:
+    while _is_launching(frame.f_code.co_filename) and frame.f_back is not None:
         frame = frame.f_back  # the launch itself is at fault
     library_function = None
     while frame.f_code.co_filename.startswith(_PRIMITIVES):

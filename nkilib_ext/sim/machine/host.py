@@ -1,11 +1,13 @@
-"""Arrays and torch tensors on their way into and out of a simulation. torch is used only if the caller loaded it."""
+"""The arrays of any framework on their way into and out of a simulation."""
 
 import math
-import sys
 from typing import Any
 
 import numpy as np
 
+from ... import arrays
+from ...arrays import is_torch
+from . import torch_calls
 from .allocator import hbm_tensor
 from .dtypes import STORAGE, UNSIGNED_OF_SIZE, Array
 from .errors import Rule, refuse
@@ -14,15 +16,6 @@ from .run import Run
 from .tensor import NkiTensor
 
 _NARROWER = {"float64": "float32", "int64": "int32", "uint64": "uint32"}
-
-
-def is_torch(value: object) -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and isinstance(value, torch.Tensor)
-
-
-def is_array(value: object) -> bool:
-    return isinstance(value, np.ndarray) or is_torch(value)
 
 
 def _dtype(value: Any, name: str) -> str:
@@ -36,17 +29,11 @@ def _dtype(value: Any, name: str) -> str:
 
 
 def as_numpy(value: Any, name: str) -> Array:
-    """The memory of an array or of a torch tensor, without a copy."""
-    dtype = _dtype(value, name)
-    if not is_torch(value):
-        return np.asarray(value)
-    import torch
-
-    if value.device.type != "cpu":
+    """The memory of an array that a NeuronCore can take, without a copy."""
+    _dtype(value, name)
+    if is_torch(value) and value.device.type != "cpu":
         refuse(Rule.LAUNCH, f"{name} is on {value.device}", "move it with .cpu()")
-    # NumPy lacks torch's narrow floats, so the elements cross as integers of their size.
-    integers = value.detach().view(getattr(torch, f"int{8 * value.element_size()}"))
-    return np.asarray(integers.numpy()).view(np.bool_ if dtype == "bool" else STORAGE[dtype])
+    return arrays.as_numpy(value)
 
 
 def to_hbm(run: Run, value: Any, buffer: MemoryRegion, name: str) -> NkiTensor:
@@ -71,6 +58,6 @@ def to_host(array: Array, dtype: str, as_torch: bool) -> Any:
 
 def write_back(value: Any, result: Any) -> None:
     if is_torch(value):
-        value.detach().copy_(result.reshape(value.shape))
+        torch_calls.overwrite(value, result)
     else:
         value[...] = result.reshape(value.shape)

@@ -21,6 +21,7 @@ from .removed_arguments import refuse_if_removed
 from .replays import RacesByRank, Replay, refuse_harmful
 from .run import ACTIVE, Core, Run
 from .targets import find_target
+from .torch_calls import hidden_from_dynamo
 from .turns import CoreId, Turns
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
@@ -92,6 +93,7 @@ class Call(NamedTuple):
     kwargs: dict[str, Any]
 
 
+@hidden_from_dynamo
 def launch(kernel: Kernel, args: tuple[Any, ...], kwargs: dict[str, Any], options: Options) -> tuple[Any, Trace]:
     """Run a kernel on one chip. The trace holds its instructions only if ``record`` or an observer asked for them."""
     return launch_on_ranks(kernel, [Call(args, kwargs)], options)[0]

@@ -4,17 +4,19 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import host
+from ...arrays import is_array
 from .containers import converted
 from .errors import Rule, refuse
 from .launch import Call, Function, as_kernel, launch_on_ranks
 from .options import Options
+from .torch_calls import hidden_from_dynamo
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 MAX_RANKS = 1024  # a core that waits for others takes a thread
 Inputs = tuple[tuple[Any, ...], dict[str, Any]]
 
 
+@hidden_from_dynamo
 def multi_rank_simulate(
     kernel: Function, *, world_size: int, per_rank_inputs: Mapping[int, Inputs] | Sequence[Inputs]
 ) -> list[Any]:
@@ -50,4 +52,4 @@ def _check_same_specialisation(rank: int, arguments: dict[str, Any], first: dict
 
 
 def _without_contents(value: Any) -> Any:
-    return converted(value, "", host.is_array, lambda array, _: f"a {tuple(array.shape)} {array.dtype} array")
+    return converted(value, "", is_array, lambda array, _: f"a {tuple(array.shape)} {array.dtype} array")
