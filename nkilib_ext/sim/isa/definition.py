@@ -126,6 +126,7 @@ class _Operands(NamedTuple):
 
 def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> Any:
     core = current()
+    core.count_time()
     number = core.run.count_instruction()
     if core.visit is not None:
         core.visit.issue(fingerprint(definition.name, args, kwargs))
@@ -145,7 +146,7 @@ def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> A
         check_columns(definition.operands, outputs, [operand for operand, _ in inputs], engine)
     reads = _flows(definition, operands, outcome)
     if core.run.trace is not None:
-        core.run.trace.instructions.append(_event(definition, core, engine, outputs, reads, outcome))
+        core.run.record(_event(definition, core, engine, outputs, reads, outcome))
     received: Marks = None
     if outcome.rendezvous is not None:
         values, received = outcome.rendezvous.wait()

@@ -4,6 +4,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from .dtypes import Array
 from .errors import Site
 from .flows import Flow
@@ -49,6 +51,17 @@ class Event(NamedTuple):
     @property
     def op(self) -> str | None:
         return ", ".join(self.operators) or None
+
+    def size(self) -> int:
+        """About how many bytes it keeps alive. Masks and indices can outweigh all the rest."""
+        size, held = 450, [self.written]
+        for region in self.outputs + self.inputs:
+            size += 300 + 40 * len(region.starts or ())
+            held.append(region.columns and region.columns.offsets)
+        for flow in self.flows:
+            held += vars(flow).values()
+        arrays = [each if each.base is None else each.base for each in held if isinstance(each, np.ndarray)]
+        return size + sum({id(each): each.nbytes for each in arrays}.values())
 
 
 @dataclass

@@ -107,7 +107,8 @@ def launch_on_ranks(kernel: Kernel, calls: Sequence[Call], options: Options) -> 
         chips = _chips(kernel, calls, replace(options, record=True) if observers else options)
         outcome = _run(chips)
         races = [chip.run.races for chip in chips if chip.run.races is not None]
-        if any(each.found for each in races):
+        is_cut_short = isinstance(outcome, SimulationError) and Rule.LIMIT.value in str(outcome)
+        if any(each.found for each in races) and not is_cut_short:
             refuse_harmful(races, _summary(chips, outcome), functools.partial(_replay, kernel, calls, options))
         for each in races:
             each.warn()

@@ -125,6 +125,7 @@ class History:
         self.flags: Array | None = None  # for each byte; a tensor that is only read never needs them
         self.difference = blank(memory)  # what the last change did to a byte, if that was and stayed defined
         self.disputes: _Disputes | None = None
+        self.noted: Array | None = None  # for each byte, a bit for each core whose reading is already in ``races``
         self._recent: Array | None = None  # the flags of accesses[_first_recent:_seen]
         self._first_recent = self._seen = 0
 
@@ -164,6 +165,17 @@ class History:
         for storage, after, unchanged in zip(self.disputes, (me * differs, *theirs), before, strict=True):
             access.put(storage, np.where(by_both, after, unchanged))
 
+    def adds(self, race: Race, reader: int) -> bool:
+        """Keep a race if it has new bytes, so that a loop over the same ones takes no more memory."""
+        if self.noted is None:
+            self.noted = blank(self.memory)
+        bit = np.uint8(1 << reader)
+        if (race.access.take(self.noted)[race.racing] & bit).all():
+            return False
+        race.access.add(self.noted, race.racing * bit)
+        self.races.append(race)
+        return True
+
     def pass_barrier(self) -> None:
         if self.flags is not None:
             for race in self.races:
@@ -174,7 +186,8 @@ class History:
             for access in self.accesses:
                 access.clear(self.flags)
         self.period = (self.period[0], self.period[1] + 1)
-        self.accesses, self.races, self.disputes, self._recent = [], [], None, None
+        self.accesses, self.races = [], []
+        self.noted = self.disputes = self._recent = None
         self._first_recent = self._seen = 0
 
 
@@ -283,9 +296,8 @@ class Races:
         """AWS promises an order only for the tensor that a barrier names, but its kernels rely on any meeting."""
         grave = racing if self._hostile else racing & at_once
         race = Race(history.period, access, grave, reader, history.accesses, len(history.accesses))
-        if grave.any():
+        if grave.any() and (reader is None or history.adds(race, reader)):
             self.found.append(race)
-            history.races += [race] * (reader is not None)
         if (mild := racing & ~grave).any():
             self._mild.setdefault(access.site, replace(race, racing=mild))
 

@@ -1,5 +1,6 @@
 """The state of one simulation. It lives in a context variable, so threads and failed runs share nothing."""
 
+import time
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -8,10 +9,10 @@ from .bodies import Visit
 from .branches import Branches
 from .dtypes import Array
 from .errors import Rule, refuse, warn
-from .events import Trace
+from .events import Event, Trace
 from .loose_ends import LooseEnds
 from .memory import Memory
-from .options import MAX_HBM_BYTES, MAX_INSTRUCTIONS, Options
+from .options import MAX_HBM_BYTES, MAX_INSTRUCTIONS, MAX_SECONDS, MAX_TRACE_BYTES, Options
 from .origins import Origins
 from .races import Races
 from .regions import Allocation, MemoryRegion
@@ -37,7 +38,9 @@ class Run:
     branches: Branches = field(default_factory=Branches)
     races: Races | None = None  # only a launch on two cores looks for them
     issued: int = 0  # instructions so far, on all its cores
+    seconds: float = 0  # of CPU time, likewise
     hbm_bytes: int = 0
+    trace_bytes: int = 0
 
     @property
     def hostile(self) -> bool:
@@ -51,6 +54,14 @@ class Run:
         self.turns.check()
         self.issued += 1
         return self.issued - 1
+
+    def record(self, event: Event) -> None:
+        assert self.trace is not None
+        self.trace_bytes += event.size()
+        if self.trace_bytes > self.options.max_trace_bytes:
+            problem = f"the record of {self.issued:,} instructions takes over {self.options.max_trace_bytes:,} bytes"
+            refuse(Rule.LIMIT, problem, MAX_TRACE_BYTES.way_out())
+        self.trace.instructions.append(event)
 
     def count_hbm(self, size: int) -> None:
         self.hbm_bytes += size
@@ -72,6 +83,7 @@ class Core:
     run: Run
     program: int
     shared_allocated: int = 0
+    clock: float | None = None  # the CPU time of its thread at its latest instruction
     ordered_block: object = None  # stands for the nl.no_reorder block that it is in, if any
     visit: Visit | None = None  # the call of a run-time loop's or branch's body that it is in, if any
     tiles: list[Allocation] = field(default_factory=list)
@@ -81,6 +93,14 @@ class Core:
     @property
     def id(self) -> CoreId:
         return CoreId(self.run.rank, self.program)
+
+    def count_time(self) -> None:
+        """The thread's own clock leaves out other programs, NumPy's threads, and pauses in a debugger."""
+        run, before, self.clock = self.run, self.clock, time.thread_time()
+        run.seconds += 0 if before is None else self.clock - before
+        if run.seconds > run.options.max_seconds:
+            problem = f"the kernel has not ended after {run.options.max_seconds:,} s and {run.issued:,} instructions"
+            refuse(Rule.LIMIT, problem, MAX_SECONDS.way_out())
 
     def decide(self, what: str) -> None:
         """Note which way a run-time loop or branch goes, in words that follow "core 0"."""
