@@ -3,14 +3,13 @@
 from collections import defaultdict
 
 from benchmarks.tables import markdown_table
-from nkilib_ext.profiler.model.prices import Line, Price, Row, Source, Table, Term
-from nkilib_ext.profiler.model.targets import AS_ON_TRN2, PRICES, SCALED
+from nkilib_ext.chips import AS_ON_TRN2, SCALED, TARGETS
+from nkilib_ext.prices import Line, Price, Row, Source, Table, Term
 from nkilib_ext.profiler.wording import ENGINE_NAMES
-from nkilib_ext.sim.machine.targets import TARGETS
 
 _INTRODUCTION = """# Prices
 
-<!-- Generated from nkilib_ext/profiler/model/targets.py by `make docs`. -->
+<!-- Generated from nkilib_ext/chips.py by `make docs`. -->
 
 Every price of [the cost model](cost-model.md), which also [credits the sources](cost-model.md#sources). Times are in
 nanoseconds from an instruction's start: until its *result* can be read, and the *hold* until its engine can start
@@ -87,7 +86,7 @@ def _clocks(targets: tuple[str, ...]) -> str:
 
 
 def _section(target: str, level: str) -> str:
-    table = PRICES[target].best
+    table = TARGETS[target].prices
     note = [f"{_NOTES[target]}\n"] if target in _NOTES else []
     return "\n".join([f"{level} {target.capitalize()}\n", *note, _instructions(table), _terms(table)])
 

@@ -12,17 +12,17 @@ import nki.isa as nisa
 import nki.language as nl
 
 from . import reference
-from .primitives.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
-from .primitives.core.types import KEEP
-from .primitives.divergence import branch, where
-from .primitives.indexing import compact, gather, rank_by_key, scatter
-from .primitives.masks import lane_mask
-from .primitives.moves import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
-from .primitives.reductions import all_reduce, reduce
-from .primitives.scans import exclusive_scan, inclusive_scan
-from .primitives.segments import linear_scan, segmented_all_reduce, segmented_scan
-from .primitives.selection import argmax, argmin, sort, topk
-from .primitives.votes import ballot, vote_all, vote_any
+from .primitives.previous.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
+from .primitives.previous.core.types import KEEP
+from .primitives.previous.divergence import branch, where
+from .primitives.previous.indexing import compact, gather, rank_by_key, scatter
+from .primitives.previous.masks import lane_mask
+from .primitives.previous.moves import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
+from .primitives.previous.reductions import all_reduce, reduce
+from .primitives.previous.scans import exclusive_scan, inclusive_scan
+from .primitives.previous.segments import linear_scan, segmented_all_reduce, segmented_scan
+from .primitives.previous.selection import argmax, argmin, sort, topk
+from .primitives.previous.votes import ballot, vote_all, vote_any
 
 # Loaded on first use: a kernel on a device needs neither our simulator nor the profiler.
 _LAZY = {

@@ -120,7 +120,7 @@ def simulate(
         trap_nan: Stop if a NaN that the kernel made reaches an output, and say where it began. Embedded simulator only.
     """
     if target is not None:
-        from .sim.machine.targets import find_target
+        from .chips import find_target
 
         find_target(target)
     if hostile:
@@ -128,7 +128,7 @@ def simulate(
     if trap_nan:
         require_embedded("trap_nan=True")
     if _BACKEND == "embedded":
-        from .sim.machine.launch import as_kernel, launch
+        from .sim.machine.launching.launch import as_kernel, launch
         from .sim.machine.options import Options
 
         prepared = as_kernel(kernel)
@@ -158,7 +158,7 @@ def _targeting(target: str | None) -> Iterator[None]:
     if target is None:
         yield
         return
-    from .sim.machine.targets import TARGET_VARIABLE
+    from .chips import TARGET_VARIABLE
 
     before = os.environ.get(TARGET_VARIABLE)
     os.environ[TARGET_VARIABLE] = target

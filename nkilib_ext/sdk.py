@@ -12,7 +12,7 @@ import nki
 import numpy as np
 
 from .backend import require_device
-from .sim.machine.jit_options import CORES_VARIABLE
+from .sim.machine.launching.jit_options import CORES_VARIABLE
 
 Function = Callable[..., Any]
 Step = Callable[[Function, tuple[Any, ...], str, int], None]  # ``verify`` or ``compile_neff``

@@ -3,7 +3,7 @@
 import nki.isa as nisa
 import nki.language as nl
 
-from ..primitives.core.types import KEEP, Op, Tile
+from ..primitives.previous.core.types import KEEP, Op, Tile
 
 
 def _like(tile: Tile, dtype: str) -> Tile:

@@ -12,7 +12,7 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-from ..primitives.core.types import Alloc, Tile
+from ..primitives.previous.core.types import Alloc, Tile
 
 OPS = {
     "add": nl.add,

@@ -6,8 +6,8 @@ Unlike the primitives, each takes one layout only, and makes no promise about vi
 import nki.isa as nisa
 import nki.language as nl
 
-from ..primitives.core.types import Op, Tile
-from ..primitives.routes.lane_runs import runs_of
+from ..primitives.previous.core.types import Op, Tile
+from ..primitives.previous.routes.lane_runs import runs_of
 from .baselines import four_shuffles
 
 _BANK_COLUMNS = 512  # of float32, in one bank of PSUM

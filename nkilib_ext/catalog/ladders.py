@@ -3,9 +3,9 @@
 import nki.isa as nisa
 import nki.language as nl
 
-from ..primitives.core.types import Tile
-from ..primitives.divergence import where
-from ..primitives.moves import shuffle_up
+from ..primitives.previous.core.types import Tile
+from ..primitives.previous.divergence import where
+from ..primitives.previous.moves import shuffle_up
 
 _DISTANCES = (1, 2, 4, 8, 16, 32, 64)
 

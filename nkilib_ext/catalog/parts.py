@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..primitives.core.types import ceil_div
+from ..chips import LANES
+from ..primitives.previous.core.types import ceil_div
 from ..sim.machine.dtypes import Array
-from ..sim.machine.targets import LANES
 from .entry import Arguments, Case, Engine, Form, Operand
 
 FormOf = Callable[[Case], Form]

@@ -5,13 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from ..chips import LANES
 from ..profiler.schedule import Schedule
 from ..sim.machine.errors import SimulationError
-from ..sim.machine.events import Event
-from ..sim.machine.launch import as_kernel, launch
+from ..sim.machine.launching.launch import as_kernel, launch
 from ..sim.machine.options import Options
 from ..sim.machine.run import current
-from ..sim.machine.targets import LANES
+from ..sim.machine.trace.events import Event
 from . import device
 from .calls import DEFAULT, Call
 from .entries import case_of

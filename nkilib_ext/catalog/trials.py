@@ -9,7 +9,7 @@ import nki.isa as nisa
 import numpy as np
 
 from .. import sdk
-from ..primitives.core.types import Tile
+from ..primitives.previous.core.types import Tile
 from ..sim.machine.dtypes import Array
 from .calls import DEFAULT
 from .device import OPS, Invocation, call_and_store, register

@@ -10,8 +10,8 @@ from typing import NoReturn
 
 from .. import __version__, sdk
 from ..backend import BACKEND_VARIABLE, backend_name
+from ..chips import TARGETS
 from ..profiler.tables import printable
-from ..sim.machine.targets import TARGETS
 from . import explain, run, selftest, streams
 
 _LONGEST_ERROR = 600  # an error may repeat an argument of any length

@@ -10,8 +10,8 @@ from ..catalog.calls import DEFAULT, AsTile, Call
 from ..catalog.device import OPS
 from ..catalog.entries import ENTRIES, PRIMITIVES
 from ..catalog.entry import Case, Entry, Form
+from ..chips import LANES, Target
 from ..sim.machine.dtypes import OF_THE_ENGINES, SIZE
-from ..sim.machine.targets import LANES, Target
 
 _AS_TILE = {"column": AsTile(wide=False), "tile": AsTile(wide=True)}
 _MOST_DIGITS = 40  # more than any dtype needs, and few enough to repeat in an error

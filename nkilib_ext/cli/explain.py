@@ -16,10 +16,10 @@ from .. import SimulationWarning
 from ..catalog.calls import DEFAULT
 from ..catalog.entry import Case
 from ..catalog.pricing import Price, baselines_for, by_hand, price_case
+from ..chips import find_target
 from ..profiler import pictures
 from ..profiler.tables import table
-from ..sim.machine.events import Event
-from ..sim.machine.targets import find_target
+from ..sim.machine.trace.events import Event
 from . import call_options, streams
 
 _LONGEST_LIST = 200  # of instructions; a longer one is summed up

@@ -10,9 +10,9 @@ import types
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
+from ..chips import TARGET_VARIABLE
 from ..profiler.report import Report, write_page
-from ..sim.machine.launch import observing
-from ..sim.machine.targets import TARGET_VARIABLE
+from ..sim.machine.launching.launch import observing
 from . import streams
 
 _OLD_DIALECT = (

@@ -22,9 +22,9 @@ from ..catalog.entries import ENTRIES, PRIMITIVES, cases_on
 from ..catalog.entry import Case, Form
 from ..catalog.expectations import as_arrays, mismatch
 from ..catalog.trials import in_one_line, prepare, why_unusable
+from ..chips import TARGET_VARIABLE, find_target
 from ..profiler.tables import printable
-from ..sim.machine.jit_options import CORES_VARIABLE
-from ..sim.machine.targets import TARGET_VARIABLE, find_target
+from ..sim.machine.launching.jit_options import CORES_VARIABLE
 from . import streams
 
 # Between them these reach every route: narrow and wide, whole and ragged, packed and exact.

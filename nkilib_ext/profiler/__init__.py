@@ -6,9 +6,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..backend import require_embedded
-from ..sim.machine.launch import as_kernel, launch
+from ..chips import find_target
+from ..sim.machine.launching.launch import as_kernel, launch
 from ..sim.machine.options import Options
-from ..sim.machine.targets import find_target
 from .report import Report
 
 

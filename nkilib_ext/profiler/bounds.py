@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
+from ..chips import QUADRANT
 from ..sim.machine.errors import Site
-from ..sim.machine.events import Event
-from ..sim.machine.targets import QUADRANT
+from ..sim.machine.trace.events import Event
 from .critical_path import Step
 from .model.durations import stride_factor
 from .model.graph import Reason
@@ -70,7 +70,7 @@ def find_bounds(steps: Sequence[Step], events: Sequence[Event], schedule: Schedu
 
 
 def _why_it_runs(index: int, events: Sequence[Event], schedule: Schedule) -> str:
-    work, duration, table = schedule.work[index], schedule.durations[index], schedule.prices.best
+    work, duration, table = schedule.work[index], schedule.durations[index], schedule.prices
     if isinstance(work, Transfer):
         if duration.hold > duration.transfer:
             return "dma_issue"

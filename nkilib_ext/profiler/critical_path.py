@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ..sim.machine.errors import Site
-from ..sim.machine.events import Event
+from ..sim.machine.trace.events import Event
 from .model.graph import Reason
 from .model.scheduler import NOTHING, Timeline
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..chips import LANES, QUADRANT
 from ..sim.machine.dtypes import SIZE, UNSIGNED_OF_SIZE, Array
-from ..sim.machine.events import Event, Region, Trace
-from ..sim.machine.flows import any_in_lane
-from ..sim.machine.targets import LANES, QUADRANT
+from ..sim.machine.trace.events import Event, Region, Trace
+from ..sim.machine.trace.flows import any_in_lane
 from .uses import AS_PREDICATE, AS_VALUE, Uses, by_element, rows_of
 
 _ALL_VALUES, _ALL_PREDICATES = np.full((1, 1), AS_VALUE, np.uint8), np.full((1, 1), AS_PREDICATE, np.uint8)

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-from ..sim.machine.events import Event, Region
-from ..sim.machine.flows import Shuffled
-from ..sim.machine.targets import LANES, QUADRANT
+from ..chips import LANES, QUADRANT
+from ..sim.machine.trace.events import Event, Region
+from ..sim.machine.trace.flows import Shuffled
 from .tables import printable
 
 PLACES = "0123456789abcdefghijklmnopqrstuv"  # a lane's place in its quadrant, as one character

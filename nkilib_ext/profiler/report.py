@@ -10,7 +10,7 @@ from typing import Any
 
 from rich.console import Console, RenderableType
 
-from ..sim.machine.events import ProfilerRegion, Trace
+from ..sim.machine.trace.events import ProfilerRegion, Trace
 from . import page
 from .summary import Summary
 from .tables import report_tables

@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..chips import PSUM_BYTES
+from ..prices import Basis
+from ..sim.machine.checks.lifetimes import peak_bytes
 from ..sim.machine.dtypes import Array
-from ..sim.machine.events import MemoryRegion, Trace
-from ..sim.machine.lifetimes import peak_bytes
-from ..sim.machine.targets import PSUM_BYTES
+from ..sim.machine.trace.events import MemoryRegion, Trace
 from .bounds import find_bounds
 from .critical_path import critical_path, path_by_line
 from .lane_slots import Slots, lane_slots
-from .model.prices import Basis
 from .model.scheduler import NOTHING
 from .model.transfers import Transfer, bytes_ns, is_bound_by_descriptors
 from .schedule import Schedule
@@ -152,7 +152,7 @@ class Summary:
 
     def _descriptor_bound(self) -> list[dict[str, Any]]:
         """The lines whose transfers spend more on descriptors than on bytes, the slowest first."""
-        table = self.schedule.prices.best
+        table = self.schedule.prices
         transfers = {index: work for index, work in enumerate(self.schedule.work) if isinstance(work, Transfer)}
         bound = {work for work in set(transfers.values()) if is_bound_by_descriptors(work, table)}
         by_site = _grouped((self.events[index].site, index) for index, work in transfers.items() if work in bound)

@@ -6,12 +6,12 @@ one for each element, or as wide as the element, one for each of its bytes.
 
 import numpy as np
 
+from ..chips import LANES, TRN3
 from ..sim.machine.dtypes import SIZE, UNSIGNED_OF_SIZE, Array
-from ..sim.machine.events import Region
-from ..sim.machine.flows import Gathered
-from ..sim.machine.layout import is_dense
 from ..sim.machine.regions import SKIPPED
-from ..sim.machine.targets import LANES, TRN3
+from ..sim.machine.tensors.layout import is_dense
+from ..sim.machine.trace.events import Region
+from ..sim.machine.trace.flows import Gathered
 
 AS_VALUE, AS_PREDICATE = 1, 2
 _EVERY_BYTE = {size: dtype.type(int.from_bytes(b"\1" * size)) for size, dtype in UNSIGNED_OF_SIZE.items()}

@@ -3,7 +3,7 @@ import pytest
 
 from kernels.sharded_softmax import reference, sharded_softmax
 from nkilib_ext import nki, profile
-from nkilib_ext.sim.machine.launch import Call, as_kernel, launch_on_ranks
+from nkilib_ext.sim.machine.launching.launch import Call, as_kernel, launch_on_ranks
 from nkilib_ext.sim.machine.options import Options
 from tests.running import bfloat16
 

@@ -5,7 +5,7 @@ import pytest
 
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.pricing import price
-from nkilib_ext.primitives.core import running
+from nkilib_ext.primitives.previous.core import running
 from tests.running import TARGETS, a_share_of, assert_same_bits, bfloat16, check, random_values
 
 pytestmark = pytest.mark.embedded

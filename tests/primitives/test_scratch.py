@@ -7,7 +7,7 @@ from nkilib_ext import nl
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.device import call_and_store
 from nkilib_ext.catalog.entries import case_of
-from nkilib_ext.sim.machine.launch import launch
+from nkilib_ext.sim.machine.launching.launch import launch
 from nkilib_ext.sim.machine.options import Options
 from tests.blank_calls import scratch_requests
 from tests.running import trial_of

@@ -5,8 +5,8 @@ import pytest
 
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.pricing import price, price_baseline
-from nkilib_ext.primitives import selection
-from nkilib_ext.primitives.routes.selecting import selection_routes
+from nkilib_ext.primitives.previous import selection
+from nkilib_ext.primitives.previous.routes.selecting import selection_routes
 from tests.primitives.test_selection import hard_integers, hard_keys
 from tests.running import TARGETS, bfloat16, check
 

@@ -6,13 +6,11 @@ from dataclasses import replace
 import pytest
 
 from nkilib_ext import nisa, nl
-from nkilib_ext.profiler.model.prices import Basis, Figure, Row, Term
-from nkilib_ext.profiler.model.targets import PRICES
+from nkilib_ext.chips import CHIPS, TARGETS
+from nkilib_ext.prices import Basis, Figure, Kind, Row, Term
 from nkilib_ext.profiler.schedule import Schedule
-from nkilib_ext.sim.machine.launch import as_kernel, launch
+from nkilib_ext.sim.machine.launching.launch import as_kernel, launch
 from nkilib_ext.sim.machine.options import Options
-from nkilib_ext.sim.machine.targets import TARGETS
-from nkilib_ext.sim.machine.work import Kind
 
 pytestmark = pytest.mark.embedded
 BF16, F16, F32, I32, PSUM = nl.bfloat16, nl.float16, nl.float32, nl.int32, nl.psum
@@ -110,6 +108,7 @@ def moving(rates=(17, 23, 33), size=4 * N, rows=8):
 LOAD, STORE, IN_SBUF = (1300, 1300, 590), (1080, 1080, 590), (1100, 1100, 590)
 HBM_RATES = 17, 23, 38.3
 ONE_A_CYCLE = 155 + 1.04 * N
+NAMES = [chip.name for chip in CHIPS]
 HALF_ON_TRN3 = {"trn3": (115 + 0.417 * N, 7 + 0.417 * N)}
 ACTIVATION = scalar(296 + 0.83 * N, trn3_hold=19 + 0.833 * N)
 CASES = {
@@ -306,7 +305,7 @@ def is_as_expected(case, target):
 
 @pytest.mark.parametrize("case", CASES)
 def test_a_price(case):
-    for target in PRICES:
+    for target in NAMES:
         figures, right = is_as_expected(case, target)
         assert right, (target, figures, CASES[case][1][target])
         schedule = Schedule(CASES[case][0](), TARGETS[target])
@@ -373,14 +372,14 @@ def mistakes(table):
         yield term, replace(table, terms=table.terms | {term: Figure(2 * value or 1000, source)})
 
 
-@pytest.mark.parametrize("target", PRICES)
+@pytest.mark.parametrize("target", NAMES)
 def test_any_wrong_price_fails_a_case(target, monkeypatch):
     kinds = {case: events()[-1].cost.kind for case, (events, _) in CASES.items()}
-    prices, unnoticed = PRICES[target], []
-    for key, table in mistakes(prices.best):
-        monkeypatch.setitem(PRICES, target, prices._replace(best=table))
+    chip, unnoticed = TARGETS[target], []
+    for key, table in mistakes(chip.prices):
+        monkeypatch.setitem(TARGETS, target, replace(chip, prices=table))
         likely = [case for case in reversed(CASES) if not isinstance(key, Row) or kinds[case] is key.kind]
         if all(is_as_expected(case, target)[1] for case in likely):
             unnoticed.append(key)
     assert unnoticed == []
-    assert set(prices.best.terms) == set(Term)
+    assert set(chip.prices.terms) == set(Term)

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 
 from nkilib_ext import nisa, nl, profile
+from nkilib_ext.chips import TRN2
+from nkilib_ext.prices import Kind
 from nkilib_ext.profiler.model.dependencies import find_dependencies
 from nkilib_ext.profiler.schedule import Schedule
-from nkilib_ext.sim.machine.launch import as_kernel, launch
+from nkilib_ext.sim.machine.launching.launch import as_kernel, launch
 from nkilib_ext.sim.machine.options import Options
-from nkilib_ext.sim.machine.targets import TRN2
-from nkilib_ext.sim.machine.work import Cost, Kind
+from nkilib_ext.sim.machine.trace.work import Cost
 
 pytestmark = pytest.mark.embedded
 # On Trn2, for 512 float32 elements: from an instruction's start to its result

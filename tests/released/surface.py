@@ -15,7 +15,10 @@ from nkilib_ext import nisa, nki, nl
 KERNELS = """column_argmax column_cumsum column_reduce column_rmsnorm column_softmax divergent rope router_topk
     scale_bias""".split()  # noqa: SIM905
 # The manual imports these two from inside the package.
-IN_THE_MANUAL = {"nkilib_ext.primitives.checks": "check_same_tile", "nkilib_ext.primitives.router": "route"}
+IN_THE_MANUAL = {
+    "nkilib_ext.primitives.previous.checks": "check_same_tile",
+    "nkilib_ext.primitives.previous.router": "route",
+}
 
 
 def _default(value):

@@ -7,7 +7,7 @@ from nkilib_ext import nisa, nki, nl, simulate
 from nkilib_ext.sim.isa import sequencer
 from nkilib_ext.sim.machine.dtypes import STORAGE
 from nkilib_ext.sim.machine.regions import REGISTERS
-from nkilib_ext.sim.machine.scalars import new_cell
+from nkilib_ext.sim.machine.tensors.scalars import new_cell
 
 LANES = 32
 HBM = nl.shared_hbm

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import SimulationError, backend, nisa, nl, peek, simulate
-from nkilib_ext.sim.machine.launch import as_kernel, launch
+from nkilib_ext.sim.machine.launching.launch import as_kernel, launch
 from nkilib_ext.sim.machine.options import Options
 
 pytestmark = [pytest.mark.embedded, pytest.mark.filterwarnings("error")]

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from nkilib_ext import SimulationError, nisa, nl, peek, profile
+from nkilib_ext.prices import Kind
 from nkilib_ext.sim.isa.declarations import Overlap, Reads, Writes
 from nkilib_ext.sim.isa.definition import DEFINITIONS, instruction
 from nkilib_ext.sim.isa.outcome import Outcome
 from nkilib_ext.sim.machine.dtypes import SIZE, STORAGE
 from nkilib_ext.sim.machine.errors import Rule
-from nkilib_ext.sim.machine.flows import CHECKED_INDEX, ELEMENTWISE, INTO_REGISTERS, Flow
-from nkilib_ext.sim.machine.operand import Operand
-from nkilib_ext.sim.machine.work import Kind
+from nkilib_ext.sim.machine.tensors.operand import Operand
+from nkilib_ext.sim.machine.trace.flows import CHECKED_INDEX, ELEMENTWISE, INTO_REGISTERS, Flow
 from tests.sim.samples import SAMPLES, TO_REACH_THE_RESULT, T
 
 pytestmark = pytest.mark.embedded

@@ -18,10 +18,10 @@ from ... import (
     shuffle_up,
     shuffle_xor,
 )
-from ...primitives.core.types import Tile
-from ...primitives.routes.lane_runs import runs_of
+from ...chips import LANES
+from ...primitives.previous.core.types import Tile
+from ...primitives.previous.routes.lane_runs import runs_of
 from ...sim.machine.dtypes import STORAGE, Array
-from ...sim.machine.targets import LANES
 from .. import baselines, experts
 from ..calls import AsTile, Call
 from ..entry import INTEGER_DTYPES, KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture

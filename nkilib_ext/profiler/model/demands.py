@@ -2,11 +2,10 @@
 
 from typing import NamedTuple
 
+from ...chips import LANES, QUADRANT
+from ...prices import Form, Kind
 from ...sim.machine.dtypes import SIZE
-from ...sim.machine.events import Event, MemoryRegion, Region
-from ...sim.machine.targets import LANES, QUADRANT
-from ...sim.machine.work import Kind
-from .prices import Form
+from ...sim.machine.trace.events import Event, MemoryRegion, Region
 
 _HALF_FLOATS = frozenset(("bfloat16", "float16"))
 _FEWEST_TENSOR_CYCLES = 64

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 
+from ...chips import PSUM_BYTES, Target
+from ...prices import Kind
 from ...sim.machine.dtypes import SIZE, Array
-from ...sim.machine.events import Allocation, Event, MemoryRegion, Region
-from ...sim.machine.targets import PSUM_BYTES, Target
-from ...sim.machine.work import Kind
+from ...sim.machine.trace.events import Allocation, Event, MemoryRegion, Region
 from .footprints import Runs, Sheet, lanes_of, runs_of
 from .graph import Graph, Reason
 from .history import History

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ...sim.machine.events import Event
-from ...sim.machine.targets import LANES
+from ...chips import LANES
+from ...prices import Basis, Figure, Source, Table, Term
+from ...sim.machine.trace.events import Event
 from .demands import Demand, demand_of
 from .function_tables import Tables, tables_with
-from .prices import Basis, Figure, Source, Table, Term
 from .transfers import TRANSFERS, Transfer, issue_ns, transfer_ns, transfer_of
 
 Work = Demand | Transfer

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...sim.machine.dtypes import SIZE, Array
-from ...sim.machine.events import Region
-from ...sim.machine.layout import merged_axes, reach
+from ...sim.machine.tensors.layout import merged_axes, reach
+from ...sim.machine.trace.events import Region
 from .history import ALL_LANES
 
 _MOST_RUNS = 16  # a view of more runs than this counts as everything from its first byte to its last

@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
-from ...sim.machine.events import Allocation, MemoryRegion
-from ...sim.machine.targets import PSUM_BANK_BYTES
+from ...chips import PSUM_BANK_BYTES
+from ...sim.machine.trace.events import Allocation, MemoryRegion
 from .graph import Graph, Reason
 
 

@@ -5,12 +5,11 @@ from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
 
-from ...sim.machine.events import Event
-from ...sim.machine.work import Kind
+from ...prices import Kind, Table, Term
+from ...sim.machine.trace.events import Event
 from .durations import Duration
 from .function_tables import Tables
 from .graph import Graph, Reason
-from .prices import Table, Term
 from .transfers import DMA_ENGINES
 
 NOTHING = -1  # the cause of an instruction that waited for nothing

@@ -3,11 +3,10 @@
 import math
 from typing import NamedTuple
 
+from ...prices import Kind, Table, Term
 from ...sim.machine.dtypes import SIZE
-from ...sim.machine.events import Event, Region
-from ...sim.machine.layout import merged_axes
-from ...sim.machine.work import Kind
-from .prices import Table, Term
+from ...sim.machine.tensors.layout import merged_axes
+from ...sim.machine.trace.events import Event, Region
 
 DMA_ENGINES = 16
 TRANSFERS = frozenset((Kind.DMA, Kind.DMA_TRANSPOSE, Kind.DMA_COMPUTE, Kind.EXCHANGE, Kind.COLLECTIVE))

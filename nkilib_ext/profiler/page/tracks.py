@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...sim.machine.events import ProfilerRegion
-from ..model.prices import Term
+from ...prices import Term
+from ...sim.machine.trace.events import ProfilerRegion
 from ..summary import Summary
 from ..wording import ENGINE_NAMES, WAITS, place, printable
 
@@ -75,7 +75,7 @@ def _region_tracks(summary: Summary, indices: list[int]) -> list[dict[str, Any]]
 
 def _engine_tracks(summary: Summary, indices: list[int]) -> list[dict[str, Any]]:
     """One for each engine, even an idle one."""
-    timeline, load_ns = summary.timeline, summary.schedule.prices.best[Term.TABLE_LOAD]
+    timeline, load_ns = summary.timeline, summary.schedule.prices[Term.TABLE_LOAD]
     by_engine: dict[str, list[int]] = {engine: [] for engine in ENGINE_NAMES}
     for index in sorted(indices, key=timeline.starts.__getitem__):
         by_engine.setdefault(summary.events[index].engine, []).append(index)

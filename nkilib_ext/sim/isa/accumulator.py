@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...chips import LANES
 from ..machine.dtypes import Array, to_float32
 from ..machine.errors import Rule, refuse
 from ..machine.memory import CLEAN, UNWRITTEN
-from ..machine.operand import Marks, Operand, by_element
 from ..machine.run import warn_or_refuse
-from ..machine.targets import LANES
+from ..machine.tensors.operand import Marks, Operand, by_element
 from . import rules
 from .enums import reduce_cmd
 from .nan_trap import NanTrap

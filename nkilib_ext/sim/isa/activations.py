@@ -4,13 +4,13 @@ import itertools
 
 import numpy as np
 
+from ...chips import Feature
+from ...prices import Kind
 from ..machine.dtypes import FLOATS, STORAGE, Array, to_float32
 from ..machine.errors import Rule, refuse, warn
-from ..machine.flows import ELEMENTWISE
-from ..machine.operand import Operand
-from ..machine.targets import Feature
-from ..machine.tensor import NkiTensor
-from ..machine.work import Kind
+from ..machine.tensors.operand import Operand
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.flows import ELEMENTWISE
 from . import enums, rules
 from .accumulator import REDUCING, WITHOUT_LOAD, Accumulation, checked_command
 from .arithmetic import apply, floats_of

@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...chips import Feature
+from ...prices import Kind
 from ..machine.dtypes import FLOATS, INTEGERS, SIZE, STORAGE, UNSIGNED_OF_SIZE, Array, to_float32
 from ..machine.errors import Rule, refuse
-from ..machine.flows import ELEMENTWISE, PREFIX, WHOLE_LANE
-from ..machine.operand import Operand
 from ..machine.run import warn_or_refuse
-from ..machine.targets import Feature
-from ..machine.work import Kind
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import ELEMENTWISE, PREFIX, WHOLE_LANE
 from . import enums, rules
 from .accumulator import Accumulation, checked_command
 from .declarations import Reads, Writes

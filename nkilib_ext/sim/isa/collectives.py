@@ -8,16 +8,16 @@ from enum import Enum
 from itertools import chain
 from typing import Any, NamedTuple
 
+from ...prices import Kind
 from ..machine.errors import Rule, not_modelled, refuse
-from ..machine.flows import SENT
-from ..machine.layout import whole, wholes
-from ..machine.objects import NKIObject
-from ..machine.operand import Operand
 from ..machine.regions import MemoryRegion
 from ..machine.run import current, warn_or_refuse
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.layout import whole, wholes
+from ..machine.tensors.objects import NKIObject
+from ..machine.tensors.operand import Operand
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.flows import SENT
 from ..machine.turns import CoreId, Parties
-from ..machine.work import Kind
 from .declarations import SBUF_OR_HBM, Reads, Writes
 from .definition import instruction
 from .dma import check_priority

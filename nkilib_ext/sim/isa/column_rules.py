@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from ..machine.chosen_columns import ColumnsOperand, ColumnsView
+from ...chips import GROUP, QUADRANT, Feature
 from ..machine.errors import Rule, refuse
-from ..machine.operand import Operand
-from ..machine.targets import GROUP, QUADRANT, Feature
+from ..machine.tensors.chosen_columns import ColumnsOperand, ColumnsView
+from ..machine.tensors.operand import Operand
 from . import rules
 from .declarations import Declaration
 

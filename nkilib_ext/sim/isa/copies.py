@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...chips import QUADRANT, Feature
+from ...prices import Kind
 from ..machine.dtypes import INTEGERS, STORAGE, Array, cast
 from ..machine.errors import Rule, refuse
-from ..machine.events import KEEP
-from ..machine.flows import ELEMENTWISE, STEERING, Gathered, Shuffled
-from ..machine.operand import Operand
 from ..machine.run import warn_or_refuse
-from ..machine.targets import QUADRANT, Feature
-from ..machine.work import Cost, Kind
+from ..machine.tensors.operand import Operand
+from ..machine.trace.events import KEEP
+from ..machine.trace.flows import ELEMENTWISE, STEERING, Gathered, Shuffled
+from ..machine.trace.work import Cost
 from . import enums, rules
 from .declarations import Overlap, Reads, Writes
 from .definition import instruction

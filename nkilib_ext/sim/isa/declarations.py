@@ -7,11 +7,11 @@ from enum import Enum, auto
 
 from ..machine.dtypes import SIZE
 from ..machine.errors import Rule, refuse
-from ..machine.flows import Flow
-from ..machine.indirect_operands import IndexedOperand, IndirectOperand
-from ..machine.layout import merged_axes
-from ..machine.operand import Operand
 from ..machine.regions import MemoryRegion
+from ..machine.tensors.indirect_operands import IndexedOperand, IndirectOperand
+from ..machine.tensors.layout import merged_axes
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import Flow
 from . import rules
 from .rules import PSUM, SBUF
 

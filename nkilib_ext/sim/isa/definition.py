@@ -10,20 +10,21 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..machine.calls import fingerprint
-from ..machine.chosen_columns import ColumnsOperand, ColumnsView
+from ...chips import Feature
+from ...prices import Kind
 from ..machine.errors import Rule, SimulationError, find_caller, refuse
-from ..machine.events import Event
-from ..machine.flows import STEERING
-from ..machine.indirect_operands import IndirectOperand, indirect_operand
-from ..machine.indirect_views import IndirectView
-from ..machine.operand import Marks, Operand
 from ..machine.regions import REGISTERS, MemoryRegion
 from ..machine.run import Core, current
-from ..machine.scalars import RunTimeInteger
-from ..machine.targets import Feature
-from ..machine.tensor import NkiTensor
-from ..machine.work import Cost, Kind
+from ..machine.tensors.calls import fingerprint
+from ..machine.tensors.chosen_columns import ColumnsOperand, ColumnsView
+from ..machine.tensors.indirect_operands import IndirectOperand, indirect_operand
+from ..machine.tensors.indirect_views import IndirectView
+from ..machine.tensors.operand import Marks, Operand
+from ..machine.tensors.scalars import RunTimeInteger
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.events import Event
+from ..machine.trace.flows import STEERING
+from ..machine.trace.work import Cost
 from . import rules
 from .column_rules import check_columns, columns_operand
 from .declarations import Declaration, Reads, Writes

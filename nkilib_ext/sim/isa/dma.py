@@ -1,10 +1,11 @@
 """The DMA engines."""
 
+from ...chips import Feature
+from ...prices import Kind
 from ..machine.errors import Rule, not_modelled, refuse
-from ..machine.flows import IN_ORDER
-from ..machine.operand import Operand
-from ..machine.targets import Feature
-from ..machine.work import Cost, Kind
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import IN_ORDER
+from ..machine.trace.work import Cost
 from . import enums, rules
 from .copies import copied
 from .declarations import SBUF_OR_HBM, Reads, Writes

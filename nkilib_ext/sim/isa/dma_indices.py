@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from ...chips import LANES
 from ..machine.dtypes import SIZE, Array
 from ..machine.errors import Rule, not_modelled, refuse
-from ..machine.indirect_operands import IndexedOperand, IndirectOperand
-from ..machine.layout import is_dense
-from ..machine.operand import Operand
 from ..machine.run import warn_or_refuse
-from ..machine.targets import LANES
+from ..machine.tensors.indirect_operands import IndexedOperand, IndirectOperand
+from ..machine.tensors.layout import is_dense
+from ..machine.tensors.operand import Operand
 from . import enums, rules
 
 

@@ -4,16 +4,17 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from ...chips import LANES, Feature
+from ...prices import Kind
 from ..machine.dtypes import SIZE, Array
 from ..machine.errors import Rule, refuse
-from ..machine.flows import IN_ORDER, Flow
-from ..machine.indirect_operands import IndexedOperand, IndirectOperand
-from ..machine.layout import wholes
-from ..machine.operand import Operand
 from ..machine.regions import Region
 from ..machine.run import warn_or_refuse
-from ..machine.targets import LANES, Feature
-from ..machine.work import Cost, Kind
+from ..machine.tensors.indirect_operands import IndexedOperand, IndirectOperand
+from ..machine.tensors.layout import wholes
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import IN_ORDER, Flow
+from ..machine.trace.work import Cost
 from . import enums, rules
 from .declarations import SBUF_OR_HBM, Overlap, Reads, Writes
 from .definition import instruction

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..machine.dtypes import Array, cast, keeping_large_numbers, to_float32
 from ..machine.memory import CLEAN, FIRST_NAN, Memory
-from ..machine.operand import Marks, Operand, by_element
 from ..machine.run import current
+from ..machine.tensors.operand import Marks, Operand, by_element
 from ..machine.turns import CoreId, Parties
 from .large_integers import WORDS, warn_if_rounded
 from .operators import arithmetic

@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from ...chips import Feature
+from ...prices import Kind
 from ..machine.dtypes import FLOATS, STORAGE, Array
 from ..machine.errors import Rule, refuse
-from ..machine.flows import ELEMENTWISE, INTO_REGISTERS, PREFIX, WHOLE_LANE
-from ..machine.operand import Operand
-from ..machine.targets import Feature
-from ..machine.work import Kind
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import ELEMENTWISE, INTO_REGISTERS, PREFIX, WHOLE_LANE
 from . import enums, rules
 from .accumulator import REDUCING, Accumulation, check_initial, checked_command
 from .arithmetic import apply, floats_of, scalar_step

@@ -5,14 +5,15 @@ A group's *snake* is its elements column by column: element j lies in lane ``j %
 
 import numpy as np
 
+from ...chips import GROUP, Feature
+from ...prices import Kind
 from ..machine.dtypes import Array
 from ..machine.errors import Rule, refuse
-from ..machine.flows import CHECKED_INDEX, WHOLE_LANE, Gathered, SomeLanes, WholeGroup
-from ..machine.layout import whole
-from ..machine.operand import Operand
 from ..machine.run import warn_or_refuse
-from ..machine.targets import GROUP, Feature
-from ..machine.work import Cost, Kind
+from ..machine.tensors.layout import whole
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import CHECKED_INDEX, WHOLE_LANE, Gathered, SomeLanes, WholeGroup
+from ..machine.trace.work import Cost
 from . import rules
 from .copies import constant
 from .declarations import Overlap, Reads, Writes

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from ..machine.dtypes import INTEGERS, Array, keeping_large_numbers
 from ..machine.errors import Rule, warn
-from ..machine.operand import Operand
+from ..machine.tensors.operand import Operand
 from .operators import COMPARISONS
 from .outcome import Outcome
 

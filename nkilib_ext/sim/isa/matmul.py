@@ -2,9 +2,15 @@
 
 import numpy as np
 
+from ...chips import LANES, PSUM_BANK_BYTES, PSUM_BYTES, QUADRANT, Feature
+from ...prices import Kind
+from ..machine.checks.origins import Fault
 from ..machine.dtypes import FLOATS, SIZE, Array
 from ..machine.errors import Rule, find_caller, refuse
-from ..machine.flows import (
+from ..machine.memory import CLEAN
+from ..machine.run import warn_or_refuse
+from ..machine.tensors.operand import Marks, Operand
+from ..machine.trace.flows import (
     COLUMNS_TO_LANES,
     DOWN_COLUMNS,
     STEERING,
@@ -15,12 +21,7 @@ from ..machine.flows import (
     Flow,
     InTwoRows,
 )
-from ..machine.memory import CLEAN
-from ..machine.operand import Marks, Operand
-from ..machine.origins import Fault
-from ..machine.run import warn_or_refuse
-from ..machine.targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES, QUADRANT, Feature
-from ..machine.work import Cost, Kind
+from ..machine.trace.work import Cost
 from . import enums, rules
 from .declarations import Reads, Writes
 from .definition import instruction

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...chips import LANES, QUADRANT, Feature
 from ..machine.dtypes import FLOATS, SIZE
 from ..machine.errors import Rule, refuse
-from ..machine.layout import whole
-from ..machine.operand import Operand
 from ..machine.run import warn_or_refuse
-from ..machine.targets import LANES, QUADRANT, Feature
+from ..machine.tensors.layout import whole
+from ..machine.tensors.operand import Operand
 from . import rules
 from .enums import matmul_perf_mode
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..machine.dtypes import FLOATS, Array
 from ..machine.memory import CLEAN, FIRST_NAN, READ_NAN
-from ..machine.operand import Marks, Operand, by_element
+from ..machine.tensors.operand import Marks, Operand, by_element
 
 
 class NanTrap:

@@ -6,10 +6,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from ...chips import Feature
 from ..machine.dtypes import Array
 from ..machine.errors import Rule, refuse
 from ..machine.run import current
-from ..machine.targets import Feature
 from . import rules
 
 Function = Callable[..., Any]

@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import Any, NamedTuple
 
 from ..machine.dtypes import Array
-from ..machine.flows import Flow
-from ..machine.operand import Marks, Operand
-from ..machine.work import Cost
+from ..machine.tensors.operand import Marks, Operand
+from ..machine.trace.flows import Flow
+from ..machine.trace.work import Cost
 from .accumulator import Accumulation
 
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...chips import Feature
+from ...prices import Kind
 from ..machine.dtypes import INTEGERS, Array
 from ..machine.errors import Rule, not_modelled, refuse
-from ..machine.flows import BLOCKS, DOWN_COLUMNS
-from ..machine.layout import Shape, whole
-from ..machine.operand import Operand
-from ..machine.targets import Feature
-from ..machine.work import Kind
+from ..machine.tensors.layout import Shape, whole
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import BLOCKS, DOWN_COLUMNS
 from . import enums, rules
 from .declarations import Reads, Writes
 from .definition import instruction

@@ -6,14 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..machine.allocator import legal_starts
+from ...chips import Feature, first_target_with
 from ..machine.errors import Rule, refuse
-from ..machine.indirect_operands import share_bytes
-from ..machine.layout import merged_axes
-from ..machine.operand import Operand
 from ..machine.regions import MemoryRegion
 from ..machine.run import current, warn_or_refuse
-from ..machine.targets import Feature, first_target_with
+from ..machine.tensors.allocator import legal_starts
+from ..machine.tensors.indirect_operands import share_bytes
+from ..machine.tensors.layout import merged_axes
+from ..machine.tensors.operand import Operand
 from . import enums
 
 SBUF, PSUM = MemoryRegion.sbuf, MemoryRegion.psum

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...chips import Feature
+from ...prices import Kind
 from ..machine.dtypes import FLOATS, INTEGERS, STORAGE, Array
 from ..machine.errors import Rule, refuse
-from ..machine.flows import STEERING, Chosen, Flow
-from ..machine.layout import whole
-from ..machine.operand import Operand
 from ..machine.regions import REGISTERS
-from ..machine.targets import Feature
-from ..machine.work import Kind
+from ..machine.tensors.layout import whole
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import STEERING, Chosen, Flow
 from . import enums, rules
 from .accumulator import WITHOUT_LOAD, Accumulation, checked_command
 from .arithmetic import floats_of

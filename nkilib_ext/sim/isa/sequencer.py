@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ...prices import Kind
 from ..machine.dtypes import INTEGERS, STORAGE, Array
 from ..machine.errors import Rule, not_modelled, refuse
-from ..machine.flows import ELEMENTWISE, STEERING
-from ..machine.layout import whole
-from ..machine.operand import Operand
 from ..machine.regions import REGISTERS
-from ..machine.work import Cost, Kind
+from ..machine.tensors.layout import whole
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import ELEMENTWISE, STEERING
+from ..machine.trace.work import Cost
 from .declarations import SBUF_OR_HBM, Reads, Writes
 from .definition import instruction
 from .outcome import Outcome

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from ...prices import Kind
 from ..machine.dtypes import Array
 from ..machine.errors import Rule, refuse
-from ..machine.flows import WHOLE_LANE
-from ..machine.operand import Operand
-from ..machine.work import Kind
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import WHOLE_LANE
 from .declarations import Reads, Writes
 from .definition import instruction
 from .outcome import Outcome

@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..machine.checks.races import Races
 from ..machine.dtypes import Array
 from ..machine.errors import Rule, find_caller, refuse, warn
-from ..machine.flows import WHOLE_LANE, Flow
-from ..machine.indirect_operands import share_bytes
 from ..machine.memory import CLEAN
-from ..machine.operand import Marks, Operand, by_element, earliest
-from ..machine.races import Races
 from ..machine.regions import MemoryRegion
 from ..machine.run import warn_or_refuse
+from ..machine.tensors.indirect_operands import share_bytes
+from ..machine.tensors.operand import Marks, Operand, by_element, earliest
+from ..machine.trace.flows import WHOLE_LANE, Flow
 from .nan_trap import NanTrap
 from .outcome import Outcome
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, Protocol, TypeVar
 
 from ..machine.errors import not_modelled
-from ..machine.lowerings import LOWERINGS
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.lowerings import LOWERINGS
+from ..machine.tensors.tensor import NkiTensor
 from .operators import OPERATOR_NAMES
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])

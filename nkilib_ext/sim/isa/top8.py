@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from ...prices import Kind
 from ..machine.dtypes import STORAGE, Array
 from ..machine.errors import Rule, refuse, warn
-from ..machine.flows import WHOLE_LANE
-from ..machine.operand import Operand
-from ..machine.work import Kind
+from ..machine.tensors.operand import Operand
+from ..machine.trace.flows import WHOLE_LANE
 from . import rules
 from .declarations import Reads, Writes
 from .definition import instruction

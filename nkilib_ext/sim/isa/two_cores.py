@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from ...chips import Feature
+from ...prices import Kind
 from ..machine.errors import Rule, refuse
-from ..machine.flows import SENT, STEERING
-from ..machine.operand import Operand
 from ..machine.regions import MemoryRegion
 from ..machine.run import warn_or_refuse
-from ..machine.targets import Feature
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.operand import Operand
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.flows import SENT, STEERING
 from ..machine.turns import CoreId, Parties
-from ..machine.work import Kind
 from . import enums, rules
 from .declarations import Reads, Writes
 from .definition import instruction

@@ -8,14 +8,14 @@ from typing import Any
 
 from ..isa import sequencer
 from ..machine.bodies import Body
-from ..machine.calls import fingerprint
 from ..machine.errors import Rule, Site, find_caller, refuse, warn
-from ..machine.layout import whole
-from ..machine.lowerings import lowering
 from ..machine.options import MAX_INSTRUCTIONS, MAX_WHILE_ITERATIONS
 from ..machine.run import Core, current
-from ..machine.scalars import LoopRegister, NkiScalar, RunTimeInteger, VirtualRegister, fitting, new_cell
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.calls import fingerprint
+from ..machine.tensors.layout import whole
+from ..machine.tensors.lowerings import lowering
+from ..machine.tensors.scalars import LoopRegister, NkiScalar, RunTimeInteger, VirtualRegister, fitting, new_cell
+from ..machine.tensors.tensor import NkiTensor
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 Integer = RunTimeInteger | int

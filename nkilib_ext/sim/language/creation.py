@@ -7,15 +7,15 @@ import numpy as np
 
 from ..isa.copies import constant, memset
 from ..isa.dma import dma_copy
-from ..machine import host
-from ..machine.allocator import ndarray
 from ..machine.dtypes import INTEGERS, STORAGE, Array, checked_dtype
 from ..machine.errors import Rule, refuse
-from ..machine.events import MemoryRegion
-from ..machine.indirect_operands import shape_of
-from ..machine.layout import whole
+from ..machine.launching import host
 from ..machine.run import current, warn_or_refuse
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.allocator import ndarray
+from ..machine.tensors.indirect_operands import shape_of
+from ..machine.tensors.layout import whole
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.events import MemoryRegion
 
 _SBUF = MemoryRegion.sbuf
 

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..machine import display
 from ..machine.dtypes import SIZE
 from ..machine.errors import Rule, find_caller, refuse
-from ..machine.events import ProfilerRegion
 from ..machine.run import current
-from ..machine.tensor import NkiTensor
+from ..machine.tensors import display
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.events import ProfilerRegion
 
 _NOT_IN_A_LABEL = ",@#|"
 _MOST_PEEKED = 2**27  # elements; a view that repeats its elements is free, but its copy is not

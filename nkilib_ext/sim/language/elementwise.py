@@ -8,12 +8,12 @@ from ..isa.copies import constant, tensor_copy
 from ..isa.large_integers import WORDS
 from ..isa.operators import OPERATOR_NAMES, Function
 from ..isa.selects import tensor_copy_predicated
-from ..machine.allocator import ndarray
 from ..machine.dtypes import FLOATS, INTEGERS, SIZE
 from ..machine.errors import Rule, find_caller, refuse
-from ..machine.lowerings import lowering
-from ..machine.python_values import QUOTIENT, REMAINDER
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.allocator import ndarray
+from ..machine.tensors.lowerings import lowering
+from ..machine.tensors.python_values import QUOTIENT, REMAINDER
+from ..machine.tensors.tensor import NkiTensor
 from .shapes import checked_tile
 
 Value = NkiTensor | float

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from ..machine.dtypes import SIZE
 from ..machine.errors import Rule, not_modelled, refuse
-from ..machine.events import MemoryRegion
-from ..machine.indirect_views import Indirection, IndirectView, row_indices, single_index
-from ..machine.layout import Layout, RunTimeIndex, Shape, whole
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.indirect_views import Indirection, IndirectView, row_indices, single_index
+from ..machine.tensors.layout import Layout, RunTimeIndex, Shape, whole
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.events import MemoryRegion
 
 _ONE_INDEX = "a grid takes one run-time index", "compute one index for a flattened tensor"
 

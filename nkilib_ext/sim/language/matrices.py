@@ -1,15 +1,15 @@
 """The matrix product and the transpose."""
 
+from ...chips import LANES, QUADRANT
 from ..isa import symbols
 from ..isa.enums import engine
 from ..isa.matmul import nc_matmul, nc_transpose
-from ..machine.allocator import ndarray
 from ..machine.dtypes import FLOATS, SIZE
 from ..machine.errors import Rule, refuse
-from ..machine.events import MemoryRegion
 from ..machine.run import current
-from ..machine.targets import LANES, QUADRANT
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.allocator import ndarray
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.events import MemoryRegion
 from .shapes import checked_tile
 
 

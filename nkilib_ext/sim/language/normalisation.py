@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from ..isa import symbols
 from ..isa.reductions import Axis, trailing_axes
 from ..machine.errors import Rule, refuse
-from ..machine.layout import whole
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.layout import whole
+from ..machine.tensors.tensor import NkiTensor
 from . import reductions
 from .shapes import broadcast_to, checked_tile
 

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, NoReturn
 
+from ...chips import LANES, PSUM_BANK_BYTES, PSUM_BYTES, Target, find_target
 from ..isa.enums import nc_version
 from ..machine.errors import Rule, refuse
-from ..machine.events import MemoryRegion
-from ..machine.layout import RunTimeIndex, Window, whole
 from ..machine.names import no_such_name
 from ..machine.run import ACTIVE, current
-from ..machine.targets import LANES, PSUM_BANK_BYTES, PSUM_BYTES, Target, find_target
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.layout import RunTimeIndex, Window, whole
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.events import MemoryRegion
 
 
 def ds(start: int | NkiTensor | RunTimeIndex, size: int) -> slice | Window:

@@ -7,9 +7,9 @@ from typing import Protocol
 from ..isa import symbols
 from ..isa.operators import OPERATOR_NAMES, Function
 from ..isa.reductions import Axis, tensor_partition_reduce, tensor_reduce, trailing_axes
-from ..machine.allocator import ndarray
-from ..machine.indirect_operands import shape_of
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.allocator import ndarray
+from ..machine.tensors.indirect_operands import shape_of
+from ..machine.tensors.tensor import NkiTensor
 from .program import is_sbuf
 from .shapes import checked_tile
 

@@ -10,9 +10,9 @@ from ..isa.collectives import Plan, ReplicaGroup, Tensors, my_list, run_collecti
 from ..isa.exchanges import REDUCING_OPERATORS
 from ..isa.operators import Function, operator_name
 from ..machine.errors import Rule, refuse
-from ..machine.layout import whole
 from ..machine.run import current
-from ..machine.scalars import VirtualRegister
+from ..machine.tensors.layout import whole
+from ..machine.tensors.scalars import VirtualRegister
 from .scalars import register_alloc
 
 MAX_CHANNELS = 4

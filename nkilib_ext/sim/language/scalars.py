@@ -6,10 +6,10 @@ from ..isa import enums, rules, sequencer
 from ..isa.operators import operator_name
 from ..isa.sequencer import COMPARISONS, OPERATIONS
 from ..machine.errors import Rule, find_caller, refuse
-from ..machine.lowerings import lowering
 from ..machine.run import current, warn_or_refuse
-from ..machine.scalars import LoopRegister, NkiScalar, VirtualRegister, fitting, new_cell
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.lowerings import lowering
+from ..machine.tensors.scalars import LoopRegister, NkiScalar, VirtualRegister, fitting, new_cell
+from ..machine.tensors.tensor import NkiTensor
 from .elementwise import divide, fmod
 
 _SCALAR_DTYPES = ("int32", "uint32", "int64")

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
+from ...chips import QUADRANT
 from ..isa import symbols
 from ..isa.copies import nc_n_gather, nc_stream_shuffle
-from ..machine.allocator import ndarray
 from ..machine.errors import Rule, not_modelled, refuse
-from ..machine.events import KEEP
-from ..machine.layout import checked_shape, whole
-from ..machine.targets import QUADRANT
-from ..machine.tensor import BadView, NkiTensor
+from ..machine.tensors.allocator import ndarray
+from ..machine.tensors.layout import checked_shape, whole
+from ..machine.tensors.tensor import BadView, NkiTensor
+from ..machine.trace.events import KEEP
 
 
 def checked_tile(role: str, tile: object) -> NkiTensor:

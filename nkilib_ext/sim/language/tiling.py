@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
-from ..machine.allocator import ndarray
 from ..machine.errors import Rule, not_modelled, refuse
-from ..machine.events import MemoryRegion
-from ..machine.layout import Shape, checked_shape, dense_strides
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.allocator import ndarray
+from ..machine.tensors.layout import Shape, checked_shape, dense_strides
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.events import MemoryRegion
 from .grids import GridAxis, NkiBlockGrid, NkiGrid, NkiTileGrid
 from .program import is_on_chip
 

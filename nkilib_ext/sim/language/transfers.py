@@ -2,11 +2,11 @@
 
 from ..isa.copies import memset, tensor_copy
 from ..isa.dma import dma_copy
-from ..machine.allocator import ndarray
 from ..machine.errors import Rule, refuse
-from ..machine.indirect_operands import shape_of
-from ..machine.lowerings import lowering
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.allocator import ndarray
+from ..machine.tensors.indirect_operands import shape_of
+from ..machine.tensors.lowerings import lowering
+from ..machine.tensors.tensor import NkiTensor
 
 
 def _check_side(role: str, tensor: NkiTensor, on_chip: bool) -> None:

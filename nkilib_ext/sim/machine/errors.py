@@ -15,7 +15,7 @@ _PACKAGE = os.path.dirname(os.path.dirname(_SIM)) + os.sep
 _PRIMITIVES = os.path.join(_PACKAGE, "primitives", "")
 _LAUNCHERS = (os.path.join(_PACKAGE, "backend.py"), os.path.join(_PACKAGE, "profiler", ""))
 _DYNAMO = os.path.join("torch", "_dynamo", "eval_frame.py")  # see torch_calls.py
-_LAUNCH = os.path.join(_SIM, "machine", "launch.py")
+_LAUNCH = os.path.join(_SIM, "machine", "launching", "launch.py")
 
 
 class Rule(Enum):

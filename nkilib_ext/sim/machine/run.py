@@ -5,18 +5,18 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...chips import Target
 from .bodies import Visit
-from .branches import Branches
+from .checks.branches import Branches
+from .checks.loose_ends import LooseEnds
+from .checks.origins import Origins
+from .checks.races import Races
 from .dtypes import Array
 from .errors import Rule, refuse, warn
-from .events import Event, Trace
-from .loose_ends import LooseEnds
 from .memory import Memory
 from .options import MAX_HBM_BYTES, MAX_INSTRUCTIONS, MAX_SECONDS, MAX_TRACE_BYTES, Options
-from .origins import Origins
-from .races import Races
 from .regions import Allocation, MemoryRegion
-from .targets import Target
+from .trace.events import Event, Trace
 from .turns import CoreId, Turns
 
 

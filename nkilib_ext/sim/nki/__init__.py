@@ -3,9 +3,9 @@
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-from ..machine.launch import jit, simulate, simulate_kernel
+from ..machine.launching.launch import jit, simulate, simulate_kernel
+from ..machine.launching.ranks import multi_rank_simulate
 from ..machine.names import module_getattr
-from ..machine.ranks import multi_rank_simulate
 from . import collectives, compiler, isa, language, lnc, typing
 
 dtype = language.DType  # AWS's library annotates with it

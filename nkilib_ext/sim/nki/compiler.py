@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from ..machine.jit_options import (
+from ..machine.launching.jit_options import (
     AddressRotation,
     Allocation,
     AllocationMode,

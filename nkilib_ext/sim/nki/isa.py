@@ -29,7 +29,7 @@ from ..language.scalars import (
     scalar_store,
 )
 from ..machine.names import module_getattr
-from ..machine.scalars import NkiScalar, VirtualRegister
+from ..machine.tensors.scalars import NkiScalar, VirtualRegister
 
 constants = enums  # where AWS's library imports the enumerations from
 tensor_engine, vector_engine, scalar_engine = engine.tensor, engine.vector, engine.scalar

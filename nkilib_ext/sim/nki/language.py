@@ -80,11 +80,11 @@ from ..language.reductions import all, max, mean, min, prod, sum
 from ..language.shapes import broadcast_to, expand_dims, gather_flattened
 from ..language.tiling import alloc_blocks, alloc_tiles, blocks, empty_like, tiles
 from ..language.transfers import load, load_transpose2d, store
-from ..machine.allocator import ndarray
-from ..machine.events import MemoryRegion
 from ..machine.names import module_getattr
-from ..machine.objects import NKIObject
-from ..machine.tensor import NkiTensor
+from ..machine.tensors.allocator import ndarray
+from ..machine.tensors.objects import NKIObject
+from ..machine.tensors.tensor import NkiTensor
+from ..machine.trace.events import MemoryRegion
 
 sbuf, psum, shared_hbm = MemoryRegion.sbuf, MemoryRegion.psum, MemoryRegion.shared_hbm
 hbm = private_hbm = MemoryRegion.private_hbm

@@ -1,0 +1,1 @@
+"""The families that have not yet moved to a folder of their own."""

@@ -1,0 +1,1 @@
+"""Starting a kernel and ending it: arguments in, cores and ranks, results out."""
