@@ -103,11 +103,14 @@ def _without_zeros(weights: Array, data: Array, weights_choose: bool) -> Array:
 
 
 def _spread_by_zeros(dst: Operand, result: Array, meant: Array) -> Marks:
-    """A primitive means its zeros to leave lanes out, so a NaN that is due only to them is no result of it."""
-    primitive, spread = find_caller().library_function, np.isnan(result) & ~np.isnan(meant)
-    if primitive is None or not spread.any():
+    """A primitive means its zeros to leave lanes out, so a NaN that is due only to them is no result of it.
+
+    ``block`` and ``ops`` look for such a NaN and repair it, so there it is data like any other, which trap_nan follows.
+    """
+    caller, spread = find_caller(), np.isnan(result) & ~np.isnan(meant)
+    if caller.layer != "primitives" or not spread.any():
         return None
-    event = f"made by {primitive} on the Tensor Engine, where zero met an infinity or NaN of another lane"
+    event = f"made by {caller.library_function} on the Tensor Engine, where zero met an infinity or NaN of another lane"
     mark = dst.core.run.origins.mark_for(event, _SPREAD_NAN)
     return np.where(spread, np.uint8(mark), np.uint8(CLEAN))[:, :, None]
 

@@ -1,5 +1,7 @@
 """The simulator's rules, and the error that names one together with the user's line and the way out."""
 
+import contextlib
+import functools
 import linecache
 import os
 import sys
@@ -12,10 +14,10 @@ from typing import Any, NamedTuple, NoReturn
 
 _SIM = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PACKAGE = os.path.dirname(os.path.dirname(_SIM)) + os.sep
-_PRIMITIVES = os.path.join(_PACKAGE, "primitives", "")
-_LAUNCHERS = (os.path.join(_PACKAGE, "backend.py"), os.path.join(_PACKAGE, "profiler", ""))
+_LAYERS = ("primitives", "block", "ops")
+_LAUNCHERS = (os.path.join(_PACKAGE, "backend.py"), os.path.join(_PACKAGE, "profiler", ""), contextlib.__file__)
 _DYNAMO = os.path.join("torch", "_dynamo", "eval_frame.py")  # see torch_calls.py
-_LAUNCH = os.path.join(_SIM, "machine", "launching", "launch.py")
+_CALLS_THE_KERNEL = "_run_program"  # in launch.py
 
 
 class Rule(Enum):
@@ -74,6 +76,7 @@ class Caller(NamedTuple):
     site: Site
     library_function: str | None  # what the user called, if that was this package's code but not NKI itself
     nki_function: str
+    layer: str | None = None  # the outermost of the library's layers that the call went through
 
 
 class SimulationError(AssertionError):
@@ -88,36 +91,58 @@ class NotModelledError(SimulationError, AttributeError):
     """A name that the simulator lacks. Also an AttributeError, so that ``hasattr`` keeps working."""
 
 
-def _is_launching(file: str) -> bool:
-    return file.startswith((_SIM, *_LAUNCHERS)) or file.endswith(_DYNAMO)
+@functools.cache
+def _owner(file: str) -> str:
+    """Whose code a file holds: "sim", "launcher", one of the library's layers, or "user"."""
+    if file.startswith(_SIM):
+        return "sim"
+    if file.startswith(_LAUNCHERS) or file.endswith(_DYNAMO):
+        return "launcher"
+    return next((layer for layer in _LAYERS if file.startswith(os.path.join(_PACKAGE, layer, ""))), "user")
 
 
 def find_caller() -> Caller:
-    """Walk out to the innermost frame that is the user's, or failing that to the kernel's own."""
+    """Walk out to the innermost frame that is the user's.
+
+    Where the kernel itself is the library's, such as ``ops.sort``, the code of its layer stands in for the user's.
+    """
     frame: FrameType = sys._getframe(1)
     nki_function = ""
-    while frame.f_code.co_filename.startswith(_SIM) and frame.f_back is not None:
+    while _owner(frame.f_code.co_filename) == "sim" and frame.f_back is not None:
         nki_function = frame.f_code.co_name
         frame = frame.f_back
-    while _is_launching(frame.f_code.co_filename) and frame.f_back is not None:
-        frame = frame.f_back  # the launch itself is at fault
-    library_function = None
-    while frame.f_code.co_filename.startswith(_PRIMITIVES):
-        outer = frame.f_back
-        if outer is None or outer.f_code.co_filename == _LAUNCH:
+    library: list[FrameType] = []  # from the inside out
+    while (owner := _owner(frame.f_code.co_filename)) != "user" and frame.f_back is not None:
+        if owner in _LAYERS:
+            library.append(frame)
+        elif library and frame.f_code.co_name == _CALLS_THE_KERNEL:
             break
-        library_function = frame.f_code.co_name
-        frame = outer
-    return Caller(Site(frame.f_code.co_filename, frame.f_lineno), library_function, nki_function)
+        frame = frame.f_back
+    if not library:
+        return Caller(Site(frame.f_code.co_filename, frame.f_lineno), None, nki_function)
+    layer = _owner(library[-1].f_code.co_filename)
+    if owner == "sim":
+        first = [_owner(each.f_code.co_filename) for each in library].index(layer)
+        frame, library = library[first], library[:first]
+    function = _public_name(library[-1]) if library else None
+    return Caller(Site(frame.f_code.co_filename, frame.f_lineno), function, nki_function, layer)
+
+
+def _public_name(frame: FrameType) -> str:
+    layer, name = _owner(frame.f_code.co_filename), frame.f_code.co_qualname
+    return name if layer == "primitives" else f"{layer}.{name}"
 
 
 def users_frames(traceback: TracebackType | None) -> TracebackType | None:
-    """The same traceback without the frames of the simulator and the primitives."""
-    entries = []
+    """The same traceback without the frames of the simulator and the library, but for the kernel's own layer."""
+    entries, shown, previous = [], {"user", "launcher"}, ""
     while traceback is not None:
-        if not traceback.tb_frame.f_code.co_filename.startswith((_SIM, _PRIMITIVES)):
+        code = traceback.tb_frame.f_code
+        if previous == _CALLS_THE_KERNEL and _owner(code.co_filename) in _LAYERS:
+            shown.add(_owner(code.co_filename))
+        if _owner(code.co_filename) in shown:
             entries.append(traceback)
-        traceback = traceback.tb_next
+        traceback, previous = traceback.tb_next, code.co_name
     for entry in reversed(entries):
         traceback = TracebackType(traceback, entry.tb_frame, entry.tb_lasti, entry.tb_lineno)
     return traceback

@@ -75,6 +75,11 @@ class NkiTensor(NoPythonValue, NKIObject):
         return self
 
     @property
+    def _storage(self) -> object:
+        """As in AWS's class: one object for all the views of a tensor."""
+        return self._allocation
+
+    @property
     def strides(self) -> Shape:
         return self._layout.strides
 
