@@ -31,20 +31,24 @@ _LAZY = {
     "peek": ".debugging",
     "profile": ".profiler",
 }
+_LAYERS = ("block", "ops")  # likewise, since a kernel may need only the primitives
 
 if TYPE_CHECKING:
+    from . import block, ops
     from .debugging import peek
     from .profiler import profile
     from .sim.machine.errors import SimulationError, SimulationWarning
 else:
 
     def __getattr__(name):
+        if name in _LAYERS:
+            return importlib.import_module(f".{name}", __name__)
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(_LAZY[name], __name__), name)
 
     def __dir__():
-        return [*globals(), *_LAZY]
+        return [*globals(), *_LAZY, *_LAYERS]
 
 
 __version__ = "0.2.0"
@@ -58,6 +62,7 @@ __all__ = [
     "argmin",
     "backend_name",
     "ballot",
+    "block",
     "branch",
     "broadcast",
     "broadcast_column",
@@ -73,6 +78,7 @@ __all__ = [
     "nisa",
     "nki",
     "nl",
+    "ops",
     "peek",
     "permute",
     "profile",

@@ -6,7 +6,8 @@ import nkilib_ext
 from nkilib_ext.catalog.entries import PRIMITIVES
 from tests.standins import ROOT
 
-DEVICE_CODE = [*(ROOT / "nkilib_ext/primitives").rglob("*.py"), *(ROOT / "kernels").glob("*.py")]
+FOLDERS = ("nkilib_ext/primitives", "nkilib_ext/block", "nkilib_ext/ops", "kernels")
+DEVICE_CODE = [path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")]
 
 
 def test_every_copy_in_the_library_and_the_kernels_names_its_engine():
@@ -23,7 +24,9 @@ def is_copy(node):
 
 def test_the_public_surface():
     """Every public name is a primitive with an entry and a twin, or one of a few others."""
-    others = "KEEP SimulationError SimulationWarning backend_name lane_mask nisa nki nl peek profile reference"
+    others = (
+        "KEEP SimulationError SimulationWarning backend_name block lane_mask nisa nki nl ops peek profile reference"
+    )
     assert set(nkilib_ext.__all__) - {*others.split(), "simulate", "simulate_kernel"} == set(PRIMITIVES)
     assert nkilib_ext.reference.__all__ == ["KEEP", *PRIMITIVES]
     assert [name for name in nkilib_ext.__all__ if not hasattr(nkilib_ext, name)] == []

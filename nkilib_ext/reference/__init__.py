@@ -5,7 +5,9 @@ It has the primitive's arguments without the destinations, ``engine`` and ``allo
 told. ``op`` is a NumPy ufunc or the ``nl`` operator of the same name.
 """
 
+from . import block as block
 from . import combining, divergence, indexing, moves, segments, selection
+from . import ops as ops
 from .combining import *
 from .divergence import *
 from .indexing import *

@@ -1,0 +1,13 @@
+"""Functions that take a whole tile as one sequence, to be called inside a kernel.
+
+A ``(P, F)`` tile is read in row-major order, so element ``i`` lies in lane ``i // F``. A *column* is a ``(P', 1)`` tile
+of any number of lanes, which all get the value. Each function uses whichever engines are fastest, and at most two banks
+of PSUM.
+"""
+
+from .transfers import load, store
+
+__all__ = [
+    "load",
+    "store",
+]

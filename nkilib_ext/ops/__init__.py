@@ -1,0 +1,7 @@
+"""Whole kernels over tensors of any size in HBM, named as in NumPy and torch.
+
+Launch one as it is, or as ``op[2]`` on two cores, or call it inside a kernel of your own. There both cores must make
+the same call, on a tensor that is whole for both, and each may read all of the result when the call returns.
+"""
+
+__all__: list[str] = []

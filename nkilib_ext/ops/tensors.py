@@ -1,0 +1,47 @@
+"""The tensors that an op takes and returns."""
+
+import nki.language as nl
+
+from ..block.checks import NUMBERS, check_dtype, check_range
+from ..block.scratch import Tile
+from ..block.transfers import dma
+from .cores import core_count
+
+MAX_ELEMENTS = 2**31 - 1  # so that every index fits int32
+
+
+def check_tensor(name: str, role: str, tensor: object, dtypes: tuple[str, ...] = NUMBERS) -> None:
+    assert isinstance(tensor, nl.NkiTensor), f"{name}: {role} must be a tensor, got {type(tensor).__name__}"
+    assert nl.is_hbm(tensor.buffer), f"{name}: {role} must be in HBM, got a tile. For a tile, use nkilib_ext.block"
+    check_dtype(name, role, tensor, dtypes)
+    assert tensor.size <= MAX_ELEMENTS, f"{name}: {role} may have at most {MAX_ELEMENTS} elements, got {tensor.size}"
+    assert core_count() == 1 or tensor.buffer == nl.shared_hbm, (
+        f"{name}: two cores share the work, so {role} must be in nl.shared_hbm, got a tensor in nl.private_hbm"
+    )
+
+
+def check_axis(name: str, axis: object, tensor: Tile) -> int:
+    """The axis, counted from the front."""
+    rank = len(tensor.shape)
+    return check_range(name, f"axis, for shape {tuple(tensor.shape)},", axis, -rank, rank - 1) % rank
+
+
+def output(shape: tuple[int, ...], dtype: str) -> Tile:
+    """A tensor that both cores see. Pass it to ``cores.meet`` before it is returned, or read by the other core."""
+    return nl.ndarray(shape, dtype=dtype, buffer=nl.shared_hbm)
+
+
+def private(shape: tuple[int, ...], dtype: str) -> Tile:
+    """Room in HBM for this core alone."""
+    return nl.ndarray(shape, dtype=dtype, buffer=nl.private_hbm)
+
+
+def reshaped(tensor: Tile, shape: tuple[int, ...]) -> Tile:
+    """An input in another shape. A view with gaps, which only a calling kernel can pass, is copied first."""
+    if tuple(tensor.shape) == shape:
+        return tensor
+    if not tensor.is_contiguous():
+        copy = private(tensor.shape, tensor.dtype)
+        dma(copy, tensor)
+        tensor = copy
+    return tensor.reshape(shape)

@@ -1,0 +1,11 @@
+"""NumPy twins of ``nkilib_ext.block``. A tile is an array of two axes, and a column comes back with one lane."""
+
+from ..lanes import with_plain_arguments
+from . import transfers
+from .transfers import *
+
+__all__ = []
+__all__ += transfers.__all__
+__all__.sort()
+
+globals().update({name: with_plain_arguments(globals()[name]) for name in __all__})
