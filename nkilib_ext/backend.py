@@ -53,7 +53,8 @@ def _check_version() -> None:
         version = importlib.metadata.version("nki")
     except importlib.metadata.PackageNotFoundError:  # a build from source states none
         return
-    if tuple(int(part) for part in re.findall(r"\d+", version)[:2]) < _OLDEST_SDK:
+    is_early_preview = re.match(r"0\.7(\.0)*[._-]?(a|b|rc|dev)", version)
+    if is_early_preview or tuple(int(part) for part in re.findall(r"\d+", version)[:2]) < _OLDEST_SDK:
         raise ImportError(
             f"nki {version} is too old: nkilib_ext needs 0.7 or later. {_WAY_OUT} "
             'The last release for NKI 0.5 and 0.6 is "nkilib-ext==0.2.*".'

@@ -13,7 +13,8 @@ ROOT = Path(__file__).parent.parent
 # A second copy of the embedded simulator, cut down to AWS's entry points.
 _SDK = """
 import os, sys
-from standin.sim.machine import launch, options
+from standin.sim.machine import options
+from standin.sim.machine.launching import launch
 from standin.sim.nki import collectives, isa, jit, language, simulate, typing
 
 for module in (collectives, isa, language, typing):
@@ -80,7 +81,8 @@ def install(folder, kind, version=None):
 
     if kind == "sdk":
         shutil.copytree(ROOT / "nkilib_ext/sim", folder / "standin/sim")
-        shutil.copy(ROOT / "nkilib_ext/arrays.py", folder / "standin")
+        for name in ("arrays.py", "chips.py", "prices.py"):
+            shutil.copy(ROOT / "nkilib_ext" / name, folder / "standin")
         write("nki/__init__.py", _SDK)
         write("nki/compiler/frontend.py", _FRONTEND)
         write("nki/compiler/driver.py", _DRIVER)

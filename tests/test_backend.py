@@ -22,7 +22,7 @@ EMBEDDED, SDK = "embedded nkilib_ext.sim.nki", "sdk nki"
         ("placeholder", "0.0.1", "", EMBEDDED),
         ("folder", None, "", EMBEDDED),
         ("sdk", "0.7.0+123.abc", "", SDK),
-        ("sdk", "0.10.0", "sdk", SDK),
+        ("sdk", "0.10.0b1", "sdk", SDK),
         ("sdk", None, "", SDK),
         ("sdk", "0.6.0", "embedded", EMBEDDED),
         ("broken", "0.6.0", "embedded", EMBEDDED),
@@ -38,6 +38,7 @@ def test_the_choice(tmp_path, kind, version, forced, wanted):
     ("kind", "version", "forced", "message"),
     [
         ("sdk", "0.6.0", "", "nki 0.6.0 is too old"),
+        ("sdk", "0.7.0b1", "", "nki 0.7.0b1 is too old"),
         ("legacy", None, "", "only neuronxcc.nki"),
         ("broken", "0.6.0", "", "fails to import (ModuleNotFoundError"),
         ("placeholder", "0.0.1", "sdk", "AWS's nki is not installed"),

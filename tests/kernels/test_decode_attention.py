@@ -148,9 +148,9 @@ def test_the_largest_blocks_fit_the_smallest_chip(shape):
     ],
 )
 def test_misuse_is_named_before_any_instruction(changes, message):
-    def outer(arguments):
+    def outer(**arguments):
         with pytest.raises(AssertionError, match=f"^decode_attention: .*{message}"):
             decode_attention(**arguments)
 
     good = dict(zip(("q", "k", "v", "length"), problem(4, 2, 5, 8, 3), strict=True))
-    assert profile(outer)(good | changes)[1].to_dict()["instruction_count"] == 0
+    assert profile(outer)(**good | changes)[1].to_dict()["instruction_count"] == 0

@@ -119,9 +119,9 @@ def test_finite_data_skips_the_slow_pass_and_the_largest_tiles_fit_the_smallest_
     ],
 )
 def test_misuse_is_named_before_any_instruction(changes, message):
-    def outer(arguments):
+    def outer(**arguments):
         with pytest.raises(AssertionError, match=f"^gated_recurrence: {message}"):
             gated_recurrence(**arguments)
 
     good = dict(zip(("a", "b", "heads"), problem(5, 2, []), strict=True))
-    assert profile(outer)(good | changes)[1].to_dict()["instruction_count"] == 0
+    assert profile(outer)(**good | changes)[1].to_dict()["instruction_count"] == 0

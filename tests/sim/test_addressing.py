@@ -284,6 +284,8 @@ def on_two_cores(first, second, view_of=rows, second_reads=False):
         view = view_of(data, nl.load(indices[core]))
         values = nl.full(view.shape, -1 - core, nl.float32)
         nisa.dma_copy(*((values, view) if core and second_reads else (view, values)), oob_mode=SKIP)
+        if core and second_reads:
+            nl.store(data[9 - values.shape[0] : 9], values)  # a race is an error only if it reaches an output
         return data
 
     return simulate(nki.jit(kernel)[2])(TABLE.copy(), np.stack([column(*first), column(*second)]))
