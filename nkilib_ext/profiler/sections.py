@@ -29,6 +29,7 @@ def headlines(facts: Facts) -> list[str]:
     )
     lines = [
         f"Modelled time: {modelled} (cautious model: {cautious}), and {launch} to launch",
+        *_floor(facts),
         f"Peak bytes a lane: {', '.join(memory)}",
     ]
     if facts["in_order_ns"] > _MUCH_SLOWER * facts["modelled_ns"]:
@@ -40,6 +41,18 @@ def headlines(facts: Facts) -> list[str]:
             f"Useful: {_useful(slots)} of the quadrants occupied, {_useful(of_128)} of all 128 lanes",
         ]
     return lines
+
+
+def _floor(facts: Facts) -> list[str]:
+    floor, traffic = facts["floor"], facts["hbm_bytes"]
+    if not floor["ns"]:
+        return []
+    limit = "HBM" if floor["hbm_ns"] >= floor["engine_ns"] else f"the {floor['engine']} engine"
+    return [
+        f"Floor: {microseconds(floor['ns'])}, set by {limit}. The kernel takes {floor['ratio']:,.2f} times that",
+        f"HBM: {traffic['read']:,} bytes read and {traffic['written']:,} written, "
+        f"in at least {microseconds(floor['hbm_ns'])}",
+    ]
 
 
 def _useful(slots: dict[str, int]) -> str:

@@ -15,6 +15,7 @@ from ..sim.machine.dtypes import Array
 from ..sim.machine.trace.events import MemoryRegion, Trace
 from .bounds import find_bounds
 from .critical_path import critical_path, path_by_line
+from .floor import floor_facts
 from .lane_slots import Slots, lane_slots
 from .model.scheduler import NOTHING
 from .model.transfers import Transfer, bytes_ns, is_bound_by_descriptors
@@ -60,6 +61,7 @@ class Summary:
             "in_order_ns": schedule.in_order.total,
             "cautious_ns": schedule.cautious.total,
             "launch_ns": schedule.launch_ns,
+            **floor_facts(events, schedule),
             "unpriced": 0,  # every instruction has a price, though it may be an assumed one
             "assumed": sum(duration.basis is Basis.ASSUMED for duration in schedule.durations),
             "engines": self._totals_by((event.engine, index) for index, event in enumerate(events)),
