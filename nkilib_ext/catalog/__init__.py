@@ -1,1 +1,1 @@
-"""One entry for each primitive, shared by the command, the benchmark, the tests and the API page."""
+"""One entry for each function of the library, shared by the command, the benchmark, the tests and the API page."""

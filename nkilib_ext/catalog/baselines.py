@@ -3,7 +3,8 @@
 import nki.isa as nisa
 import nki.language as nl
 
-from ..primitives.previous.core.types import KEEP, Op, Tile
+from .. import KEEP
+from .device import Op, Tile
 
 
 def _like(tile: Tile, dtype: str) -> Tile:
@@ -11,7 +12,7 @@ def _like(tile: Tile, dtype: str) -> Tile:
 
 
 def _partial_dtype(src: Tile, op: Op) -> str:
-    accumulates = op == nl.add or op == nl.multiply
+    accumulates = op in (nl.add, nl.multiply)
     return nl.float32 if accumulates and src.dtype in (nl.bfloat16, nl.float16) else src.dtype
 
 
@@ -23,11 +24,8 @@ def four_shuffles(dst: Tile, src: Tile) -> None:
 
 def _five_rounds(total: Tile, values: Tile, op: Op) -> None:
     for offset in (1, 2, 4, 8, 16):
-        mask = []
-        for lane in range(32):
-            mask.append(lane ^ offset)
         partner = _like(values, values.dtype)
-        nisa.nc_stream_shuffle(dst=partner, src=values, shuffle_mask=mask)
+        nisa.nc_stream_shuffle(dst=partner, src=values, shuffle_mask=[lane ^ offset for lane in range(32)])
         nisa.tensor_tensor(dst=total, data1=values, data2=partner, op=op)
         values = total
 
@@ -51,9 +49,7 @@ def plain_ladder(dst: Tile, src: Tile) -> None:
     partner = _like(src, nl.float32)
     nisa.tensor_copy(dst=total, src=src, engine=nisa.engine.vector)
     for distance in (1, 2, 4, 8, 16):
-        mask = [KEEP] * distance
-        for lane in range(32 - distance):
-            mask.append(lane)
+        mask = [KEEP] * distance + list(range(32 - distance))
         nisa.memset(dst=partner, value=0.0)
         nisa.nc_stream_shuffle(dst=partner, src=total, shuffle_mask=mask)
         nisa.tensor_tensor(dst=total, data1=total, data2=partner, op=nl.add)
@@ -66,8 +62,7 @@ def plain_ladder(dst: Tile, src: Tile) -> None:
 def _carry(partner: Tile, total: Tile, carries: tuple[tuple[int, int], ...]) -> None:
     """For each ``(to, start)``, the quadrant at ``to`` gets the last lane of that at ``start``. The others get 0."""
     nisa.memset(dst=partner, value=0.0)
-    for carry in carries:
-        to, start = carry
+    for to, start in carries:
         nisa.nc_stream_shuffle(dst=partner[to : to + 32], src=total[start : start + 32], shuffle_mask=[31] * 32)
 
 
@@ -75,9 +70,7 @@ def shuffle_per_pair(dst: Tile, src: Tile, lanes: tuple[int, ...]) -> None:
     """One shuffle for each pair of quadrants between which a lane moves. It does not work in place."""
     for to in range(0, 128, 32):
         for start in range(0, 128, 32):
-            mask = []
-            for lane in lanes[to : to + 32]:
-                mask.append(lane - start if start <= lane < start + 32 else KEEP)
+            mask = [lane - start if start <= lane < start + 32 else KEEP for lane in lanes[to : to + 32]]
             if min(mask) != KEEP:
                 nisa.nc_stream_shuffle(dst=dst[to : to + 32], src=src[start : start + 32], shuffle_mask=mask)
 

@@ -6,14 +6,15 @@ else: it makes a constant of a tuple, even one of arrays.
 
 import hashlib
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import nki
 import nki.isa as nisa
 import nki.language as nl
 
-from ..primitives.previous.core.types import Alloc, Tile
-
+Tile = nl.NkiTensor
+Alloc = Callable[[tuple[int, ...], str, Any], Tile]
+Op = Callable[..., Any]
 OPS = {
     "add": nl.add,
     "multiply": nl.multiply,
@@ -33,6 +34,7 @@ class Invocation(NamedTuple):
     tile_positions: tuple[int, ...]  # where each tile goes: the outputs first, and then the inputs
     outputs: int
     alloc_position: int | None
+    in_hbm: tuple[int, ...] = ()  # which of the tiles, by their order, are tensors in HBM instead
 
 
 _INVOCATIONS: dict[str, Invocation] = {}
@@ -77,13 +79,21 @@ def stored(tile: Tile) -> Tile:
     return tensor
 
 
+def _in_private_hbm(tensor: Tile) -> Tile:
+    """Each core gets a copy of its own, which it may write."""
+    copy = nl.ndarray(tensor.shape, dtype=tensor.dtype, buffer=nl.private_hbm)
+    nisa.dma_copy(dst=copy, src=tensor)
+    return copy
+
+
 @nki.jit
 def call_and_store(
     key: str, a: Tile, b: Tile | None = None, c: Tile | None = None, d: Tile | None = None
 ) -> tuple[Tile, ...]:
     """Load every operand, make the call, and return the outputs. On two cores both work, and the first one stores."""
-    results = []
-    for tile in issue(key, [loaded(tensor) for tensor in given(a, b, c, d)], None):
+    in_hbm, results = _INVOCATIONS[key].in_hbm, []
+    tiles = [(_in_private_hbm if i in in_hbm else loaded)(tensor) for i, tensor in enumerate(given(a, b, c, d))]
+    for tile in issue(key, tiles, None):
         result = nl.ndarray(tile.shape, dtype=tile.dtype, buffer=nl.shared_hbm)
         if nl.program_ndim() == 0 or nl.program_id(0) == 0:
             nisa.dma_copy(dst=result, src=tile)

@@ -6,6 +6,7 @@ from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ..sim.machine.dtypes import Array
 from .trials import Trial
@@ -39,9 +40,27 @@ def _allowed_error(trial: Trial, wanted: Array, roundings: int) -> Any:
         if isinstance(value, np.ndarray | int | float)
     }
     magnitude = _by_reference(trial, **magnitudes, dtype=np.float32)[0].astype(np.float64)
-    final = ml_dtypes.finfo(wanted.dtype)  # type: ignore[no-untyped-call]
-    last_place = np.abs(wanted.astype(np.float64)) * float(final.eps) + float(final.smallest_subnormal)
-    return np.nan_to_num(roundings * 2.0**-24 * magnitude + last_place, nan=0, posinf=0)
+    return np.nan_to_num(roundings * 2.0**-24 * magnitude + last_place(wanted, wanted.dtype), nan=0, posinf=0)
+
+
+def last_place(values: Array, dtype: np.dtype[Any]) -> Array:
+    """At least the gap from each value to its neighbours in that dtype."""
+    limits = ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    return np.abs(values.astype(np.float64)) * float(limits.eps) + float(limits.smallest_subnormal)
+
+
+@np.errstate(all="ignore")
+def outside_of(allowed: ArrayLike, got: Array, wanted: Array) -> Array:
+    """Which elements are further than that from what is wanted. One NaN is as good as another."""
+    got, wanted = got.astype(np.float64), wanted.astype(np.float64)
+    return np.asarray(~((got == wanted) | (np.abs(got - wanted) <= allowed) | (np.isnan(got) & np.isnan(wanted))))
+
+
+def first_difference(name: str, got: Array, wanted: Array, wrong: Array) -> str | None:
+    if not wrong.any():
+        return None
+    first = tuple(int(i) for i in np.argwhere(wrong)[0])
+    return f"{name}{list(first)} is {got[first]}, expected {wanted[first]} ({wrong.sum()} of {wrong.size} differ)"
 
 
 @np.errstate(all="ignore")
@@ -50,9 +69,7 @@ def _wrong_elements(trial: Trial, got: Array, wanted: Array, is_first: bool) -> 
     if case.entry.tolerance is None and case.engine != "tensor":
         return got.view(f"u{got.itemsize}") != wanted.view(f"u{got.itemsize}")
     roundings = case.entry.tolerance(case) if case.entry.tolerance and is_first else 0
-    allowed = _allowed_error(trial, wanted, roundings) if roundings else 0
-    got, wanted = got.astype(np.float64), wanted.astype(np.float64)
-    return ~((got == wanted) | (np.abs(got - wanted) <= allowed) | (np.isnan(got) & np.isnan(wanted)))
+    return outside_of(_allowed_error(trial, wanted, roundings) if roundings else 0, got, wanted)
 
 
 def as_arrays(returned: Any) -> tuple[Array, ...]:
@@ -70,8 +87,6 @@ def mismatch(trial: Trial, results: Sequence[Array]) -> str | None:
         if got.shape != wanted.shape or got.itemsize != wanted.itemsize:
             return f"{name} is {got.shape} {got.dtype}, expected {wanted.shape} {wanted.dtype}"
         wrong = _wrong_elements(trial, got, wanted, is_first=name == names[0])
-        if wrong.any():
-            first = tuple(int(i) for i in np.argwhere(wrong)[0])
-            count = f"{wrong.sum()} of {wrong.size} differ"
-            return f"{name}{list(first)} is {got[first]}, expected {wanted[first]} ({count})"
+        if problem := first_difference(name, got, wanted, wrong):
+            return problem
     return None

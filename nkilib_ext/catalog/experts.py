@@ -3,12 +3,14 @@
 Unlike the primitives, each takes one layout only, and makes no promise about views, scratch or working in place.
 """
 
+import itertools
+
 import nki.isa as nisa
 import nki.language as nl
 
-from ..primitives.previous.core.types import Op, Tile
-from ..primitives.previous.routes.lane_runs import runs_of
+from .. import KEEP
 from .baselines import four_shuffles
+from .device import Op, Tile
 
 _BANK_COLUMNS = 512  # of float32, in one bank of PSUM
 
@@ -126,7 +128,18 @@ def partition_reduce(dst: Tile, src: Tile, op: Op) -> None:
         four_shuffles(dst, dst)
 
 
+def runs_of(lanes: tuple[int, ...]) -> list[tuple[slice, slice]]:
+    """Each run of neighbouring lanes that moves as one, as its lanes in dst and in src."""
+    shifts = (None if source == KEEP else source - lane for lane, source in enumerate(lanes))
+    runs, end = [], 0
+    for shift, run in itertools.groupby(shifts):
+        first, end = end, end + len(list(run))
+        if shift is not None:
+            runs.append((slice(first, end), slice(first + shift, end + shift)))
+    return runs
+
+
 def dma_per_run(dst: Tile, src: Tile, lanes: tuple[int, ...]) -> None:
-    """A DMA may start on any lane, so one moves each stretch of neighbouring lanes."""
-    for run in runs_of(lanes):
-        nisa.dma_copy(dst=dst[run.dst : run.dst + run.count], src=src[run.src : run.src + run.count])
+    """A DMA may start on any lane, so one moves each run of neighbouring lanes."""
+    for to, start in runs_of(lanes):
+        nisa.dma_copy(dst=dst[to], src=src[start])

@@ -1,11 +1,10 @@
-"""Segments and recurrences as an author writes them with ``shuffle_up`` alone: seven rungs, each carrying a pair."""
+"""Segments and recurrences as an author writes them with ``shuffle_up`` alone: seven rounds, each carrying a pair."""
 
 import nki.isa as nisa
 import nki.language as nl
 
-from ..primitives.previous.core.types import Tile
-from ..primitives.previous.divergence import where
-from ..primitives.previous.moves import shuffle_up
+from .. import shuffle_up, where
+from .device import Tile
 
 _DISTANCES = (1, 2, 4, 8, 16, 32, 64)
 

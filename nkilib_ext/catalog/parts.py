@@ -1,11 +1,11 @@
 """The parts that entries share: kinds of operand with their sample data, tolerances, and engines."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from ..chips import LANES
-from ..primitives.previous.core.types import ceil_div
 from ..sim.machine.dtypes import Array
 from .entry import Arguments, Case, Engine, Form, Operand
 
@@ -32,7 +32,7 @@ def one_lane(case: Case) -> Form:
 
 def one_lane_a_group(case: Case) -> Form:
     width = max(case["width"] or case.tile.lanes, 1)  # a bad width is left for the primitive to name
-    return case.tile.but(lanes=ceil_div(case.tile.lanes, width))
+    return case.tile.but(lanes=math.ceil(case.tile.lanes / width))
 
 
 def column_of(dtype: str) -> FormOf:

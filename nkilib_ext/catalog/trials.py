@@ -9,10 +9,9 @@ import nki.isa as nisa
 import numpy as np
 
 from .. import sdk
-from ..primitives.previous.core.types import Tile
 from ..sim.machine.dtypes import Array
 from .calls import DEFAULT
-from .device import OPS, Invocation, call_and_store, register
+from .device import OPS, Invocation, Tile, call_and_store, register
 from .entry import Case
 from .parts import sample_values
 

@@ -1,47 +1,38 @@
-"""Check every primitive against its NumPy reference, on the simulator in use or on a device.
+"""Check every function against its NumPy reference, on the simulator in use or on a device.
 
 On AWS's simulator each case also goes through the compiler's verifier and is compiled, with no device.
 """
 
 import argparse
+import functools
 import importlib.metadata
 import json
 import os
 import platform
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from rich.console import Console
 from rich.progress import track
 
 from .. import __version__, sdk
-from ..backend import backend_name, simulate
-from ..catalog.device import call_and_store
-from ..catalog.entries import ENTRIES, PRIMITIVES, cases_on
-from ..catalog.entry import Case, Form
-from ..catalog.expectations import as_arrays, mismatch
-from ..catalog.trials import in_one_line, prepare, why_unusable
+from ..backend import backend_name, require_device, simulate
+from ..catalog.expectations import as_arrays
+from ..catalog.selftest import NAMES, SelfTest, self_tests
+from ..catalog.trials import in_one_line, why_unusable
 from ..chips import TARGET_VARIABLE, find_target
 from ..profiler.tables import printable
 from ..sim.machine.launching.jit_options import CORES_VARIABLE
 from . import streams
 
-# Between them these reach every route: narrow and wide, whole and ragged, packed and exact.
-_TILES = (
-    Form((128, 512), "float32"),
-    Form((128, 8), "float32"),
-    Form((100, 301), "bfloat16"),
-    Form((45, 130), "int32"),
-    Form((7, 3), "uint8"),
-)
 _NEEDS_SDK = "not run: it needs AWS's SDK"
 
 
 class Checks(NamedTuple):
     """Where the cases run, and what else they go through."""
 
-    run: Callable[..., Any]
+    runner: Callable[[sdk.Function], sdk.Function]  # makes a kernel callable on arrays
     ran_on: str
     target: str
     cores: int
@@ -55,41 +46,36 @@ def _checks(args: argparse.Namespace) -> Checks:
     if args.device:
         if target:
             os.environ[TARGET_VARIABLE] = target
-        run = sdk.on_device(sdk.on_cores(call_and_store, cores))
+        require_device()
         target = os.environ.get(TARGET_VARIABLE, "as detected")
-        return Checks(run, "a device", target, cores, verifier="part of compiling", compiler="run on every case")
+        return Checks(
+            sdk.on_device, "a device", target, cores, verifier="part of compiling", compiler="run on every case"
+        )
     target = find_target(target).name
     cores = 1 if target == "trn1" else cores  # it has no logical cores
-    kernel = sdk.on_cores(call_and_store, cores)
     if backend_name() == "embedded":
-        run = simulate(kernel, target, hostile=True)
+        runner = functools.partial(simulate, target=target, hostile=True)
         ran_on = "the embedded simulator, in hostile mode"
-        return Checks(run, ran_on, target, cores, verifier=_NEEDS_SDK, compiler=_NEEDS_SDK)
+        return Checks(runner, ran_on, target, cores, verifier=_NEEDS_SDK, compiler=_NEEDS_SDK)
     obstacles: dict[sdk.Step, str | None] = {
         sdk.verify: why_unusable(sdk.verify, target, cores),
         sdk.compile_neff: "--no-compile" if args.no_compile else why_unusable(sdk.compile_neff, target, cores),
     }
     verifier, compiler = (f"not run: {reason}" if reason else "run on every case" for reason in obstacles.values())
     steps = tuple(step for step, reason in obstacles.items() if not reason)
-    return Checks(simulate(kernel, target), "AWS's simulator", target, cores, verifier, compiler, steps)
+    runner = functools.partial(simulate, target=target)
+    return Checks(runner, "AWS's simulator", target, cores, verifier, compiler, steps)
 
 
-def _cases(names: Sequence[str]) -> Iterator[Case]:
-    for entry in (ENTRIES[name] for name in names):
-        for tile in dict.fromkeys(entry.nearest_tile(tile) for tile in _TILES if tile.dtype in entry.dtypes):
-            for case in cases_on(entry, tile):
-                yield from case.on_each_engine()
-
-
-def _failure(case: Case, checks: Checks) -> str | None:
-    trial = prepare(case)
+def _failure(case: SelfTest, checks: Checks) -> str | None:
+    kernel, arguments, mismatch = case.prepare()
     try:
-        results = checks.run(*trial.kernel_arguments())
+        results = checks.runner(sdk.on_cores(kernel, checks.cores))(*arguments)
         for step in checks.steps:
-            step(call_and_store, trial.kernel_arguments(), checks.target, checks.cores)
+            step(kernel, arguments, checks.target, checks.cores)
     except Exception as error:  # whatever the compiler or the runtime raises belongs in the report
         return in_one_line(error)
-    return mismatch(trial, as_arrays(results))
+    return mismatch(as_arrays(results))
 
 
 def _versions() -> dict[str, str]:
@@ -103,26 +89,32 @@ def _versions() -> dict[str, str]:
 
 
 def primitive(text: str) -> str:
-    if text not in ENTRIES:
-        raise argparse.ArgumentTypeError(f"there is no primitive {text!r}; choose from {', '.join(PRIMITIVES)}")
+    if text not in NAMES:
+        raise argparse.ArgumentTypeError(f"there is no primitive {text!r}; choose from {', '.join(NAMES)}")
     return text
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("primitives", nargs="*", type=primitive, metavar="PRIMITIVE", help="default: all")
+    parser.add_argument(
+        "primitives",
+        nargs="*",
+        type=primitive,
+        metavar="PRIMITIVE",
+        help="such as reduce, block.reduce or ops.sum (default: all)",
+    )
     parser.add_argument("--device", action="store_true", help="compile each case and run it on this machine's device")
     parser.add_argument("--no-compile", action="store_true", help="on AWS's simulator, stop at the verifier: quicker")
 
 
 def main(args: argparse.Namespace) -> int:
-    cases = list(_cases(list(dict.fromkeys(args.primitives)) or PRIMITIVES))
+    cases = [case for name in dict.fromkeys(args.primitives or NAMES) for case in self_tests(name)]
     console = Console(stderr=True)
     progress = track(cases, "Checking", console=console, transient=True, disable=not console.is_terminal)
     with streams.foreign_output(to_stderr=args.json):  # AWS's compiler prints its progress
         checks = _checks(args)
         failures = {case: problem for case in progress if (problem := _failure(case, checks))}
     streams.escape_what_cannot_be_encoded()
-    totals, failed = Counter(case.call.name for case in cases), Counter(case.call.name for case in failures)
+    totals, failed = Counter(case.name for case in cases), Counter(case.name for case in failures)
     report = {
         "version": 1,
         "ran_on": checks.ran_on,
@@ -132,7 +124,7 @@ def main(args: argparse.Namespace) -> int:
         "compiler": checks.compiler,
         "versions": _versions(),
         "primitives": {name: {"cases": totals[name], "failed": failed[name]} for name in sorted(totals)},
-        "failures": [f"{case}: {problem}" for case, problem in failures.items()],
+        "failures": [f"{case.label}: {problem}" for case, problem in failures.items()],
     }
     print(json.dumps(report) if args.json else _as_text(report, len(cases)))
     return int(bool(failures))

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from nkilib_ext.catalog import selftest
 from nkilib_ext.catalog.entry import Form
-from nkilib_ext.cli import main, selftest
+from nkilib_ext.cli import main
 from tests.released.surface import key_paths, namespaces, parameters, small_report
 
 pytestmark = pytest.mark.embedded

@@ -19,11 +19,10 @@ from ... import (
     shuffle_xor,
 )
 from ...chips import LANES
-from ...primitives.previous.core.types import Tile
-from ...primitives.previous.routes.lane_runs import runs_of
 from ...sim.machine.dtypes import STORAGE, Array
 from .. import baselines, experts
 from ..calls import AsTile, Call
+from ..device import Tile
 from ..entry import INTEGER_DTYPES, KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
 from ..expectations import expected
 from ..parts import BY_DMA, DST, SRC, by_matmul, flags, is_whole_float_tile, is_whole_tile, values, with_partitions
@@ -43,7 +42,7 @@ def _as_permute(case: Case) -> Call:
 
 
 def _has_few_runs(case: Case) -> bool:
-    return len(runs_of(_as_permute(case).arguments["lanes"])) <= 4
+    return len(experts.runs_of(_as_permute(case).arguments["lanes"])) <= 4
 
 
 SHUFFLE_PER_PAIR = Baseline(
