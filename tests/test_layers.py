@@ -37,8 +37,7 @@ def paired(examples, settings):
 
 @pytest.mark.parametrize("layer", ["block", "ops"])
 def test_every_function_has_an_entry(layer):
-    module = pytest.importorskip(f"nkilib_ext.{layer}")
-    twins = importlib.import_module(f"nkilib_ext.reference.{layer}")
+    module, twins = (importlib.import_module(f"nkilib_ext.{name}") for name in (layer, f"reference.{layer}"))
     entries = {name: (entry.function, entry.twin) for name, entry in LAYER_ENTRIES.items() if entry.layer == layer}
     assert entries == {f"{layer}.{name}": (getattr(module, name), getattr(twins, name)) for name in module.__all__}
 

@@ -163,7 +163,7 @@ def test_run_with_json_keeps_stdout_for_the_reports_and_passes_on_a_failure(tmp_
 
 
 def test_selftest_covers_every_primitive(command):
-    status, out, _ = command("selftest --json --target trn1")
+    status, out, _ = command(f"selftest --json --target trn1 {' '.join(PRIMITIVES)}")
     report = json.loads(out)
     assert (status, report["failures"], tuple(report["primitives"])) == (0, [], PRIMITIVES)
 
