@@ -1,21 +1,22 @@
-"""Prints modelled against measured times. With no arguments, it also writes them into docs/accuracy.md."""
+"""Prints modelled against measured times. With no arguments, it also records them and writes docs/accuracy.md."""
 
 import argparse
 import os
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
-from statistics import median
 
 from rich.console import Console
 from rich.table import Table as RichTable
 
 from nkilib_ext.backend import require_embedded
 
-from ..tables import Table, verdict
-from .cases import CASES, price_by_name
-from .page import MEDIAN_ERROR, WORST_FACTOR, extension_table, kernel_table, summary_table, write_page
-from .pricing import Priced
+from ..tables import Table
+from .case import Case
+from .cases import BY_NAME, TIMINGS, price_by_name
+from .outside import checkouts
+from .page import kernel_table, summary_table, write_page
+from .recorded import RECORDED, record
 
 
 def _show(table: Table) -> None:
@@ -25,33 +26,27 @@ def _show(table: Table) -> None:
     Console(width=160).print(shown, "")
 
 
-def _show_aims(results: list[Priced]) -> None:
-    trn2 = [each for each in results if each.case.target == "trn2"]
-    median_met = median(each.error for each in trn2) <= MEDIAN_ERROR
-    worst_met = max(each.factor for each in trn2) <= WORST_FACTOR
-    print(f"On Trn2, a median error within {MEDIAN_ERROR:.0%}: {verdict(median_met)}.")
-    print(f"On Trn2, no kernel beyond {WORST_FACTOR} times: {verdict(worst_met)}.")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.measured", description=__doc__)
     parser.add_argument("text", nargs="?", default="", help="price only the kernels whose name or target has this text")
-    parser.add_argument("--full", action="store_true", help="also simulate every instruction, which can take minutes")
+    parser.add_argument("--full", action="store_true", help="simulate every instruction, which can take minutes")
     arguments = parser.parse_args()
-    cases = [case for case in CASES if arguments.text.lower() in f"{case.name} {case.target}".lower()]
-    if not cases:
+    names = [case.name for case in TIMINGS if arguments.text.lower() in f"{case.name} {case.target}".lower()]
+    if not names:
         parser.error(f"no kernel's name or target has {arguments.text!r}; docs/accuracy.md lists them")
     require_embedded("the benchmark")
-    print("The measured times are other people's. Nothing here ran on a device.\n")
+    print("The measured times are other people's. Nothing here ran on a device.")
+    runnable = [name for name in names if isinstance(BY_NAME[name], Case) or checkouts.are_given()]
+    if len(runnable) < len(names):
+        print(f"{checkouts.VARIABLE} is not set, so {len(names) - len(runnable)} kernels keep their recorded times.")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # for the workers: their matrices are small
     with ProcessPoolExecutor(min(4, os.cpu_count() or 1), get_context("spawn")) as pool:
-        times = pool.map(partial(price_by_name, full=arguments.full), [case.name for case in cases])
-        results = [Priced(case, *each) for case, each in zip(cases, times, strict=True)]
-    for table in (kernel_table(results), extension_table(results), summary_table(results)):
-        if table.rows:
-            _show(table)
-    if len(cases) == len(CASES) and not arguments.full:
-        _show_aims(results)
+        fresh = dict(zip(runnable, pool.map(partial(price_by_name, in_full=arguments.full), runnable), strict=True))
+    results = {name: fresh.get(name) or RECORDED[name] for name in names}
+    _show(kernel_table("measured", results))
+    _show(summary_table(results))
+    if len(names) == len(TIMINGS) and not arguments.full:
+        record(results)
         write_page(results)
 
 

@@ -21,6 +21,7 @@ class Source:
     path: str
     timing: str  # how they took the time
     includes_launch: bool
+    held_out: bool = False  # no rule or price of the model may be chosen with these times in view
 
     @property
     def link(self) -> str:
@@ -38,15 +39,29 @@ class Input:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Case:
+class Timing:
     """A kernel at the sizes where somebody timed it."""
 
     name: str
     source: Source
-    target: str
+    target: str = "trn2"
     measured_us: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class OutsideCase(Timing):
+    """A kernel that is run unchanged from a checkout. Its code is not in this repository."""
+
+    checkouts: tuple[str, ...]  # the folders that it is imported from, under ``MEASURED_CHECKOUTS``
+    call: Callable[[], tuple[Any, Sequence[Any]]]  # imports the kernel, and returns it with its arguments
+
+
+@dataclass(frozen=True, kw_only=True)
+class Case(Timing):
+    """A kernel that is written again here, so that the tests can check it."""
+
     kernel: Callable[..., Any]
-    reference: Callable[..., Array]  # NumPy's result for the same operands
+    reference: Callable[..., Array]  # NumPy's result for the same operands, or the first of several
     operands: Callable[..., Sequence[Input | int]]  # takes the sizes by name
     options: Mapping[str, Any] = field(default_factory=dict)  # for the kernel alone
     sizes: Sizes
@@ -58,8 +73,6 @@ class Case:
     shorter_run: Sizes | None = None
     # The measured run moved tiles out to HBM and back, because they far outgrow SBUF. It is never simulated in full.
     spills: bool = False
-    # The benchmark also simulates it in full, to check the extension.
-    checks_extension: bool = False
 
     def arguments(self, sizes: Sizes, fill: Callable[[Input], Array]) -> list[Array | int]:
         """The kernel's operands, with ``sizes`` in place of the measured ones that it names."""

@@ -1,20 +1,25 @@
 """Every measured kernel, in the order of the table."""
 
-from .case import Case
+from .case import Case, OutsideCase
 from .kernels import (
     autotune,
     block_sizes,
     convolution,
+    delta_decode,
+    delta_prefill,
     mamba,
     nkibench_attention,
     nkibench_elementwise,
     nkibench_matmuls,
+    selective_scan,
     softmax,
     streaming,
     trn3_rates,
     tutorial_matmul,
 )
-from .pricing import modelled_us
+from .outside import megakernel, nakb
+from .pricing import price
+from .recorded import Result
 
 _MODULES = (
     tutorial_matmul,
@@ -23,6 +28,9 @@ _MODULES = (
     streaming,
     softmax,
     convolution,
+    delta_decode,
+    delta_prefill,
+    selective_scan,
     trn3_rates,
     mamba,
     nkibench_elementwise,
@@ -30,11 +38,10 @@ _MODULES = (
     nkibench_attention,
 )
 CASES: list[Case] = [case for module in _MODULES for case in module.CASES]
-BY_NAME = {case.name: case for case in CASES}
+TIMINGS: list[Case | OutsideCase] = [*CASES, *nakb.CASES, *megakernel.CASES]
+BY_NAME = {case.name: case for case in TIMINGS}
 
 
-def price_by_name(name: str, *, full: bool) -> tuple[float, float | None]:
-    """The extended time, and the time in full if it is wanted. A worker gets a name, as lambdas cannot be sent."""
-    case = BY_NAME[name]
-    checked = (full or case.checks_extension) and case.samples and not case.spills
-    return modelled_us(case), modelled_us(case, in_full=True) if checked else None
+def price_by_name(name: str, *, in_full: bool) -> Result:
+    """For a worker process, which gets a name because lambdas cannot be sent."""
+    return price(BY_NAME[name], in_full)

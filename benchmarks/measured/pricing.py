@@ -6,34 +6,24 @@ each in turn, which takes a run for each combination of the counts.
 """
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nkilib_ext import profile
+from nkilib_ext import SimulationWarning, profile
 
-from .case import Case, Sizes
+from .case import Case, OutsideCase, Sizes, Timing
+from .outside.checkouts import importable
+from .recorded import Result
 
 
-class Priced(NamedTuple):
-    case: Case
-    modelled_us: float
-    in_full_us: float | None = None  # the same with nothing extended, where that was simulated
+class Run(NamedTuple):
+    """One profile of a kernel."""
 
-    @property
-    def ratio(self) -> float:
-        return self.modelled_us / self.case.measured_us
-
-    @property
-    def error(self) -> float:
-        return abs(self.ratio - 1)
-
-    @property
-    def factor(self) -> float:
-        """How many times too fast or too slow the model is."""
-        return max(self.ratio, 1 / self.ratio)
+    us: float
+    has_shuffles: bool
 
 
 def extend(figure: Callable[[Sizes], float], samples: Mapping[str, tuple[int, int]], sizes: Sizes) -> float:
@@ -45,25 +35,36 @@ def extend(figure: Callable[[Sizes], float], samples: Mapping[str, tuple[int, in
     return at_low + (at_high - at_low) * (sizes[name] - low) / (high - low)
 
 
-def report_at(case: Case, sizes: Sizes) -> dict[str, Any]:
-    arguments = case.arguments(sizes, lambda each: np.ones(each.shape, each.dtype))
+def _run(case: Timing, kernel: Any, arguments: Sequence[Any], options: Mapping[str, Any]) -> Run:
     with warnings.catch_warnings():
-        # Some originals keep more tiles live than SBUF holds, and left it to the compiler to reorder or spill them.
-        warnings.filterwarnings("ignore", ".*tiles that are live together")
-        return profile(case.kernel, case.target)(*arguments, **case.options)[1].to_dict()
+        # Some originals do what AWS's pages forbid, or keep more tiles live than SBUF holds and let the compiler cope.
+        warnings.simplefilter("ignore", SimulationWarning)
+        report = profile(kernel, case.target)(*arguments, **options)[1].to_dict()
+    ns = report["modelled_ns"] + report["launch_ns"] * case.source.includes_launch
+    return Run(ns / 1000, any(each["name"] == "nc_stream_shuffle" for each in report["instructions"]))
 
 
-def modelled_us(case: Case, *, in_full: bool = False) -> float:
-    """The model's time for what was measured. ``in_full`` simulates every instruction and extends nothing."""
+def _extended(case: Case, in_full: bool) -> Run:
+    runs = []
 
     @cache
     def profiled_us(**sizes: int) -> float:
-        report = report_at(case, sizes)
-        launch_ns = report["launch_ns"] if case.source.includes_launch else 0
-        return float(report["modelled_ns"] + launch_ns) / 1000
+        arguments = case.arguments(sizes, lambda each: np.ones(each.shape, each.dtype))
+        runs.append(_run(case, case.kernel, arguments, case.options))
+        return runs[-1].us
 
     def run_us(sizes: Sizes) -> float:
         return extend(lambda sample: profiled_us(**sample), {} if in_full else case.samples, sizes)
 
     subtracted = run_us({**case.sizes, **case.shorter_run}) if case.shorter_run else 0
-    return run_us(case.sizes) - subtracted
+    return Run(run_us(case.sizes) - subtracted, any(each.has_shuffles for each in runs))
+
+
+def price(case: Case | OutsideCase, in_full: bool = False) -> Result:
+    """The model's time for what was measured. ``in_full`` simulates every instruction and extends nothing."""
+    if isinstance(case, Case):
+        run = _extended(case, in_full and not case.spills)
+    else:
+        with importable(case):
+            run = _run(case, *case.call(), {})
+    return Result(case.measured_us, round(run.us, 3), case.source.held_out, run.has_shuffles)

@@ -64,7 +64,7 @@ def _operands(dtype: str, pool: int, height: int, width: int) -> list[Input | in
     return [Input((256, height, width), dtype), Input((256, 256, 3, 3), dtype), Input((256, 1), dtype), pool]
 
 
-def _case(dtype: str, *, pool: int, measured_us: float, checks_extension: bool = False) -> Case:
+def _case(dtype: str, *, pool: int, measured_us: float) -> Case:
     return Case(
         name=f"Convolution, {dtype}{', pooled' if pool > 1 else ''}, static",
         source=GONZALEZ,
@@ -76,12 +76,11 @@ def _case(dtype: str, *, pool: int, measured_us: float, checks_extension: bool =
         sizes={"height": 224, "width": 224},
         samples={"height": (10, 18)},
         small={"height": 4, "width": 8},
-        checks_extension=checks_extension,
     )
 
 
 CASES = [
-    _case("float16", pool=1, measured_us=824, checks_extension=True),
+    _case("float16", pool=1, measured_us=824),
     _case("float16", pool=2, measured_us=825),
     _case("float32", pool=1, measured_us=3832),
     _case("float32", pool=2, measured_us=3830),

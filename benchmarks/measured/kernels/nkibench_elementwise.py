@@ -108,7 +108,6 @@ CASES = [
         name="SiLU",
         measured_us=1333.2,
         kernel=silu,
-        checks_extension=True,
         reference=lambda x: x / (1 + np.exp(-x)),
         operands=lambda blocks, n: [Input((LANES, blocks, n))],
         sizes={"blocks": 32, "n": 7168},

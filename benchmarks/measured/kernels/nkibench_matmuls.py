@@ -218,7 +218,6 @@ CASES = [
         name="RMSNorm then matmul",
         measured_us=1055.8,
         kernel=norm_matmul,
-        checks_extension=True,
         reference=lambda x, weights: _rms_norm(x, 0) @ weights,
         operands=lambda m, k, n: [Input((m, k)), Input((k, n))],
         sizes={"m": 4096, "k": 1024, "n": 2048},
