@@ -34,6 +34,7 @@ class Feature(Enum):
     GPSIMD_REDUCTION = 3, "a reduction along a lane on GpSimd"
     DOUBLE_ROW = 3, "a double-row matmul"
     QUARTER_TILES = 3, "a matmul tile of 32 rows or columns"
+    PARALLEL_ACCESS = 3, "engines that use one memory at the same time"
     VECTOR_EXPONENTIAL = 4, "exponential"
     TENSOR_INDIRECTION = 4, "a view from .indirect()"
     ACTIVATE2 = 4, "activate2"

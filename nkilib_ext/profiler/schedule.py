@@ -8,7 +8,8 @@ from ..prices import Term
 from ..sim.machine.trace.events import Event
 from .model.dependencies import find_dependencies
 from .model.durations import Duration, duration_of, work_of
-from .model.scheduler import Timeline, in_program_order, in_ready_order
+from .model.scheduler import Run, Timeline
+from .model.whole_tiles import cautious_waits
 
 
 class Schedule:
@@ -20,7 +21,7 @@ class Schedule:
         self._target = target
         self.prices = target.prices
         self.work = [work_of(event) for event in events]
-        self.durations: list[Duration] = [duration_of(work, self.prices) for work in self.work]
+        self.durations: list[Duration] = [duration_of(work, target) for work in self.work]
 
     @property
     def launch_ns(self) -> float:
@@ -29,16 +30,19 @@ class Schedule:
     @cached_property
     def in_order(self) -> Timeline:
         """The best prices, with each engine's instructions in the order of the program."""
-        return in_program_order(self._events, self.durations, self.prices, self._graph)
+        return Run(self._events, self.durations, self.prices, self._graph).in_order(self._graph.program_order)
 
     @cached_property
     def plain(self) -> Timeline:
         """The best estimate. Taking whatever is ready is now and then a mistake, which a compiler need not make."""
-        reordered = in_ready_order(self._events, self.durations, self.prices, self._graph)
+        reordered = Run(self._events, self.durations, self.prices, self._graph).when_ready()
         return min(reordered, self.in_order, key=lambda timeline: timeline.total)
 
     @cached_property
     def cautious(self) -> Timeline:
-        """In program order, with no tile rotated and every doubt about a price settled against the kernel."""
-        table = self._target.cautious_prices
-        return in_program_order(self._events, [duration_of(work, table) for work in self.work], table, self._graph)
+        """In program order, waiting for whole tiles, and with every doubt about a price settled against the kernel."""
+        durations = [duration_of(work, self._target, cautious=True) for work in self.work]
+        run = Run(self._events, durations, self._target.cautious_prices, cautious_waits(self._graph, self._events))
+        # Another order can happen to find the Tensor Engine warmer, or a bus free. That is no ground for hope.
+        timeline = run.in_order(self._graph.program_order, no_quicker_than=self.plain)
+        return max(timeline, self.plain, key=lambda each: each.total)

@@ -3,9 +3,10 @@
 import functools
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from nkilib_ext import nisa, nl
+from nkilib_ext import nisa, nl, simulate
 from nkilib_ext.chips import CHIPS, TARGETS
 from nkilib_ext.prices import Basis, Figure, Kind, Row, Term
 from nkilib_ext.profiler.schedule import Schedule
@@ -216,6 +217,10 @@ CASES = {
     ),
     "matmul": (matmul(BF16), tensor(N, 203)),
     "float32 matmul": (matmul(F32), tensor(4 * N, 381)),
+    "matmul of tfloat32 with float32": (
+        of(lambda: nisa.nc_matmul(t(F32, PSUM), t(nl.tfloat32)[:, :128], t())),
+        tensor(4 * N, 381),
+    ),
     "widely strided matmul": (
         of(lambda: nisa.nc_matmul(t(F32, PSUM), t()[:, :128], t(shape=(128, 4 * N))[:, ::4])),
         tensor(8 * N, 381),
@@ -334,6 +339,17 @@ def test_a_scan_takes_what_was_measured(columns, ns):
 
     for kernel, measured in ((lambda: scan(0.0), ns), (lambda: scan(t()[:, :1]), ns + 60)):
         assert Schedule(trace(kernel), TARGETS["trn2"]).plain.total == pytest.approx(measured, abs=6)
+
+
+def test_the_price_of_tfloat32_does_not_buy_the_precision_of_float32():
+    def kernel(x):
+        product = t(F32, PSUM)[:1, :1]
+        nisa.nc_matmul(product, nl.ones((1, 1), nl.tfloat32), nl.load(x).view(nl.tfloat32))
+        nl.store(x, nl.copy(product))
+
+    x = np.full((1, 1), 1 + 2**-10 + 2**-20, np.float32)
+    simulate(kernel)(x)
+    assert x[0, 0] == 1 + 2**-10
 
 
 def test_every_kind_has_a_price_on_every_engine():

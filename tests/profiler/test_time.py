@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from nkilib_ext import nisa, nl, profile
-from nkilib_ext.chips import TRN2
+from nkilib_ext.chips import TRN1, TRN2
 from nkilib_ext.prices import Kind
 from nkilib_ext.profiler.model.dependencies import find_dependencies
+from nkilib_ext.profiler.model.whole_tiles import cautious_waits
 from nkilib_ext.profiler.schedule import Schedule
 from nkilib_ext.sim.machine.launching.launch import as_kernel, launch
 from nkilib_ext.sim.machine.options import Options
@@ -148,11 +149,85 @@ def test_matmuls_add_to_one_result_without_a_pause():
     assert schedule(kernel).plain.total == pytest.approx(203 + 3 * COLD_MATMUL)
 
 
-@pytest.mark.parametrize(("columns", "holds"), [((0, 64, 0, 64), 2), ((0, 0, 0, 0), 3.5)])
-def test_matmuls_on_different_tiles_of_the_array_run_side_by_side(columns, holds):
-    (matmul,) = trace(lambda: nisa.nc_matmul(t(buffer=nl.psum)[:64], t(nl.bfloat16)[:, :64], t(nl.bfloat16)))
-    tiled = [matmul._replace(cost=Cost(Kind.MATMUL, tile=(0, column, 128, 64))) for column in columns]
-    assert Schedule(tiled, TRN2).plain.ends[-1] == pytest.approx(holds * COLD_MATMUL)
+@pytest.mark.parametrize(("tiles", "last_start"), [(1, 7), (2, 3.25), (4, 1.75)])
+def test_matmuls_run_side_by_side_only_on_different_tiles_of_the_array(tiles, last_start):
+    (matmul,) = trace(lambda: nisa.nc_matmul(t(buffer=nl.psum)[:32], t(nl.bfloat16)[:, :32], t(nl.bfloat16)))
+    tiled = [matmul._replace(cost=Cost(Kind.MATMUL, tile=(0, 32 * (i % tiles), 128, 32))) for i in range(8)]
+    starts = Schedule([*tiled, matmul], TRN2).plain.starts
+    assert starts[-2:] == pytest.approx([last_start * COLD_MATMUL, (last_start + 1) * COLD_MATMUL])
+
+
+def fast_copy():
+    nisa.tensor_copy(t(), t())
+
+
+def two_inputs():
+    nisa.tensor_tensor(t(), t(), t(), nl.add)
+
+
+def one_input():
+    nisa.tensor_reduce(t()[:, :1], nl.add, t(), 1)
+
+
+@pytest.mark.parametrize(
+    ("step", "waits"), [(fast_copy, [True] * 3), (two_inputs, [False, True, True]), (one_input, [False, False, True])]
+)
+def test_the_vector_engine_takes_turns_with_gpsimd_when_it_needs_their_bus(step, waits):
+    events = trace(lambda: (nisa.iota(t(), [[1, 512]]), step())[1])
+    timelines = Schedule(events, TRN2).plain, Schedule(events, TRN2).cautious, Schedule(events, TRN1).plain
+    assert [timeline.starts[1] == timeline.ends[0] for timeline in timelines] == waits
+
+
+def test_on_trn1_the_vector_and_scalar_engines_take_turns_on_psum():
+    events = trace(
+        lambda: (nisa.tensor_copy(t(), t(buffer=nl.psum)), nisa.activation(t(buffer=nl.psum), nl.copy, t()))[1]
+    )
+    assert [Schedule(events, chip).plain.starts[1] for chip in (TRN1, TRN2)] == pytest.approx([512 / 1.12, 0])
+
+
+def test_the_cautious_model_waits_for_a_whole_tile():
+    def kernel():
+        tile = t(shape=(128, 1536))
+        nisa.tensor_copy(tile[:, :512], t())
+        nisa.activation(t(), nl.square, tile[:, 512:1024])
+        nisa.tensor_copy(tile[:, 1024:], t())
+
+    times = schedule(kernel)
+    assert times.plain.starts == pytest.approx([0, 0, COPY - OVERLAP])
+    assert times.cautious.starts == pytest.approx([0, COPY + HANDOFF, COPY + SQUARE + 2 * HANDOFF])
+
+
+def test_no_instruction_is_quicker_in_the_cautious_model():
+    def kernel():  # in program order the last matmuls come so late that the engine is warm
+        for _ in range(8):
+            nisa.nc_matmul(t(buffer=nl.psum), t(nl.bfloat16)[:, :128], nl.load(hbm(), nl.bfloat16))
+            nisa.nc_matmul(t(buffer=nl.psum), t(nl.bfloat16)[:, :128], t(nl.bfloat16))
+        nisa.nc_matmul(t(buffer=nl.psum), t()[:, :128], t())
+
+    times = schedule(kernel)
+    plain, in_order, cautious = (
+        np.subtract(each.ends, each.starts) for each in (times.plain, times.in_order, times.cautious)
+    )
+    assert (in_order < plain - 1).any()
+    assert (cautious > plain - 1e-6).all()
+
+
+@pytest.mark.parametrize(
+    ("target", "dtype", "names"),
+    [
+        ("trn2", None, ["dma_transpose"]),
+        ("trn2", nl.bfloat16, ["dma_transpose", "tensor_copy"]),
+        ("trn1", nl.bfloat16, ["dma_copy"]),
+    ],
+)
+def test_load_transpose2d_is_a_transposing_dma_where_there_is_one(target, dtype, names):
+    def kernel(x, y):
+        nl.store(y, nl.load_transpose2d(x, dtype))
+
+    x, y = np.arange(6 * 40, dtype=np.float32).reshape(40, 6), np.zeros((6, 40), np.float32)
+    rows = profile(kernel, target)(x, y)[1].to_dict()["instructions"]
+    assert [row["name"] for row in rows[:-1]] == names
+    assert (y == x.T).all()
 
 
 @pytest.mark.parametrize(("columns", "hold"), [(256, COLD_MATMUL / 2), (512, COLD_MATMUL)])
@@ -276,8 +351,8 @@ def columns_in_hbm(count):
 @pytest.mark.parametrize("kernel", [columns_between_whole_reads, whole_reads_then_columns, columns_in_hbm])
 def test_the_waits_grow_no_faster_than_the_trace(kernel):
     def waits(count):
-        graph = find_dependencies(trace(kernel, count), TRN2)
-        return sum(map(len, graph.waits_without_rotation()))
+        events = trace(kernel, count)
+        return sum(map(len, cautious_waits(find_dependencies(events, TRN2), events).waits))
 
     assert waits(600) < 2.6 * waits(300)
 

@@ -32,6 +32,8 @@ class Demand(NamedTuple):
     function: str | None = None  # of an activation on the Scalar Engine
     quadrants: tuple[int, int] | None = None  # that a Vector transpose reads and writes
     tile: tuple[int, int, int, int] | None = None  # as in Cost
+    sbuf_streams: int = 0  # how many of its inputs are streamed from SBUF
+    in_psum: bool = False  # whether any operand is
 
 
 def demand_of(event: Event) -> Demand:
@@ -60,6 +62,8 @@ def demand_of(event: Event) -> Demand:
         wide_strides=any(map(_has_wide_stride, operands)),
         function=function,
         quadrants=quadrants,
+        sbuf_streams=sum([not _in_psum(each) for each in event.inputs[: _STREAMED_INPUTS.get(kind)]]),
+        in_psum=any(map(_in_psum, operands)),
     )
 
 
@@ -75,7 +79,7 @@ def _tensor_engine_demand(event: Event) -> Demand:
     out, data, cost = event.outputs[0], event.inputs[0], event.cost
     forms: tuple[Form, ...] = ()
     sure_forms = forms
-    if data.dtype == "float32":
+    if any(each.dtype == "float32" for each in event.inputs[:2]):
         short = cost.kind is Kind.MATMUL and data.lanes <= LANES // 2
         forms = sure_forms = (Form.FLOAT32_SHORT, Form.FLOAT32) if short else (Form.FLOAT32,)
         if cost.onezero:  # AWS says that the hint can halve the time, but not when it does

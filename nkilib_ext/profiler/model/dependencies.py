@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import pairwise
 
 from ...chips import PSUM_BYTES, Target
 from ...prices import Kind
@@ -23,7 +24,8 @@ def find_dependencies(events: Sequence[Event], target: Target) -> Graph:
         for index in indices:
             core.add(index, events[index])
         core.allocate(target)
-    _add_meetings(graph, events)
+    if _add_meetings(graph, events):
+        graph.previous = {later: earlier for indices in by_core.values() for earlier, later in pairwise(indices)}
     return graph
 
 
@@ -151,16 +153,16 @@ def _bytes_under(tiles: list[Allocation]) -> int:
     return total
 
 
-def _add_meetings(graph: Graph, events: Sequence[Event]) -> None:
-    """What waits for one core's part in a meeting also waits for the other cores' parts."""
+def _add_meetings(graph: Graph, events: Sequence[Event]) -> bool:
+    """What waits for one core's part in a meeting also waits for the other cores' parts. Return whether any meet."""
     parties: dict[Hashable, list[int]] = defaultdict(list)
     for index, event in enumerate(events):
         if event.meeting is not None:
             parties[event.meeting].append(index)
     partners = {index: members for members in parties.values() for index in members}
     if partners:
-        graph.has_meetings = True
         for waits in graph.waits:
             for awaited in [node for node in waits if node in partners]:
                 for partner in partners[awaited]:
                     waits.setdefault(partner, Reason.partner)
+    return bool(partners)

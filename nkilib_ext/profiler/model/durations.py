@@ -4,11 +4,12 @@ import functools
 from collections.abc import Hashable
 from typing import NamedTuple
 
-from ...chips import LANES
+from ...chips import LANES, Target
 from ...prices import Basis, Figure, Source, Table, Term
 from ...sim.machine.trace.events import Event
 from .demands import Demand, demand_of
 from .function_tables import Tables, tables_with
+from .sharing import parts_held
 from .transfers import TRANSFERS, Transfer, issue_ns, transfer_ns, transfer_of
 
 Work = Demand | Transfer
@@ -30,6 +31,8 @@ class Duration(NamedTuple):
     hold_after_change: float = 0
     cold_factor: float = 1  # how many times longer it holds a Tensor Engine that is still warming up
     tables: Tables | None = None  # one of which must be loaded
+    parts: tuple[int, ...] = ()  # of the core, that it holds for as long as ``hold``
+    issue_share: float = 1  # of that time, until its engine can start an instruction that needs other parts
     dma_engines: range | None = None
     transfer: float = 0  # how long those are kept
     to_chip: bool = True
@@ -40,8 +43,9 @@ def work_of(event: Event) -> Work:
 
 
 @functools.lru_cache(maxsize=4096)
-def duration_of(work: Work, table: Table) -> Duration:
-    return _transfer_duration(work, table) if isinstance(work, Transfer) else _compute_duration(work, table)
+def duration_of(work: Work, target: Target, cautious: bool = False) -> Duration:
+    table = target.cautious_prices if cautious else target.prices
+    return _transfer_duration(work, table) if isinstance(work, Transfer) else _compute_duration(work, target, table)
 
 
 def stride_factor(demand: Demand, table: Table) -> Figure:
@@ -55,7 +59,7 @@ def _least_sure(*bases: Basis) -> Basis:
     return next(basis for basis in reversed(Basis) if basis in bases)
 
 
-def _compute_duration(demand: Demand, table: Table) -> Duration:
+def _compute_duration(demand: Demand, target: Target, table: Table) -> Duration:
     kind, engine = demand.kind, demand.engine
     hoped, sure = table.price(kind, engine, demand.forms), table.price(kind, engine, demand.sure_forms)
     stride = stride_factor(demand, table)
@@ -70,14 +74,13 @@ def _compute_duration(demand: Demand, table: Table) -> Duration:
         extra = demand.lane_operands * table[_LANE_OPERAND[engine]] + demand.reads_out * table[_READ_OUT[engine]]
         hold, result = hold + extra, result + extra
     cold_factor = cold_hold / hold if cold_hold > hold else 1
-    duration = Duration(engine, hold, result, basis, cold_factor=cold_factor, tables=tables_with(demand.function))
+    tables, parts = tables_with(demand.function), parts_held(demand, hoped, target, table.cautious)
+    duration = Duration(engine, hold, result, basis, cold_factor=cold_factor, tables=tables, parts=parts)
     if demand.quadrants is not None:
         return duration._replace(setting=demand.quadrants, hold_after_change=hold + table[Term.QUADRANT_CHANGE])
     if demand.tile is not None and not table.cautious:
-        # Matmuls on different tiles of the array run side by side, so each in turn takes only its share of the time.
-        *_, rows, columns = demand.tile
-        share = rows * columns / LANES**2
-        return duration._replace(setting=demand.tile, hold_after_change=hold * share, basis=Basis.ASSUMED)
+        *_, rows, columns = demand.tile  # matmuls on different tiles of the array run side by side
+        return duration._replace(issue_share=rows * columns / LANES**2, basis=Basis.ASSUMED)
     return duration
 
 

@@ -18,7 +18,23 @@ class Reason(Enum):
     partner = "partner"  # the other core had not reached a meeting
 
 
-class Graph:
+class Waits:
+    """For each node, the nodes that it waits for and why."""
+
+    def __init__(self, waits: list[dict[int, Reason]]) -> None:
+        self.waits = waits
+
+    @cached_property
+    def followers(self) -> list[tuple[int, ...]]:
+        """For each node, the nodes that wait for it."""
+        followers: list[list[int]] = [[] for _ in self.waits]
+        for node, waits in enumerate(self.waits):
+            for other in waits:
+                followers[other].append(node)
+        return list(map(tuple, followers))
+
+
+class Graph(Waits):
     """The first ``size`` nodes are the instructions. The others are *joins*, which take no time.
 
     A join is finished when all of its members are. If a thousand instructions each wait for the same thousand others,
@@ -26,9 +42,9 @@ class Graph:
     """
 
     def __init__(self, size: int) -> None:
+        super().__init__([{} for _ in range(size)])
         self.size = size
-        self.has_meetings = False
-        self.waits: list[dict[int, Reason]] = [{} for _ in range(size)]
+        self.previous: dict[int, int] = {}  # the instruction before each on its core, if the cores ever meet
         self.earliest = list(range(size))  # for each node, the first instruction that it stands for
         self.latest = list(range(size))
         # Waits that vanish if the compiler gives a reused tile a new place, as pairs of (later, earlier) nodes
@@ -47,19 +63,11 @@ class Graph:
         """``members`` if they are few, and otherwise their join."""
         return members if len(members) <= _FEW else (self.join(members),)
 
-    def waits_without_rotation(self) -> list[dict[int, Reason]]:
-        waits = list(self.waits)
-        for later, earlier in self.rotatable:
-            if waits[later] is self.waits[later]:
-                waits[later] = dict(waits[later])
-            waits[later].setdefault(earlier, Reason.reuse)
-        return waits
-
     @cached_property
     def program_order(self) -> list[int]:
         """All nodes, each core's in the order of its program, and none before a node that it waits for."""
         order = sorted(range(len(self.waits)), key=self.latest.__getitem__)
-        if not self.has_meetings:
+        if not self.previous:
             return order
         # The trace may show a core going on from a meeting before it shows the other core's part in that meeting.
         placed: set[int] = set()
@@ -67,7 +75,8 @@ class Graph:
         for node in order:
             pending = [node]
             while pending:
-                missing = [other for other in self.waits[pending[-1]] if other not in placed]
+                earlier = [self.previous[pending[-1]]] if pending[-1] in self.previous else []
+                missing = [other for other in (*earlier, *self.waits[pending[-1]]) if other not in placed]
                 if missing:
                     pending += missing
                 elif (ready := pending.pop()) not in placed:

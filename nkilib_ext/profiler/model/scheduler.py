@@ -1,15 +1,17 @@
-"""When each instruction runs: in program order, or as soon as it is ready."""
+"""When each instruction runs: in a given order, or as soon as it is ready."""
 
 import heapq
+import operator
 from collections import defaultdict, deque
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ...prices import Kind, Table, Term
 from ...sim.machine.trace.events import Event
 from .durations import Duration
 from .function_tables import Tables
-from .graph import Graph, Reason
+from .graph import Reason, Waits
+from .sharing import PARTS
 from .transfers import DMA_ENGINES
 
 NOTHING = -1  # the cause of an instruction that waited for nothing
@@ -35,42 +37,49 @@ class Timeline:
 
 
 @dataclass(slots=True, eq=False)
+class _Core:
+    """What a core's units share: when each is free, and the last instruction that it served."""
+
+    dma_engines: list[tuple[float, int]] = field(default_factory=lambda: [(0.0, NOTHING)] * DMA_ENGINES)
+    parts: list[tuple[float, int]] = field(default_factory=lambda: [(0.0, NOTHING)] * PARTS)
+
+
+@dataclass(slots=True, eq=False)
 class _Unit:
     """An engine, or a queue that issues DMAs. It starts one instruction at a time."""
 
-    dma_engines: list[tuple[float, int]]  # of its core: when each is free, and the last DMA that it served
+    core: _Core
     free: float = 0.0
     last: int = NOTHING
     setting: Hashable = None
     warm_at: float = 0.0  # only the Tensor Engine is slower before then
     tables: Tables = frozenset()  # those that hold every function used since the last load
-    queued: deque[float] = field(
-        default_factory=lambda: deque(maxlen=_QUEUED_DMAS)
-    )  # when its latest DMAs start to move
+    # When its latest DMAs start to move
+    queued: deque[float] = field(default_factory=lambda: deque(maxlen=_QUEUED_DMAS))
     ready: list[int] = field(default_factory=list)  # a heap
     awake: bool = False
 
 
-class _Run:
-    """One pass over the graph. The two orders differ only in which node they hand to ``finish`` next."""
+class Run:
+    """One pass over the graph, in order of time. Call either ``in_order`` or ``when_ready``, once."""
 
-    def __init__(
-        self, events: Sequence[Event], durations: Sequence[Duration], table: Table, waits: list[dict[int, Reason]]
-    ) -> None:
-        size, nodes = len(events), len(waits)
-        self.size, self.durations, self.waits = size, durations, waits
+    def __init__(self, events: Sequence[Event], durations: Sequence[Duration], table: Table, graph: Waits) -> None:
+        size, nodes = len(events), len(graph.waits)
+        self.size, self.durations, self.waits, self.followers = size, durations, graph.waits, graph.followers
+        self.unfinished = list(map(len, graph.waits))
+        self.least_busy: Sequence[float] = [0.0] * size
         self.handoff, self.table_load = table[Term.HANDOFF], table[Term.TABLE_LOAD]
         self.warm_up = table[Term.WARM_UP]
         self.timeline = Timeline([0.0] * size, [0.0] * size, [0.0] * nodes, [NOTHING] * nodes, [Reason.data] * nodes)
         self.ready_at = [0.0] * nodes
         self.is_matmul = [event.cost.kind is Kind.MATMUL for event in events]
-        dma_engines: dict[int, list[tuple[float, int]]] = defaultdict(lambda: [(0.0, NOTHING)] * DMA_ENGINES)
+        cores: dict[int, _Core] = defaultdict(_Core)
         places = [(event.program, duration.unit) for event, duration in zip(events, durations, strict=True)]
-        units = {(core, name): _Unit(dma_engines[core]) for core, name in dict.fromkeys(places)}
+        units = {(core, name): _Unit(cores[core]) for core, name in dict.fromkeys(places)}
         self.units: list[_Unit | None] = [units[place] for place in places]
         self.units += [None] * (nodes - size)
 
-    def note_when_ready(self, node: int) -> float:
+    def _note_when_ready(self, node: int) -> float:
         """Everything that the node waits for has been given its time. Work out which of them comes last."""
         timeline, units, unit = self.timeline, self.units, self.units[node]
         latest, cause, why = 0.0, NOTHING, Reason.data
@@ -97,7 +106,7 @@ class _Run:
             return self.is_matmul[node] and self.is_matmul[other]
         return self.durations[other].to_chip == self.durations[node].to_chip  # a load may overtake a store
 
-    def start(self, node: int, unit: _Unit) -> None:
+    def _start(self, node: int, unit: _Unit) -> None:
         duration, timeline = self.durations[node], self.timeline
         start, free, reason = self.ready_at[node], unit.free, Reason.engine
         if duration.tables is not None:
@@ -107,6 +116,10 @@ class _Run:
                 unit.tables, free, reason = duration.tables, free + self.table_load, Reason.table
         if free > start:
             start, timeline.causes[node], timeline.reasons[node] = free, unit.last, reason
+        parts = unit.core.parts
+        for part in duration.parts:
+            if parts[part][0] > start:
+                (start, timeline.causes[node]), timeline.reasons[node] = parts[part], Reason.engine
         changed = duration.setting is not None and duration.setting != unit.setting
         hold = duration.hold_after_change if changed else duration.hold
         if unit.last == NOTHING or start - unit.free > _COOLS_AFTER_NS:
@@ -114,62 +127,83 @@ class _Run:
         if start < unit.warm_at and duration.cold_factor > 1:
             hold *= duration.cold_factor
             timeline.cold.add(node)
-        unit.free = end = start + hold
         unit.last, unit.setting = node, duration.setting
-        if (engines := duration.dma_engines) is not None:
-            free, last = max(unit.dma_engines[engines.start : engines.stop])
-            if free > start:  # it is issued while the one before is still moving, and then takes its turn
-                start, timeline.causes[node], timeline.reasons[node] = free, last, Reason.engine
-            unit.dma_engines[engines.start : engines.stop] = [(start + duration.transfer, node)] * len(engines)
-            unit.queued.append(start)
-            if len(unit.queued) == _QUEUED_DMAS:
-                unit.free = max(end, unit.queued[0])
-            end = max(end, start + duration.transfer)
+        if duration.dma_engines is None:
+            unit.free = end = start + max(hold * duration.issue_share, self.least_busy[node])
+            taken = start + hold, node
+            for part in duration.parts:
+                parts[part] = taken
+        else:
+            unit.free = start + hold
+            start = self._move(node, unit, start, duration.dma_engines)
+            end = start + max(hold, duration.transfer, self.least_busy[node])
         timeline.starts[node], timeline.ends[node], timeline.results[node] = start, end, start + duration.result
 
-    def finished(self) -> Timeline:
+    def _move(self, node: int, unit: _Unit, start: float, engines: range) -> float:
+        """When a DMA starts to move. It may be issued while the one before is still moving, and then takes its turn."""
+        free, last = max(unit.core.dma_engines[engines.start : engines.stop])
+        if free > start:
+            start, self.timeline.causes[node], self.timeline.reasons[node] = free, last, Reason.engine
+        taken = start + self.durations[node].transfer, node
+        unit.core.dma_engines[engines.start : engines.stop] = [taken] * len(engines)
+        unit.queued.append(start)
+        if len(unit.queued) == _QUEUED_DMAS:
+            unit.free = max(unit.free, unit.queued[0])
+        return start
+
+    def _finished(self) -> Timeline:
+        assert not any(self.unfinished), "instructions wait for each other in a circle"
         timeline = self.timeline
         del timeline.results[self.size :], timeline.causes[self.size :], timeline.reasons[self.size :]
         return timeline
 
+    def in_order(self, order: Iterable[int], no_quicker_than: Timeline | None = None) -> Timeline:
+        """Each unit takes its instructions in that order."""
+        units, unfinished, followers = self.units, self.unfinished, self.followers
+        if no_quicker_than is not None:
+            self.least_busy = list(map(operator.sub, no_quicker_than.ends, no_quicker_than.starts))
+        successors: list[tuple[int, ...]] = [()] * len(units)
+        latest: dict[_Unit, int] = {}
+        for node in order:
+            if (unit := units[node]) is not None:
+                if unit in latest:
+                    successors[latest[unit]] = (node,)
+                    unfinished[node] += 1
+                latest[unit] = node
+        agenda = [(0.0, node) for node, count in enumerate(unfinished) if not count]
+        while agenda:
+            _, node = heapq.heappop(agenda)
+            if (unit := units[node]) is not None:
+                self._start(node, unit)
+            for follower in followers[node] + successors[node]:
+                unfinished[follower] -= 1
+                if not unfinished[follower]:
+                    time, unit = self._note_when_ready(follower), units[follower]
+                    heapq.heappush(agenda, (time if unit is None else max(time, unit.free), follower))
+        return self._finished()
 
-def in_program_order(events: Sequence[Event], durations: Sequence[Duration], table: Table, graph: Graph) -> Timeline:
-    """Each engine takes its instructions in the order of the program. A cautious table rotates no tile either."""
-    run = _Run(events, durations, table, graph.waits_without_rotation() if table.cautious else graph.waits)
-    for node in graph.program_order:
-        run.note_when_ready(node)
-        if (unit := run.units[node]) is not None:
-            run.start(node, unit)
-    return run.finished()
-
-
-def in_ready_order(events: Sequence[Event], durations: Sequence[Duration], table: Table, graph: Graph) -> Timeline:
-    """Whenever an engine is free, it takes the earliest instruction of the program that is ready."""
-    run = _Run(events, durations, table, graph.waits)
-    followers: list[list[int]] = [[] for _ in graph.waits]
-    for node, waits in enumerate(graph.waits):
-        for other in waits:
-            followers[other].append(node)
-    unfinished = [len(waits) for waits in graph.waits]
-    # At equal times, instructions become ready before a unit chooses among them. A unit is named by any of its nodes.
-    becomes_ready, unit_chooses = 0, 1
-    agenda = [(0.0, becomes_ready, node) for node, count in enumerate(unfinished) if not count]
-    while agenda:
-        time, what, node = heapq.heappop(agenda)
-        if (unit := run.units[node]) is not None:
-            if what == becomes_ready:
-                heapq.heappush(unit.ready, node)
-                if not unit.awake:
-                    unit.awake = True
-                    heapq.heappush(agenda, (max(time, unit.free), unit_chooses, node))
-                continue
-            node = heapq.heappop(unit.ready)
-            run.start(node, unit)
-            unit.awake = bool(unit.ready)
-            if unit.awake:
-                heapq.heappush(agenda, (unit.free, unit_chooses, node))
-        for follower in followers[node]:
-            unfinished[follower] -= 1
-            if not unfinished[follower]:
-                heapq.heappush(agenda, (run.note_when_ready(follower), becomes_ready, follower))
-    return run.finished()
+    def when_ready(self) -> Timeline:
+        """Whenever a unit is free, it takes the earliest instruction of the program that is ready."""
+        unfinished = self.unfinished
+        # At equal times, instructions become ready before a unit chooses among them. Any of its nodes names a unit.
+        becomes_ready, unit_chooses = 0, 1
+        agenda = [(0.0, becomes_ready, node) for node, count in enumerate(unfinished) if not count]
+        while agenda:
+            time, what, node = heapq.heappop(agenda)
+            if (unit := self.units[node]) is not None:
+                if what == becomes_ready:
+                    heapq.heappush(unit.ready, node)
+                    if not unit.awake:
+                        unit.awake = True
+                        heapq.heappush(agenda, (max(time, unit.free), unit_chooses, node))
+                    continue
+                node = heapq.heappop(unit.ready)
+                self._start(node, unit)
+                unit.awake = bool(unit.ready)
+                if unit.awake:
+                    heapq.heappush(agenda, (unit.free, unit_chooses, node))
+            for follower in self.followers[node]:
+                unfinished[follower] -= 1
+                if not unfinished[follower]:
+                    heapq.heappush(agenda, (self._note_when_ready(follower), becomes_ready, follower))
+        return self._finished()

@@ -66,7 +66,7 @@ def nc_matmul(
     if tile is not None:
         check_tile(tile, stationary, dst)
     rows = stationary.lanes * rows_a_lane
-    weights, data = stationary.floats().reshape(rows, -1), moving.floats().reshape(rows, -1)
+    weights, data = _as_multiplied(stationary).reshape(rows, -1), _as_multiplied(moving).reshape(rows, -1)
     for operand, values, hinted in ((stationary, weights, is_stationary_onezero), (moving, data, is_moving_onezero)):
         if hinted and not ((values == 0) | (values == 1)).all():
             refuse(Rule.ARGUMENT, f"{operand} holds more than ones and zeros", f"drop is_{operand.role}_onezero")
@@ -90,6 +90,11 @@ def nc_matmul(
         earlier = 0 if adding is None else np.where(adding, dst.floats(), 0)
         spoiled = _spread_by_zeros(dst, result, earlier + _without_zeros(weights, data, bool(is_stationary_onezero)))
     return Outcome(dst.cast(result), flows=flows, cost=cost, spoiled=spoiled)
+
+
+def _as_multiplied(operand: Operand) -> Array:
+    """Float32 data that is only viewed as tfloat32 still holds its low bits, which the array does not read."""
+    return operand.cast(operand.floats()) if operand.dtype == "tfloat32" else operand.floats()
 
 
 def _without_zeros(weights: Array, data: Array, weights_choose: bool) -> Array:

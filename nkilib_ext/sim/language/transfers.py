@@ -1,7 +1,11 @@
 """Loads, stores and assignment to a slice."""
 
+from ...chips import Feature
+from ..isa import rules
 from ..isa.copies import memset, tensor_copy
 from ..isa.dma import dma_copy
+from ..isa.dma_transforms import dma_transpose
+from ..machine.dtypes import SIZE
 from ..machine.errors import Rule, refuse
 from ..machine.tensors.allocator import ndarray
 from ..machine.tensors.indirect_operands import shape_of
@@ -25,11 +29,19 @@ def load(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
 
 
 def load_transpose2d(src: NkiTensor, dtype: str | None = None) -> NkiTensor:
-    """A new SBUF tile holding the transpose of ``src``."""
+    """A new SBUF tile holding the transpose of ``src``: by a transposing DMA, or failing that by a strided one."""
     _check_side("src", src, on_chip=False)
     if src.ndim != 2:
         refuse(Rule.RANK, f"src {src.shape} does not have two axes", "select or merge the others first")
-    return load(src.permute((1, 0)), dtype)
+    if not rules.has(Feature.DMA_TRANSPOSE) or SIZE[src.dtype] not in (2, 4) or src.is_indirect():
+        return load(src.permute((1, 0)), dtype)
+    tile = ndarray(src.shape[::-1], src.dtype)
+    dma_transpose(tile, src)
+    if dtype in (None, src.dtype):
+        return tile
+    converted = ndarray(tile.shape, dtype)
+    tensor_copy(converted, tile)  # a transposing DMA cannot convert
+    return converted
 
 
 def store(dst: NkiTensor, value: NkiTensor) -> None:
