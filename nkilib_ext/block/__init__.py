@@ -5,9 +5,13 @@ of any number of lanes, which all get the value. Each function uses whichever en
 of PSUM.
 """
 
+from .reductions import reduce
+from .scans import scan
 from .transfers import load, store
 
 __all__ = [
     "load",
+    "reduce",
+    "scan",
     "store",
 ]

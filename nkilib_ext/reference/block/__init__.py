@@ -1,10 +1,12 @@
 """NumPy twins of ``nkilib_ext.block``. A tile is an array of two axes, and a column comes back with one lane."""
 
 from ..lanes import with_plain_arguments
-from . import transfers
+from . import reductions, transfers
+from .reductions import *
 from .transfers import *
 
 __all__ = []
+__all__ += reductions.__all__
 __all__ += transfers.__all__
 __all__.sort()
 
