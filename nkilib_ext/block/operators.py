@@ -41,9 +41,7 @@ def partial_dtype(name: str, op: Op, dst: Tile, src: Tile) -> str:
         assert not is_bitwise(op), f"{name}: a bitwise op needs integers, got {src.dtype}. Reinterpret with .view"
         return nl.float32
     if accumulates(op):
-        assert dst.dtype in WORDS, (
-            f"{name}: a sum or product of integers needs an int32 or uint32 dst, got {dst.dtype}"
-        )
+        assert dst.dtype in WORDS, f"{name}: a sum or product of integers needs an int32 or uint32 dst, got {dst.dtype}"
         return src.dtype if src.dtype in WORDS else nl.int32
     assert dst.dtype == src.dtype, f"{name}: dst must have src's dtype, {src.dtype}, for this op, got {dst.dtype}"
     return src.dtype

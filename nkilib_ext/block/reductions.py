@@ -53,7 +53,7 @@ def reduce(dst: Tile, src: Tile, op: Op, initial: Tile | float | None = None, al
 
 
 def sum_each_lane(dst: Tile, src: Tile, scratch: Scratch) -> None:
-    """The float32 sums of a ``(P, F)`` tile of floats. One instruction adds neighbours and sums those, two at a time."""
+    """The float32 sums of a ``(P, F)`` tile of floats. One instruction adds pairs of neighbours and sums those."""
     lanes, columns = src.shape
     if columns < 256:
         nisa.tensor_reduce(dst=dst, op=nl.add, data=src, axis=1)

@@ -1,7 +1,7 @@
 """Reductions and scans that stay within each lane.
 
-They take a view ``(lanes, groups, rows, columns)`` and work down its rows, so one form serves a tile, as ``(P, 1, F, 1)``,
-and any axis of a tensor. Their tiles lie in SBUF and start on lane 0.
+They take a view ``(lanes, groups, rows, columns)`` and work down its rows, so one form serves any axis of a tensor,
+and a tile as ``(P, 1, F, 1)``. Their tiles lie in SBUF and start on lane 0.
 """
 
 import nki.isa as nisa
@@ -37,7 +37,9 @@ def fold(dst: Tile, src: Tile, op: Op, scratch: Scratch) -> None:
         # A maximum may take the middle row twice. A sum adds the last row afterwards.
         kept = half if accumulates(op) or is_bitwise(op) else half + is_odd
         second = half if kept == half else rows - kept
-        halved = src[:, :, 0:kept] if is_temporary and kept == half else scratch.tile((lanes, groups, kept, columns), dtype)
+        halved = (
+            src[:, :, 0:kept] if is_temporary and kept == half else scratch.tile((lanes, groups, kept, columns), dtype)
+        )
         combine(halved, src[:, :, 0:kept], src[:, :, second : second + kept], op, scratch)
         if is_odd and kept == half:
             combine(halved[:, :, 0:1], halved[:, :, 0:1], src[:, :, rows - 1 : rows], op, scratch)
@@ -63,7 +65,7 @@ def _should_halve(src: Tile, dtype: str, op: Op) -> bool:
 
 
 def scan_in_place(tile: Tile, op: Op, scratch: Scratch) -> None:
-    """An inclusive scan of the rows by Brent and Kung's tree, which is exact for integers as a scan instruction is not."""
+    """An inclusive scan of the rows by Brent and Kung's tree. Unlike a scan instruction, it is exact for integers."""
     rows = tile.shape[2]
     distances = [1 << level for level in range(rows.bit_length() - 1)]
     steps = [(2 * distance - 1, distance) for distance in distances]
