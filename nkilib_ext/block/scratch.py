@@ -22,6 +22,7 @@ class Scratch:
     def __init__(self, alloc: Alloc | None = None) -> None:
         self.alloc = alloc
         self._banks: dict[int, Tile] = {}
+        self._lent = 0
 
     def tile(self, shape: tuple[int, ...], dtype: str = nl.float32) -> Tile:
         """A new tile in SBUF. An ``alloc`` gets nothing back before the call ends, so a loop reuses its tiles."""
@@ -50,6 +51,13 @@ class Scratch:
         copy = self.tile(tile.shape, tile.dtype)
         nisa.tensor_copy(dst=copy, src=tile, engine=nisa.engine.vector)
         return copy
+
+    def lend(self, shape: tuple[int, ...], dtype: str, buffer: Any) -> Tile:
+        """An ``alloc`` for another function of this layer, which then works in this call's banks, taken in turn."""
+        if not nl.is_psum(buffer):
+            return self._allocate(shape, dtype, buffer)
+        self._lent += 1
+        return self.bank(self._lent % 2)
 
     def _allocate(self, shape: tuple[int, ...], dtype: str, buffer: Any) -> Tile:
         if self.alloc is None:
