@@ -12,7 +12,7 @@ from .. import __version__, sdk
 from ..backend import BACKEND_VARIABLE, backend_name
 from ..chips import TARGETS
 from ..profiler.tables import printable
-from . import explain, run, selftest, streams
+from . import compare, explain, run, selftest, streams
 
 _LONGEST_ERROR = 600  # an error may repeat an argument of any length
 
@@ -32,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"nkilib-ext {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     parsers: list[argparse.ArgumentParser] = [parser]
-    for name, module in (("explain", explain), ("run", run), ("selftest", selftest)):
+    for name, module in (("explain", explain), ("run", run), ("compare", compare), ("selftest", selftest)):
         parsers.append(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
         module.add_arguments(parsers[-1])
         parsers[-1].set_defaults(handler=module.main)

@@ -2,22 +2,26 @@
 
 import argparse
 import contextlib
+import itertools
 import json
 import os
 import sys
 import traceback
 import types
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 
 from ..chips import TARGET_VARIABLE
 from ..profiler.report import Report, write_page
-from ..sim.machine.launching.launch import observing
+from ..sim.machine.launching.launch import observing, watching
+from ..sim.machine.trace.events import Trace
 from . import streams
+from .progress import Progress
 
 _OLD_DIALECT = (
     "AWS removed the dialect neuronxcc.nki: since NKI 0.4 a kernel that uses it does not compile, and it does not run "
-    'here. Import nki instead. "Older NKI" in nkilib_ext\'s docs/migration.md has a table of old against new.'
+    'here. Import nki instead. "Older NKI" in nkilib_ext\'s docs/simulator.md has a table of old against new.'
 )
 
 
@@ -38,16 +42,30 @@ def main(args: argparse.Namespace) -> int:
         os.environ[TARGET_VARIABLE] = args.target
     reports: list[Report] = []
     profiling = args.profile or args.instructions or args.json or page is not None
-    with contextlib.ExitStack() as stack:
-        if profiling:
-            stack.enter_context(observing(lambda trace: reports.append(Report(trace))))
-        stack.enter_context(streams.foreign_output(to_stderr=args.json))  # so that stdout is JSON alone
+    progress, launches = Progress(), itertools.count(1)
+
+    def watch(kernel: str, instructions: Callable[[], int]) -> contextlib.AbstractContextManager[None]:
+        number = next(launches)
+        return progress.showing(lambda: f"Launch {number:,}: {instructions():,} instructions of {kernel}")
+
+    def price(trace: Trace) -> None:
+        with progress.showing(lambda: f"Pricing {len(trace.instructions):,} instructions of {trace.kernel}"):
+            reports.append(Report(trace))
+
+    with (
+        observing(price) if profiling else contextlib.nullcontext(),
+        watching(watch),
+        streams.foreign_output(to_stderr=args.json),  # so that stdout is JSON alone
+        progress.sharing_the_terminal(),
+    ):
         status = _run(args.script, args.arguments)
     streams.escape_what_cannot_be_encoded()
-    if page is not None and reports:
-        write_page(reports, page)
-    if args.json:
-        print(json.dumps([report.to_dict() for report in reports]))
+    with progress.showing(lambda: "Writing the reports"):
+        if page is not None and reports:
+            write_page(reports, page)
+        as_json = json.dumps([report.to_dict() for report in reports]) if args.json else None
+    if as_json is not None:
+        print(as_json)
     elif profiling and not reports:
         print("No kernel ran to its end, so there is nothing to report.", file=sys.stderr)
     else:

@@ -13,9 +13,6 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from rich.console import Console
-from rich.progress import track
-
 from .. import __version__, sdk
 from ..backend import backend_name, require_device, simulate
 from ..catalog.expectations import as_arrays
@@ -25,6 +22,7 @@ from ..chips import TARGET_VARIABLE, find_target
 from ..profiler.tables import printable
 from ..sim.machine.launching.jit_options import CORES_VARIABLE
 from . import streams
+from .progress import Progress
 
 _NEEDS_SDK = "not run: it needs AWS's SDK"
 
@@ -108,11 +106,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     cases = [case for name in dict.fromkeys(args.primitives or NAMES) for case in self_tests(name)]
-    console = Console(stderr=True)
-    progress = track(cases, "Checking", console=console, transient=True, disable=not console.is_terminal)
-    with streams.foreign_output(to_stderr=args.json):  # AWS's compiler prints its progress
+    progress, doing = Progress(), "Trying the compiler"
+    failures: dict[SelfTest, str] = {}
+    with (
+        streams.foreign_output(to_stderr=args.json),  # AWS's compiler prints its progress
+        progress.sharing_the_terminal(),
+        progress.showing(lambda: doing),
+    ):
         checks = _checks(args)
-        failures = {case: problem for case in progress if (problem := _failure(case, checks))}
+        for number, case in enumerate(cases, 1):
+            doing = f"Case {number:,} of {len(cases):,}, {len(failures):,} failed: {case.name}"
+            if problem := _failure(case, checks):
+                failures[case] = problem
     streams.escape_what_cannot_be_encoded()
     totals, failed = Counter(case.name for case in cases), Counter(case.name for case in failures)
     report = {

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .. import __version__
 from ..chips import PSUM_BYTES
 from ..prices import Basis
 from ..sim.machine.checks.lifetimes import peak_bytes
@@ -53,6 +54,7 @@ class Summary:
         lines = self._totals_by((event.site, index) for index, event in enumerate(events))
         return {
             "version": _VERSION,
+            "release": __version__,
             "kernel": trace.kernel,
             "target": trace.target.name,
             "programs": trace.programs,

@@ -1,6 +1,5 @@
 import functools
 import json
-import os
 import re
 import sys
 from dataclasses import replace
@@ -13,7 +12,7 @@ from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.entries import ENTRIES, PRIMITIVES
 from nkilib_ext.catalog.entry import Case, Form
 from nkilib_ext.catalog.pricing import baselines_for
-from nkilib_ext.cli import explain, main
+from nkilib_ext.cli import explain
 from tests.standins import fresh_python, install, python
 
 pytestmark = pytest.mark.embedded
@@ -34,21 +33,9 @@ if __name__ == "__main__":
 """
 
 
-@pytest.fixture
-def command(capsys):
-    def run(line):
-        try:
-            status = main(line.split())
-        except SystemExit as stop:
-            status = stop.code
-        return status, *capsys.readouterr()
-
-    return run
-
-
 def test_help_and_version(command):
     assert command("--version") == (0, f"nkilib-ext {__version__}\n", "")
-    for line in ("--help", "explain --help", "run --help", "selftest --help"):
+    for line in ("--help", "explain --help", "run --help", "compare --help", "selftest --help"):
         status, out, _ = command(line)
         assert status == 0
         assert "--target" in out
@@ -231,16 +218,6 @@ def test_a_bad_backend_is_one_line(tmp_path, program):
     )
 
 
-@pytest.fixture
-def script(tmp_path, monkeypatch):
-    """Writes `script.py`, for a `run` in this process."""
-    monkeypatch.chdir(tmp_path)
-    for owner, name in ((sys, "argv"), (sys, "path"), (os, "environ")):
-        monkeypatch.setattr(owner, name, getattr(owner, name).copy())
-    monkeypatch.setitem(sys.modules, "__main__", sys.modules["__main__"])
-    return (tmp_path / "script.py").write_text
-
-
 def test_a_script_that_changes_folder_sees_itself_as_under_python(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "sub/s.py").write_text(
@@ -268,7 +245,7 @@ def test_run_says_that_the_old_dialect_was_removed(command, script, monkeypatch,
     monkeypatch.setitem(sys.modules, "neuronxcc", None)
     script(line)
     status, _, error = command("run script.py")
-    assert (status, "AWS removed" in error, "docs/migration.md" in error) == (1, is_old, is_old)
+    assert (status, "AWS removed" in error, "docs/simulator.md" in error) == (1, is_old, is_old)
 
 
 @pytest.mark.parametrize("words", ["-- a", "a -- b", "-- --", "--= --help --target", "run", ""])

@@ -3,7 +3,7 @@
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -27,6 +27,9 @@ from .torch_calls import hidden_from_dynamo
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 Function = Callable[..., Any]
 _observers: list[Callable[[Trace], None]] = []
+# Given a kernel's name and a function that counts its instructions so far, a watcher gives a context to run it in.
+Watcher = Callable[[str, Callable[[], int]], AbstractContextManager[None]]
+_watchers: list[Watcher] = []
 
 
 class Kernel:
@@ -84,6 +87,16 @@ def observing(observer: Callable[[Trace], None]) -> Iterator[None]:
         yield
     finally:
         _observers.remove(observer)
+
+
+@contextmanager
+def watching(watcher: Watcher) -> Iterator[None]:
+    """Let the watcher follow every launch, in any thread, while it runs."""
+    _watchers.append(watcher)
+    try:
+        yield
+    finally:
+        _watchers.remove(watcher)
 
 
 class Call(NamedTuple):
@@ -147,7 +160,10 @@ def _chips(kernel: Kernel, calls: Sequence[Call], options: Options) -> list["_Ch
 def _run(chips: list["_Chip"]) -> list[tuple[Any, Trace]] | SimulationError:
     """An error is returned, since a race may turn out to be its cause."""
     try:
-        returned = chips[0].run.turns.run({core: job for chip in chips for core, job in chip.jobs().items()})
+        with ExitStack() as stack:
+            for watcher in _watchers:
+                stack.enter_context(watcher(chips[0].kernel.name, lambda: sum(chip.run.issued for chip in chips)))
+            returned = chips[0].run.turns.run({core: job for chip in chips for core, job in chip.jobs().items()})
         return [(chip.check_and_unload(returned), chip.trace) for chip in chips]
     except SimulationError as error:
         for chip in chips:
