@@ -18,6 +18,7 @@ import nkilib_ext
 from nkilib_ext import reference
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.entries import ENTRIES, FAMILIES, PRIMITIVES
+from nkilib_ext.catalog.layers import LAYER_ENTRIES
 from nkilib_ext.catalog.pricing import price
 from nkilib_ext.cli import main
 from nkilib_ext.profiler.pictures import svg
@@ -30,21 +31,34 @@ _INTRODUCTION = """# API reference
 
 <!-- Generated from the docstrings by `make docs`. -->
 
-Everything here is imported from `nkilib_ext`, as are NKI's own `nki`, `nisa` and `nl`, and `KEEP` (255).
+Everything here is imported from `nkilib_ext`, as are NKI's own `nki`, `nisa` and `nl`, and `KEEP` (255). The primitives
+are followed by the layers built on them, `block` and `ops`.
+
 Destinations come first. P is a tile's number of lanes and F its elements in each. The rules that all primitives share
 are in [the contract](guide.md#the-contract), and the figures behind each *Cost* in [Performance](performance.md).
 """
+_TWINS_OF_OPS = "The twins in `reference.ops` take and return just what the ops do. These are the others:\n"
+_LAYERS = ("block", "ops")
 _LONGEST_REPEAT = 50  # characters; a shorter description is quicker to read again than to look up
 _FirstSeen = dict[tuple[str, str], str]  # the first function to describe an argument so, by its name and description
 _PACKAGE = griffe.load("nkilib_ext", search_paths=[DOCS.parent], docstring_parser="google", allow_inspection=False)
 
 
-def sections() -> dict[str, list[Callable[..., Any]]]:
-    """The catalogue's families, and then every other public function and class."""
-    listed = {family.title: [*(each.function for each in family.entries), *family.helpers] for family in FAMILIES}
+def sections() -> dict[str, dict[str, Callable[..., Any]]]:
+    """The families of primitives, the two layers, and then every other public function and class, by their names."""
+    families = {each.title: [*(entry.function for entry in each.entries), *each.helpers] for each in FAMILIES}
     public = [getattr(nkilib_ext, name) for name in nkilib_ext.__all__]
-    others = [each for each in public if callable(each) and not any(each in family for family in listed.values())]
-    return {**listed, "Running kernels": sorted(others, key=inspect.isclass)}
+    others = [each for each in public if callable(each) and not any(each in family for family in families.values())]
+    layers = {
+        layer: {name: entry.function for name, entry in sorted(LAYER_ENTRIES.items()) if entry.layer == layer}
+        for layer in _LAYERS
+    }
+    named = {title: {each.__name__: each for each in family} for title, family in families.items()}
+    return {**named, **layers, "Running kernels": {each.__name__: each for each in sorted(others, key=inspect.isclass)}}
+
+
+def _link(name: str) -> str:
+    return f"[`{name}`](#{name.lower().replace('.', '')})"
 
 
 def _source(documented: Callable[..., Any]) -> griffe.Object:
@@ -91,7 +105,7 @@ def _parameters(section: griffe.DocstringSectionParameters, function: str, first
             borrowed[owner].append(f"`{each.name}`")
         else:
             lines.append(f"- `{each.name}`: {description}".replace("``", "`"))
-    lines += [f"- {', '.join(names)}: As for [`{owner}`](#{owner})." for owner, names in borrowed.items()]
+    lines += [f"- {', '.join(names)}: As for {_link(owner)}." for owner, names in borrowed.items()]
     return "\n".join(lines)
 
 
@@ -111,41 +125,46 @@ def _section(section: griffe.DocstringSection, function: str, first_seen: _First
     raise ValueError(f"the API page has no place for a docstring's {section.kind.value} section")
 
 
-def _markdown(source: griffe.Object, first_seen: _FirstSeen) -> str:
+def _markdown(source: griffe.Object, first_seen: _FirstSeen, name: str = "") -> str:
     assert source.docstring is not None, f"{source.path} has no docstring"
     parts = source.docstring.parse(warn_missing_types=False)
-    return "\n\n".join(_section(each, source.name, first_seen) for each in parts)
+    return "\n\n".join(_section(each, name, first_seen) for each in parts)
 
 
-def _entry(documented: Callable[..., Any], first_seen: _FirstSeen, prefix: str = "") -> str:
+def _entry(name: str, documented: Callable[..., Any], first_seen: _FirstSeen) -> str:
     source = _source(documented)
+    prefix = name.removesuffix(source.name)
     signature = f"`{prefix}{_signature(source)}`\n\n" if isinstance(source, griffe.Function) else ""
-    return f"### {prefix}{source.name}\n\n{signature}{_markdown(source, first_seen)}\n"
+    return f"### {name}\n\n{signature}{_markdown(source, first_seen, name)}\n"
 
 
-def _twin_row(name: str) -> str:
-    source = _source(getattr(reference, name))
+def _twin_row(name: str, twin: Callable[..., Any]) -> str:
+    source = _source(twin)
     assert isinstance(source, griffe.Function)
-    return f"| `{_signature(source)}` | {' '.join(_markdown(source, {}).split())} |"
+    return f"| `{name.removesuffix(source.name)}{_signature(source)}` | {' '.join(_markdown(source, {}).split())} |"
 
 
 def _contents() -> str:
-    lines = []
-    for title, functions in sections().items():
-        links = (f"[`{each.__name__}`](#{each.__name__.lower()})" for each in functions)
-        lines.append(f"- {title}: {', '.join(links)}\n")
-    return "".join(lines)
+    return "".join(f"- {title}: {', '.join(map(_link, functions))}\n" for title, functions in sections().items())
 
 
 def api_page() -> str:
     first_seen: _FirstSeen = {}
     parts = [_INTRODUCTION, _contents()]
     for title, functions in sections().items():
-        parts += [f"## {title}\n", *(_entry(each, first_seen) for each in functions)]
-    methods = [method for name, method in vars(Report).items() if not name.startswith("_")]
-    parts += [_entry(each, first_seen, "report.") for each in methods]
-    parts += [f"## reference\n\n{_markdown(_PACKAGE['reference'], {})}\n", "| Function | Returns |\n| --- | --- |"]
-    return "\n".join([*parts, *map(_twin_row, PRIMITIVES)]) + "\n"
+        parts.append(f"## {title}\n")
+        if title in _LAYERS:
+            parts.append(f"{_markdown(_PACKAGE[title], {})}\n")
+        parts += [_entry(name, each, first_seen) for name, each in functions.items()]
+    parts += [_entry(f"report.{name}", each, first_seen) for name, each in vars(Report).items() if name[0] != "_"]
+    twins = {name: getattr(reference, name) for name in PRIMITIVES}
+    twins |= {name: entry.twin for name, entry in sorted(LAYER_ENTRIES.items()) if entry.layer == "block"}
+    parts += [
+        f"## reference\n\n{_markdown(_PACKAGE['reference'], {})}\n",
+        _TWINS_OF_OPS,
+        "| Function | Returns |\n| --- | --- |",
+    ]
+    return "\n".join([*parts, *map(_twin_row, twins, twins.values())]) + "\n"
 
 
 def _with_fresh_output(page: str) -> str:

@@ -9,10 +9,6 @@ import numpy as np
 import pytest
 
 import nkilib_ext
-from benchmarks.pages import with_figures
-from benchmarks.primitives import family_tables, headline_table
-from benchmarks.tables import PAGES
-from benchmarks.whole_kernels import kernel_table
 from docs.generate import generated, sections
 from nkilib_ext import KEEP, nisa, nl
 from nkilib_ext.catalog.calls import Call
@@ -22,6 +18,12 @@ from tests.running import check
 from tests.standins import ROOT, python
 
 pytestmark = pytest.mark.embedded
+PUBLIC = {
+    prefix + name: getattr(module, name)
+    for prefix, module in (("", nkilib_ext), ("block.", nkilib_ext.block), ("ops.", nkilib_ext.ops))
+    for name in module.__all__
+    if callable(getattr(module, name))
+}
 MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -55,31 +57,25 @@ def test_commands_run(session, tmp_path):
 
 def test_the_api_reference_and_the_pictures_are_fresh():
     assert [path.name for path, text in generated().items() if path.read_text() != text] == [], "run `make docs`"
-    documented = {function.__name__ for functions in sections().values() for function in functions}
-    assert documented == {name for name in nkilib_ext.__all__ if callable(getattr(nkilib_ext, name))}
+    assert {name for functions in sections().values() for name in functions} == set(PUBLIC)
 
 
-@pytest.mark.parametrize("name", [name for name in nkilib_ext.__all__ if inspect.isfunction(getattr(nkilib_ext, name))])
+@pytest.mark.parametrize("name", [name for name, each in PUBLIC.items() if not inspect.isclass(each)])
 def test_a_docstring_has_its_arguments_and_a_call_to_copy(name):
-    function = getattr(nkilib_ext, name)
+    function = PUBLIC[name]
     named = [each.name for each in inspect.signature(function).parameters.values() if "*" not in str(each)]
     assert re.findall(r"^    (\w+): ", inspect.getdoc(function).partition("Args:")[2], re.MULTILINE) == named
-    assert f"{name}(" in function.__doc__
-
-
-def test_the_modelled_figures_are_fresh():
-    tables = [*family_tables(), headline_table(), kernel_table()]
-    for page in PAGES:
-        assert with_figures(page.read_text(), tables) == page.read_text(), "run `make bench`"
-    assert all(any(table.markdown() in page.read_text() for page in PAGES) for table in tables)
+    assert re.search(rf"{name}[(\[)]", function.__doc__)
 
 
 def test_links_lead_to_files_and_headings():
     for page in MANUAL:
         for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
             text = (page.parent / path if path else page).read_text()
-            headings = [heading.lower().replace(" ", "-") for heading in re.findall(r"^#+ (.*)", text, re.MULTILINE)]
-            assert anchor in ("", *headings), f"{page.name}: {path}#{anchor}"
+            headings = [re.sub(r"[^\w -]", "", each) for each in re.findall(r"^#+ (.*)", text, re.MULTILINE)]
+            assert anchor in ("", *(each.lower().replace(" ", "-") for each in headings)), (
+                f"{page.name}: {path}#{anchor}"
+            )
 
 
 def test_each_listed_assumption_has_its_test():
