@@ -19,7 +19,7 @@ lint: .venv/ready
 
 bench: .venv/ready
 	$(EMBEDDED) $(BIN)/python -m benchmarks.measured
-	$(EMBEDDED) $(BIN)/python -m benchmarks
+	$(EMBEDDED) $(BIN)/python -m benchmarks $(ARGS)
 
 docs: .venv/ready
 	$(EMBEDDED) $(BIN)/python -m docs.generate

@@ -1,47 +1,27 @@
-"""Prints the figures. With no arguments it prints all of them, and writes them into the docs.
+"""Prints the figures. With no arguments it prints all of them, and writes them into the manual.
 
-It exits with 1 if a modelled goal is missed. Wall-clock figures depend on the machine, so they are only reported.
+It exits with 1 if a default is behind its baseline, or if a modelled time is longer than the manual says. Then the
+manual is left as it is, unless you pass --accept. Times on this CPU depend on the machine, so they are only reported.
 """
 
 import argparse
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from rich.console import Console
 
 from nkilib_ext.backend import require_embedded
 from nkilib_ext.profiler.tables import table
 
-from .charts import write_charts
-from .goals import SWEEP_COLUMNS, goals_table, sweep_table
-from .pages import write_pages
-from .primitives import GRID_COLUMNS, family_tables, grid_table, headline_table
-from .simulator import growth_table, simulator_table
-from .tables import Table, matches
-from .whole_kernels import kernel_table
+from . import baselines, layers, primitives, rivals, simulator, tracing, whole_kernels
+from .library_kernels import record_fresh_times
+from .pages import regressions, write_pages
+from .tables import Section, Table
 
-
-def _filtered(make: Callable[[], Table]) -> Callable[[argparse.Namespace], Iterable[Table]]:
-    """For a table that is made whole."""
-
-    def section(args: argparse.Namespace) -> Iterable[Table]:
-        whole = make()
-        return [whole._replace(rows=[row for row in whole.rows if matches(args.only, row[0])])]
-
-    return section
-
-
-_SECTIONS: dict[str, Callable[[argparse.Namespace], Iterable[Table]]] = {
-    "grid": lambda args: [grid_table(args.only, args.columns or GRID_COLUMNS)],
-    "families": lambda args: family_tables(args.only),
-    "headline": _filtered(headline_table),
-    "goals": lambda args: [goals_table(args.only)],
-    "sweep": lambda args: [sweep_table(args.only, args.columns or SWEEP_COLUMNS)],
-    "kernels": _filtered(kernel_table),
-    "simulator": _filtered(simulator_table),
-    "growth": _filtered(growth_table),
-}
-_WALL_CLOCK = ("simulator", "growth")
+MODELLED = (rivals.headline, layers.ops, rivals.rivals, layers.block, primitives.primitives, whole_kernels.kernels)
+_MEASURED = (tracing.tracing, simulator.simulator, simulator.profiler, simulator.growth)
+_BY_DEFAULT = [*(each.__name__ for each in (*MODELLED, *_MEASURED)), "sweep"]
+_NAMES = [*_BY_DEFAULT, "grid"]
 
 
 def widths(text: str) -> tuple[int, ...]:
@@ -51,44 +31,55 @@ def widths(text: str) -> tuple[int, ...]:
     return columns
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(_SECTIONS)} (default: all)")
+def _arguments(parser: argparse.ArgumentParser, argv: list[str] | None) -> argparse.Namespace:
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"{', '.join(_NAMES)} (default: all but grid)")
     parser.add_argument("--only", default="", metavar="WORDS", help="only the rows whose label has all these words")
     parser.add_argument("--columns", type=widths, metavar="F,F", help="the widths of the grid and the sweep")
-    parser.add_argument("--write", action="store_true", help="write these sections into the docs")
-    return parser
+    parser.add_argument("--write", action="store_true", help="write these sections into the manual")
+    parser.add_argument("--accept", action="store_true", help="write them even if some times have grown")
+    args = parser.parse_args(argv)
+    for name in args.sections:
+        if name not in _NAMES:
+            parser.error(f"there is no section {name!r}; choose from {', '.join(_NAMES)}")
+    is_partial = bool(args.only or args.columns)
+    if (args.write or args.accept) and is_partial:
+        parser.error("only whole sections are written, so leave out --only and --columns")
+    args.write |= args.accept or not (args.sections or is_partial)
+    return args
 
 
 def main(argv: list[str] | None = None) -> int:
-    parser = _parser()
-    args = parser.parse_args(argv)
-    is_partial = bool(args.only or args.columns)
-    for name in args.sections:
-        if name not in _SECTIONS:
-            parser.error(f"there is no section {name!r}; choose from {', '.join(_SECTIONS)}")
-    if args.write and is_partial:
-        parser.error("--write takes whole sections, so leave out --only and --columns")
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    args = _arguments(parser, argv)
     require_embedded("the benchmark")
-    console = Console(width=160)
-    console.print("Times are modelled microseconds, unless a table says otherwise. Nothing here ran on a device.")
-    tables, missed = [], False
-    for name in args.sections or _SECTIONS:
-        for each in _SECTIONS[name](args):
-            if not each.rows:
-                continue
-            console.print(f"\n{each.key}", style="bold", markup=False)
-            console.print(table(each.headings, [[cell.replace("`", "") for cell in row] for row in each.rows]))
-            tables.append(each)
-            missed |= name not in _WALL_CLOCK and any("MISSED" in row for row in each.rows)
-    if not tables:
+    swept = args.columns or baselines.SWEEP_COLUMNS
+    makers: dict[str, Callable[[], Section]] = {each.__name__: each for each in (*MODELLED, *_MEASURED)}
+    makers["sweep"] = lambda: baselines.sweep(swept)
+    makers["grid"] = lambda: primitives.grid(args.columns or primitives.GRID_COLUMNS)
+    sections = [makers[name]().only(args.only) for name in args.sections or _BY_DEFAULT]
+    if not any(section.rows for section in sections):
         parser.error(f"no row has all the words {args.only!r}")
-    is_everything = not args.sections and not is_partial
-    if args.write or is_everything:
+    console = Console(width=200, markup=False)
+    console.print("Times are modelled microseconds, unless a table gives a unit. Nothing here ran on a device.")
+    tables: list[Table] = []
+    slower: list[str] = []
+    behind: list[str] = []
+    for section in (section for section in sections if section.rows or not args.only):
+        tables.append(filled := section.table())
+        console.print(f"\n{section.key}", style="bold")
+        console.print(table(filled.headings, [[cell.replace("`", "") for cell in row] for row in filled.rows]))
+        slower += regressions(section, filled)
+        if section.key == "sweep":
+            behind += baselines.behind([row.label for row in section.rows], swept)
+    for problem in (*(f"Slower: {each}" for each in slower), *(f"Behind: {each}" for each in behind)):
+        console.print(problem.replace("`", ""))
+    if slower and not args.accept:
+        console.print("The manual was not changed. If these times are meant, run again with --accept.")
+        return 1
+    if args.write:
         write_pages(tables)
-        if not args.sections or "families" in args.sections:
-            write_charts()
-    return int(missed)
+        record_fresh_times()
+    return int(bool(behind))
 
 
 if __name__ == "__main__":

@@ -1,77 +1,98 @@
-"""A chart of modelled time against F for each family."""
+"""A chart of modelled time against length for three ops, each beside AWS's kernel and the floor that HBM sets."""
 
-import math
-from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter
 
-from nkilib_ext.catalog.entries import FAMILIES
-from nkilib_ext.catalog.entry import Family
+from nkilib_ext.catalog.examples import Example, normal
 
-from .primitives import ROUTE_NAMES, Subject, subjects
+from . import layers
+from . import library_kernels as aws
+from .rivals import MEASURED_TOPK_NS, VOCABULARY
 from .tables import ROOT
 
-_COLUMNS = (1, 4, 16, 64, 128, 256, 512, 1024, 2048, 4096)
-_PANELS_A_ROW = 3
-_ROUTE_COLOURS = dict(zip(ROUTE_NAMES.values(), ("#0072b2", "#d55e00", "#009e73"), strict=True))  # safe if colour-blind
-_EXPERT_STYLES = (("#222222", "--"), ("#cc79a7", "-."), ("#e69f00", "--"))
+CHART = ROOT / "docs" / "pictures" / "time-ops.svg"
+_OURS, _THEIRS, _FLOOR = "#0072b2", "#d55e00", "#777777"  # safe for the colour-blind
 
 
-def _charted(family: Family) -> list[Subject]:
-    return [subject for subject in subjects(family) if subject.job.charted]
+class Panel(NamedTuple):
+    title: str
+    name: str
+    example: Callable[[int], Example]
+    lengths: Sequence[int]
+    rival: Callable[[int], aws.LibraryKernel]
+    rival_lengths: Sequence[int]  # those that it takes
+    measured: tuple[int, float] | None = None  # a length, and the rival's nanoseconds on Trn3
 
 
-def chart_file(family: Family) -> str | None:
-    """Its path from docs/, if the family has one."""
-    return f"pictures/time-{'-'.join(family.title.lower().split())}.svg" if _charted(family) else None
+def _powers(first: int, last: int, step: int = 1) -> list[int]:
+    return [2**exponent for exponent in range(first, last + 1, step)]
 
 
-def _draw(axes: Axes, subject: Subject) -> None:
-    lines: dict[str, list[tuple[int, float]]] = defaultdict(list)
-    styles: dict[str, dict[str, Any]] = {}
-    for columns in _COLUMNS:
-        routes, plain, experts = subject.compare(columns)
-        styles |= {name: {"color": _ROUTE_COLOURS[name], "marker": "o", "markersize": 3} for name in routes}
-        styles |= {name: {"color": "#777777", "linestyle": ":", "zorder": 3} for name in plain}
-        for name, (colour, dashes) in zip(experts, _EXPERT_STYLES, strict=False):
-            styles[name] = {"color": colour, "linestyle": dashes, "linewidth": 1.1, "zorder": 3}
-        for name, times in (routes | plain | experts).items():
-            lines[name].append((columns, times.plain / 1000))
-    for name, points in lines.items():
-        label = name if name in _ROUTE_COLOURS else f"by hand: {name}"
-        axes.loglog(*zip(*points, strict=True), label=label, **styles[name])
-    axes.set_title(subject.label.replace("`", ""), fontsize=10)
-    axes.set_xlabel("F, columns")
-    axes.set_xticks([1, 8, 64, 512, 4096], ["1", "8", "64", "512", "4096"])
-    axes.set_xticks([], minor=True)
-    axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter(NullFormatter())
+PANELS = (
+    Panel(
+        "Top 256 of one row, bfloat16",
+        "ops.topk",
+        lambda length: Example(x=normal((1, length), "bfloat16"), k=256),
+        _powers(12, 20),
+        lambda length: aws.chunked_topk(1, length, 256),
+        (65_536, 131_072, VOCABULARY, 262_144, 491_520),
+        measured=(VOCABULARY, MEASURED_TOPK_NS[1]),
+    ),
+    Panel(
+        "Sort with indices, float32",
+        "ops.sort",
+        lambda length: Example(x=normal((length,))),
+        _powers(6, 18, step=2),
+        aws.argsort_unstable,
+        _powers(6, 14, step=2),
+    ),
+    Panel(
+        "Prefix sums of a vector, float32",
+        "ops.cumsum",
+        lambda length: Example(x=normal((length,))),
+        _powers(8, 22, step=2),
+        lambda length: aws.cumsum(1, length),
+        _powers(8, 20, step=2),
+    ),
+)
+
+
+def _short(number: float, position: float) -> str:
+    return f"{number / 2**20:g}M" if number >= 2**20 else f"{number / 2**10:g}K" if number >= 2**10 else f"{number:g}"
+
+
+def _draw(axes: Axes, panel: Panel) -> None:
+    ours = [layers.run(panel.name, panel.example(length)) for length in panel.lengths]
+    rivals = [panel.rival(length) for length in panel.rival_lengths]
+    rival = f"AWS's {rivals[0].name.strip('`')}"
+    axes.loglog(panel.lengths, [times.plain / 1000 for times, _ in ours], "o-", color=_OURS, ms=3, label=panel.name)
+    axes.loglog(panel.rival_lengths, [each.times()[0] / 1000 for each in rivals], "--", color=_THEIRS, label=rival)
+    if panel.measured:
+        length, ns = panel.measured
+        axes.loglog([length], [ns / 1000], "D", color=_THEIRS, ms=5, label="the same, measured on Trn3")
+    limits = axes.get_ylim()
+    axes.loglog(panel.lengths, [floor.hbm / 1000 for _, floor in ours], ":", color=_FLOOR, label="floor set by HBM")
+    axes.set_ylim(0.5, limits[1])  # below that the floor is of no interest, since no kernel is so short
+    axes.set_title(panel.title, fontsize=10)
+    axes.set_xlabel("length")
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter(_short)
+    axes.yaxis.set_major_formatter("{x:,g}")
     axes.grid(color="#e6e6e6")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(fontsize=8, frameon=False, loc="upper center", bbox_to_anchor=(0.5, -0.2))
 
 
-def chart(family: Family) -> Figure:
-    charted = _charted(family)
-    across = 2 if len(charted) == 4 else min(len(charted), _PANELS_A_ROW)  # four make a square
-    down = math.ceil(len(charted) / across)
-    figure = Figure(figsize=(3.3 * across + 0.4, 3.8 * down), layout="constrained")
-    for index, subject in enumerate(charted):
-        _draw(figure.add_subplot(down, across, index + 1), subject)
-    for axes in figure.axes[::across]:
-        axes.set_ylabel("modelled time on Trn2, us")
-    return figure
-
-
-def write_charts(folder: Path = ROOT / "docs") -> None:
+def write_chart(file: Path = CHART, panels: Sequence[Panel] = PANELS) -> None:
     """The same figures give the same bytes."""
     with matplotlib.rc_context({"svg.hashsalt": "performance", "svg.fonttype": "none"}):
-        for family in FAMILIES:
-            if file := chart_file(family):
-                chart(family).savefig(folder / file, metadata={"Date": None, "Creator": None})
+        figure = Figure(figsize=(3.3 * len(panels) + 0.4, 3.8), layout="constrained")
+        for index, panel in enumerate(panels):
+            _draw(figure.add_subplot(1, len(panels), index + 1), panel)
+        figure.axes[0].set_ylabel("modelled time on one Trn2 core, us")
+        figure.savefig(file, metadata={"Date": None, "Creator": None})

@@ -1,22 +1,30 @@
-"""Puts the benchmark's tables into the manual."""
+"""The tables in the manual. They are also the record against which a regression shows."""
 
-from nkilib_ext.catalog.entries import FAMILIES
+from collections.abc import Iterator
 
-from .charts import chart_file
-from .tables import PAGES, Table, with_tables, with_text
+from .tables import ROOT, Section, Table, table_in, with_tables
+
+PAGES = (ROOT / "docs" / "performance.md", ROOT / "README.md")
+_SLACK = 1.03  # above what rounding to three digits can do
 
 
-def with_figures(page: str, tables: list[Table]) -> str:
-    """The families share one pair of markers, so that a new family needs none of its own."""
-    by_key, parts = {table.key: table for table in tables}, []
-    for family in (family for family in FAMILIES if family.title in by_key):
-        parts.append(f"### {family.title}")
-        if file := chart_file(family):
-            parts.append(f"![{family.title}: modelled time against F]({file})")
-        parts.append(by_key[family.title].markdown())
-    return with_tables(with_text(page, "families", "\n\n".join(parts)) if parts else page, tables)
+def recorded(key: str) -> Table | None:
+    return next(filter(None, (table_in(page.read_text(encoding="utf-8"), key) for page in PAGES)), None)
+
+
+def _times(table: Table, headings: tuple[str, ...]) -> dict[tuple[str, str], float]:
+    cells = {(row[0], heading): cell for row in table.rows for heading, cell in zip(table.headings, row, strict=True)}
+    return {place: float(cell.replace(",", "")) for place, cell in cells.items() if cell and place[1] in headings}
+
+
+def regressions(section: Section, table: Table) -> Iterator[str]:
+    """Each guarded time that is longer than the manual says."""
+    before = _times(recorded(section.key) or table, section.guarded)
+    for (label, heading), time in _times(table, section.guarded).items():
+        if time > _SLACK * before.get((label, heading), time):
+            yield f"{label} ({heading}) takes {time:g} us, and took {before[label, heading]:g}"
 
 
 def write_pages(tables: list[Table]) -> None:
     for page in PAGES:
-        page.write_text(with_figures(page.read_text(encoding="utf-8"), tables), encoding="utf-8")
+        page.write_text(with_tables(page.read_text(encoding="utf-8"), tables), encoding="utf-8")

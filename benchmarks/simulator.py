@@ -1,22 +1,25 @@
-"""The simulator's and the profiler's own speed: the only figures here that are measured, and on this CPU."""
+"""The simulator's and the profiler's own speed: measured, on this CPU."""
 
-import functools
 import gc
 import timeit
 import tracemalloc
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from nkilib_ext import nisa, nl, profile, simulate
+from nkilib_ext.catalog.device import stored
+from nkilib_ext.catalog.examples import Example, integers, normal
+from nkilib_ext.catalog.layers import LAYER_ENTRIES
+from nkilib_ext.catalog.pricing import price_kernel
 
-from .tables import Table, verdict
-from .whole_kernels import KERNELS
+from .tables import Row, Section
 
 _SWAP = [lane ^ 1 for lane in range(32)]
 _SWAPPED = np.arange(128) ^ 1
-_SHORT_REPEATS = 25  # of a timing so short that another process can spoil several in a row
+_SHORT_REPEATS = 10  # of a timing so short that another process can spoil several in a row
 # An instruction on tiles (dst, a, b), and the bare NumPy operation on arrays (a, b)
 _OPERATIONS: dict[str, tuple[Callable[..., None], Callable[..., Any]]] = {
     "tensor_tensor": (lambda dst, a, b: nisa.tensor_tensor(dst, a, b, nl.add), np.add),
@@ -27,7 +30,7 @@ _OPERATIONS: dict[str, tuple[Callable[..., None], Callable[..., Any]]] = {
 }
 
 
-def _seconds(action: Callable[[], object], number: int = 1, repeat: int = 5) -> float:
+def _seconds(action: Callable[[], object], number: int = 1, repeat: int = 2) -> float:
     return min(timeit.repeat(action, gc.enable, number=number, repeat=repeat)) / number
 
 
@@ -54,58 +57,75 @@ def _chain(x: nl.NkiTensor, instructions: int) -> nl.NkiTensor:
         partner = nl.ndarray(x.shape, x.dtype)
         nisa.nc_stream_shuffle(partner, total, _SWAP)
         nisa.tensor_tensor(total, total, partner, nl.maximum)
-    y = nl.ndarray(x.shape, x.dtype, nl.shared_hbm)
-    nl.store(y, total)
-    return y
+    return stored(total)
 
 
-def _columns(x: nl.NkiTensor, instructions: int) -> None:
+def _columns(x: nl.NkiTensor, instructions: int) -> nl.NkiTensor:
     """Many strided views of one tile: the profiler's hardest case."""
     tile = nl.zeros((128, 32, instructions // 40), x.dtype)
     for i in range(instructions):
         column = tile[:, :, i % tile.shape[2]]
         nisa.tensor_scalar(column, column, nl.add, 1.0)
+    return stored(tile)
 
 
 def _printed_profile(kernel: Callable[..., Any], x: Any, instructions: int) -> str:
     return str(profile(kernel)(x, instructions)[1])
 
 
-def simulator_table() -> Table:
+def _instruction_figures(instruction: Callable[..., None], bare: Callable[..., Any]) -> list[str]:
     small, large = np.ones((128, 8), np.float32), np.ones((128, 4096), np.float32)
-    rows = []
-    for name, (instruction, bare) in _OPERATIONS.items():
-        microseconds = _instruction_seconds(instruction, small, 1000) * 1e6
-        ratio = _instruction_seconds(instruction, large, 40) / _seconds(
-            functools.partial(bare, large, large.copy()), 40, _SHORT_REPEATS
-        )
-        rows.append([f"`{name}`, 128 x 8", "50 us", f"{microseconds:.0f} us", verdict(microseconds <= 50)])
-        rows.append([f"`{name}`, 128 x 4096, over NumPy", "3x", f"{ratio:.1f}x", verdict(ratio <= 3)])
-    for name, kernel in (("a chain", _chain), ("strided columns", _columns)):
-        short, long = (functools.partial(_printed_profile, kernel, small, count) for count in (2_000, 20_000))
-        profiled, plain = (
-            _seconds(long, repeat=3),
-            _seconds(functools.partial(simulate(kernel), small, 20_000), repeat=3),
-        )
-        for label, limit, ratio in (
-            ("20,000 instructions, over simulating them", 4, profiled / plain),
-            ("time, 20,000 over 2,000", 12, profiled / _seconds(short, repeat=3)),
-            ("memory, 20,000 over 2,000", 12, _peak_bytes(long) / _peak_bytes(short)),
-        ):
-            rows.append([f"Profiling {name}: {label}", f"{limit}x", f"{ratio:.1f}x", verdict(ratio <= limit)])
-    return Table("simulator", ["What", "Goal", "Measured", ""], rows)
+    by_numpy = _seconds(partial(bare, large, large.copy()), 40, _SHORT_REPEATS)
+    ratio = _instruction_seconds(instruction, large, 40) / by_numpy
+    return [f"{_instruction_seconds(instruction, small, 500) * 1e6:.0f} us", f"{ratio:.1f}x"]
 
 
-def growth_table() -> Table:
-    rows = []
-    for label, (kernel, arguments, (height, _)) in KERNELS.items():
-        shapes = [(128, 4096), (128, 40960)] if height == 128 else [(4096, 512), (40960, 512)]
-        figures = []
-        for shape in shapes:
-            args = arguments(*shape)
-            action = functools.partial(simulate(kernel, "trn2"), *args)
-            modelled = profile(kernel, "trn2")(*args)[1].to_dict()["modelled_ns"]
-            figures.append((modelled, _seconds(action), _peak_bytes(action)))
-        growth = (f"{after / before:.1f}x" for before, after in zip(*figures, strict=True))
-        rows.append([label, f"{shapes[0][0]} x {shapes[0][1]} to {shapes[1][0]} x {shapes[1][1]}", *growth])
-    return Table("growth", ["Kernel", "Shapes", "Modelled time", "Simulator's time", "Simulator's memory"], rows)
+def simulator() -> Section:
+    rows = [Row(f"`{name}`", partial(_instruction_figures, *pair)) for name, pair in _OPERATIONS.items()]
+    return Section("simulator", ["Simulating", "128 x 8", "128 x 4096, over NumPy"], rows)
+
+
+def _profiler_figures(kernel: Callable[..., Any]) -> list[str]:
+    x = np.ones((128, 8), np.float32)
+    short, long = (partial(_printed_profile, kernel, x, count) for count in (500, 5_000))
+    profiled, plain = _seconds(long), _seconds(partial(simulate(kernel), x, 5_000))
+    ratios = profiled / plain, profiled / _seconds(short), _peak_bytes(long) / _peak_bytes(short)
+    return [f"{ratio:.1f}x" for ratio in ratios]
+
+
+def profiler() -> Section:
+    headings = ["Profiling 5,000 instructions", "Time over simulating", "Time over 500", "Memory over 500"]
+    kernels = {"A chain": _chain, "Strided columns": _columns}
+    return Section(
+        "profiler", headings, [Row(name, partial(_profiler_figures, each)) for name, each in kernels.items()]
+    )
+
+
+# An op, the shorter of its two lengths, and its arguments for a length
+_GROWING: tuple[tuple[str, int, Callable[[int], Example]], ...] = (
+    ("ops.sum", 1_000_000, lambda length: Example(x=normal((length,)))),
+    ("ops.cumsum", 1_000_000, lambda length: Example(x=normal((length,)))),
+    ("ops.topk", 200_000, lambda length: Example(x=normal((1, length), "bfloat16"), k=256)),
+    ("ops.sort", 16_384, lambda length: Example(x=normal((length,)))),
+    ("ops.bincount", 100_000, lambda length: Example(keys=integers((length,), 0, 256), bins=256)),
+)
+
+
+def _growth_figures(name: str, *examples: Example) -> list[str]:
+    figures = []
+    for example in examples:
+        kernel, arguments = LAYER_ENTRIES[name].launch(example.drawn())
+        action = partial(simulate(kernel, "trn2"), *arguments)
+        figures.append((price_kernel(kernel, arguments, "trn2").plain, _seconds(action), _peak_bytes(action)))
+    return [f"{after / before:.1f}x" for before, after in zip(*figures, strict=True)]
+
+
+def growth() -> Section:
+    rows = [
+        Row(f"`{name}`, from {length:,}", partial(_growth_figures, name, example(length), example(10 * length)))
+        for name, length, example in _GROWING
+        if name in LAYER_ENTRIES
+    ]
+    return Section(
+        "growth", ["At ten times the length", "Modelled time", "Simulator's time", "Simulator's memory"], rows
+    )

@@ -1,8 +1,11 @@
 """Tables of figures, for the terminal and for Markdown."""
 
 import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+ROOT = Path(__file__).parent.parent
 
 
 class Table(NamedTuple):
@@ -14,15 +17,42 @@ class Table(NamedTuple):
         return markdown_table(self.headings, self.rows)
 
 
+class Row(NamedTuple):
+    """Its figures are worked out only when they are wanted."""
+
+    label: str
+    figures: Callable[[], list[str]]
+
+
+class Section(NamedTuple):
+    """A table that is still to be filled in."""
+
+    key: str
+    headings: list[str]  # the first is that of the labels
+    rows: Sequence[Row]
+    guarded: tuple[str, ...] = ()  # the headings of our own modelled times, which must not grow unnoticed
+
+    def table(self) -> Table:
+        return Table(self.key, self.headings, [[row.label, *row.figures()] for row in self.rows])
+
+    def only(self, words: str) -> "Section":
+        """With the rows whose label has each of the words, in any case."""
+        wanted = words.lower().split()
+        return self._replace(rows=[row for row in self.rows if all(word in row.label.lower() for word in wanted)])
+
+
 def markdown_table(headings: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [headings, ["---"] * len(headings), *rows])
 
 
+def _between_markers(page: str, key: str) -> re.Match[str] | None:
+    return re.search(f"<!-- {re.escape(key)} -->.*?<!-- /{re.escape(key)} -->", page, re.DOTALL)
+
+
 def with_text(page: str, key: str, text: str) -> str:
     """The page with the text between its markers, ``<!-- key -->`` and ``<!-- /key -->``, if it has them."""
-    opening, closing = f"<!-- {key} -->", f"<!-- /{key} -->"
-    found = re.search(f"{re.escape(opening)}.*?{re.escape(closing)}", page, re.DOTALL)
-    return page.replace(found[0], f"{opening}\n\n{text}\n\n{closing}") if found else page
+    found = _between_markers(page, key)
+    return page.replace(found[0], f"<!-- {key} -->\n\n{text}\n\n<!-- /{key} -->") if found else page
 
 
 def with_tables(page: str, tables: list[Table]) -> str:
@@ -31,21 +61,14 @@ def with_tables(page: str, tables: list[Table]) -> str:
     return page
 
 
-ROOT = Path(__file__).parent.parent
-PAGES = (ROOT / "docs" / "performance.md", ROOT / "README.md")
-
-
-def verdict(met: bool, is_known_miss: bool = False) -> str:
-    """``MISSED`` fails the benchmark. A known miss is one that the manual explains, and that has not got worse."""
-    if met:
-        return "met"
-    return "known miss" if is_known_miss else "MISSED"
+def table_in(page: str, key: str) -> Table | None:
+    """The table that ``with_tables`` put there."""
+    found = _between_markers(page, key)
+    lines = [line[2:-2].split(" | ") for line in found[0].splitlines() if line.startswith("|")] if found else []
+    return Table(key, lines[0], lines[2:]) if lines else None
 
 
 def microseconds(ns: float) -> str:
-    return f"{ns / 1000:.2f}"
-
-
-def matches(words: str, label: str) -> bool:
-    """Whether the label has each of the words, in any case."""
-    return all(word in label.lower() for word in words.lower().split())
+    """Three significant digits, or more for whole microseconds."""
+    us = ns / 1000
+    return f"{us:,.{2 if us < 10 else 1 if us < 100 else 0}f}"

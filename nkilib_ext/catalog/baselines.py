@@ -3,8 +3,10 @@
 import nki.isa as nisa
 import nki.language as nl
 
-from .. import KEEP
+from .. import KEEP, shuffle_up, where
 from .device import Op, Tile
+
+_DISTANCES = (1, 2, 4, 8, 16, 32, 64)
 
 
 def _like(tile: Tile, dtype: str) -> Tile:
@@ -44,7 +46,7 @@ def plain_butterfly(dst: Tile, src: Tile, op: Op) -> None:
 
 
 def plain_ladder(dst: Tile, src: Tile) -> None:
-    """A running sum: five rounds of shift and add within quadrants, then two that carry across them."""
+    """Hillis and Steele's scan: five rounds of shift and add within quadrants, then two that carry across them."""
     total = _like(src, nl.float32)
     partner = _like(src, nl.float32)
     nisa.tensor_copy(dst=total, src=src, engine=nisa.engine.vector)
@@ -64,6 +66,44 @@ def _carry(partner: Tile, total: Tile, carries: tuple[tuple[int, int], ...]) -> 
     nisa.memset(dst=partner, value=0.0)
     for to, start in carries:
         nisa.nc_stream_shuffle(dst=partner[to : to + 32], src=total[start : start + 32], shuffle_mask=[31] * 32)
+
+
+def _copied(tile: Tile) -> Tile:
+    copy = _like(tile, nl.float32)
+    nisa.tensor_copy(dst=copy, src=tile, engine=nisa.engine.vector)
+    return copy
+
+
+def _shifted(tile: Tile, distance: int, fill: float) -> Tile:
+    earlier = _like(tile, tile.dtype)
+    shuffle_up(earlier, tile, distance, fill=fill)
+    return earlier
+
+
+def segmented_sum(dst: Tile, src: Tile, heads: Tile) -> None:
+    """Hillis and Steele's scan by ``shuffle_up``, on pairs of a sum and a flag."""
+    sums = _copied(src)
+    met_head = _copied(heads)
+    nisa.tensor_scalar(dst=met_head, data=met_head, op0=nl.not_equal, operand0=0.0)
+    for distance in _DISTANCES:
+        longer = _shifted(sums, distance, fill=0.0)
+        nisa.tensor_tensor(dst=longer, data1=longer, data2=sums, op=nl.add)
+        where(sums, met_head, on_true=sums, on_false=longer)
+        nisa.tensor_tensor(dst=met_head, data1=met_head, data2=_shifted(met_head, distance, fill=0.0), op=nl.maximum)
+    nisa.tensor_copy(dst=dst, src=sums, engine=nisa.engine.vector)
+
+
+def recurrence(dst: Tile, a: Tile, b: Tile) -> None:
+    """The same scan, on pairs of a factor and a state."""
+    factors = _copied(a)
+    states = _copied(b)
+    for distance in _DISTANCES:
+        earlier = _shifted(states, distance, fill=0.0)
+        nisa.tensor_tensor(dst=earlier, data1=earlier, data2=factors, op=nl.multiply)
+        nisa.tensor_tensor(dst=states, data1=states, data2=earlier, op=nl.add)
+        if distance < 64:
+            nisa.tensor_tensor(dst=factors, data1=factors, data2=_shifted(factors, distance, fill=1.0), op=nl.multiply)
+    nisa.tensor_copy(dst=dst, src=states, engine=nisa.engine.vector)
 
 
 def shuffle_per_pair(dst: Tile, src: Tile, lanes: tuple[int, ...]) -> None:

@@ -81,7 +81,6 @@ class Job:
     label: str = ""  # follows the primitive's name
     arguments: Arguments = field(default_factory=dict)
     dtype: str = "float32"
-    charted: bool = False  # also gets a panel in its family's chart
 
 
 @dataclass(frozen=True)
@@ -155,7 +154,7 @@ class Entry:
 
 @dataclass(frozen=True)
 class Family:
-    """A section of the API page and of the benchmark."""
+    """A section of the API page."""
 
     title: str
     position: int  # in the manual

@@ -48,7 +48,9 @@ class Price:
         }
 
 
-def price_kernel(kernel: Any, args: tuple[Any, ...], target: str | None, limit: int | None = None) -> Price:
+def price_kernel(
+    kernel: Any, args: tuple[Any, ...], target: str | None, limit: int | None = None, cores: int = 1
+) -> Price:
     """The kernel's instructions, but for those of ``loaded`` and ``stored``. Tracing stops after ``limit`` of them."""
     options = Options(target, record=True) if limit is None else Options(target, record=True, max_instructions=limit)
 
@@ -61,7 +63,7 @@ def price_kernel(kernel: Any, args: tuple[Any, ...], target: str | None, limit: 
             return False
         return True
 
-    is_whole, trace = launch(as_kernel(until_the_limit)[1], args, {}, options)  # one core, whatever the environment
+    is_whole, trace = launch(as_kernel(until_the_limit)[cores], args, {}, options)  # whatever the environment says
     own = [each for each in trace.instructions if each.primitive is not None or each.site.file != device.__file__]
     return Price(own, Schedule(own, trace.target), is_whole)
 

@@ -79,7 +79,7 @@ def _copy(dst: Tile, src: Tile) -> None:
 
 @functools.cache
 def why_unusable(step: sdk.Step, target: str = "trn2", cores: int = 1) -> str | None:
-    """Why this SDK cannot take the step, or None if it can. The canary is a plain copy, passed just as a case is."""
+    """Why this SDK cannot take the step, or None if it can. It tries a plain copy, passed just as a case is."""
     key = register(Invocation(_copy, (None, None), tile_positions=(0, 1), outputs=1, alloc_position=None))
     try:
         step(call_and_store, (key, *(np.zeros((128, 4), np.float32) for _ in range(2))), target, cores)

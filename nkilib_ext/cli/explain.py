@@ -25,13 +25,15 @@ from . import call_options, streams
 _LONGEST_LIST = 200  # of instructions; a longer one is summed up
 
 
-class Route(NamedTuple):
+class OnEngine(NamedTuple):
+    """The call on one engine, with its price."""
+
     case: Case
     price: Price
 
     @property
     def name(self) -> str:
-        """The default counts as the Vector Engine's route, unless it hands copies to the Scalar Engine."""
+        """The default counts as the Vector Engine alone, unless it hands copies to the Scalar Engine."""
         can_choose = "vector" in self.case.entry.engine_names
         differs = can_choose and any(each.engine == "scalar" for each in self.price.instructions)
         return "vector engine" if self.case.engine == DEFAULT and not differs else f"{self.case.engine} engine"
@@ -41,13 +43,13 @@ class Comparison(NamedTuple):
     """The dictionaries are keyed by the name of a row, such as "tensor engine" or "baseline: plain butterfly"."""
 
     chosen: Price
-    routes: dict[str, Route]
+    engines: dict[str, OnEngine]
     baselines: dict[str, Price]
     refusals: dict[str, str]
 
     @property
     def prices(self) -> dict[str, Price]:
-        return {name: route.price for name, route in self.routes.items()} | self.baselines
+        return {name: each.price for name, each in self.engines.items()} | self.baselines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -62,19 +64,19 @@ def _instruction_limit(case: Case) -> int:
 
 
 def _compare(case: Case, target: str, limit: int | None) -> Comparison:
-    chosen = Route(case, price_case(case, target, limit=limit))
-    routes: dict[str, Route] = {}
+    chosen = OnEngine(case, price_case(case, target, limit=limit))
+    engines: dict[str, OnEngine] = {}
     baselines, refusals = {}, {}
     for engine in case.entry.engine_names:
-        if f"{engine} engine" in routes:  # the default has taken this row
+        if f"{engine} engine" in engines:  # the default has taken this row
             continue
         other = case.on_engine(engine)
         try:
-            route = chosen if engine == case.engine else Route(other, price_case(other, target, limit=limit))
+            priced = chosen if engine == case.engine else OnEngine(other, price_case(other, target, limit=limit))
         except AssertionError as refusal:
             refusals[f"{engine} engine"] = str(refusal).splitlines()[0]
         else:
-            routes[route.name] = route
+            engines[priced.name] = priced
     if not baselines_for(case):
         refusals["baseline"] = "none is written for these arguments; try a whole tile of floats, with no mask"
     for name, baseline in baselines_for(case).items():
@@ -82,16 +84,16 @@ def _compare(case: Case, target: str, limit: int | None) -> Comparison:
             baselines[f"baseline: {name}"] = price_case(by_hand(baseline, case), target, baseline.function, limit)
         except AssertionError:
             refusals[f"baseline: {name}"] = "it cannot take this tile"
-    chosen_first = dict(sorted(routes.items(), key=lambda row: row[1] is not chosen))
+    chosen_first = dict(sorted(engines.items(), key=lambda row: row[1] is not chosen))
     return Comparison(chosen.price, chosen_first, baselines, refusals)
 
 
-def _verdict(routes: dict[str, Route]) -> dict[str, str | None]:
+def _verdict(engines: dict[str, OnEngine]) -> dict[str, str | None]:
     """The fastest engine, what choosing it costs, and both as a sentence. The default wins a tie."""
-    default = next(route for route in routes.values() if route.case.engine == DEFAULT)
-    traced = [route for route in routes.values() if route.price.is_whole] or [default]
-    fastest = min(traced, key=lambda route: (route.price.plain, route is not default))
-    rivals = [route.price for route in routes.values() if route is not fastest]
+    default = next(each for each in engines.values() if each.case.engine == DEFAULT)
+    traced = [each for each in engines.values() if each.price.is_whole] or [default]
+    fastest = min(traced, key=lambda each: (each.price.plain, each is not default))
+    rivals = [each.price for each in engines.values() if each is not fastest]
     could_still_win = [not rival.is_whole and rival.plain <= fastest.price.plain for rival in rivals]
     if rivals and (any(could_still_win) or not fastest.price.is_whole):
         advice = "Tracing stopped early, so the fastest engine is not known. Pass --instructions to trace them all."
@@ -137,7 +139,7 @@ def _as_dict(case: Case, target: str, comparison: Comparison, notes: list[str]) 
         **case.tile._asdict(),
         "target": target,
         "costs": costs,
-        "fastest": _verdict(comparison.routes),
+        "fastest": _verdict(comparison.engines),
         "warnings": notes,
         "steps": [_step(each) for each in comparison.chosen.instructions],
     }
@@ -157,7 +159,7 @@ def _show(title: str, comparison: Comparison, notes: list[str], lists_all: bool)
         console.print(Text(f"No {name}: {reason}"))
     for note in notes:
         console.print(Text(f"Warning: {note}"))
-    console.print(Text(f"\n{_verdict(comparison.routes)['advice']}"))
+    console.print(Text(f"\n{_verdict(comparison.engines)['advice']}"))
 
 
 def _step(instruction: Event) -> dict[str, Any]:
@@ -178,9 +180,9 @@ def _list_instructions(console: Console, price: Price) -> None:
     console.print(Text("A shuffle's strip shows which place in its quadrant feeds each; a dot is left alone.\n"))
     steps = []
     for step in price.instructions:
-        route = pictures.lane_range(step.outputs[0])
-        route += f" < {pictures.lane_range(step.inputs[0])}" if step.inputs else ""
-        steps.append([step.name, route, pictures.strip(step), step.outputs[0].elements])
+        lanes = pictures.lane_range(step.outputs[0])
+        lanes += f" < {pictures.lane_range(step.inputs[0])}" if step.inputs else ""
+        steps.append([step.name, lanes, pictures.strip(step), step.outputs[0].elements])
     console.print(table(["Instruction", "Lanes", pictures.PLACES, "Columns"], steps, text_columns=3))
 
 

@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.goals import CROSS_PARTITION_COPY_CAUTIOUS_NS, CROSS_PARTITION_COPY_NS
 from nkilib_ext import nki, nl, profile, reference, simulate, stream_shuffle_broadcast
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.device import issue, loaded, stored
 from nkilib_ext.catalog.expectations import mismatch
-from nkilib_ext.catalog.pricing import price_kernel
+from nkilib_ext.catalog.pricing import price, price_kernel
 from tests.running import LANE_COUNTS, TARGETS, assert_same_bits, bfloat16, random_bits, random_values, trial_of
 
 pytestmark = pytest.mark.embedded
@@ -47,12 +46,12 @@ def test_cross_partition_copy_breaks_the_start_lane_rule_for_48_lanes_at_32(libr
         simulate(kernel)(np.zeros((128, 4), np.float32), np.zeros((128, 4), np.float32))
 
 
-def test_cross_partition_copy_costs_what_the_benchmark_says(library):
+def test_copy_lanes_is_several_times_as_fast_as_cross_partition_copy(library):
     kernel = on_tiles(library("utils.cross_partition_copy").cross_partition_copy, 3, 37, 60, 512)
     tile = np.zeros((128, 512), np.float32)
-    price = price_kernel(nki.jit(kernel), (tile, tile.copy()), "trn2")
-    assert (len(price.instructions), price.in_order) == (33, pytest.approx(CROSS_PARTITION_COPY_NS, abs=50))
-    assert price.cautious == pytest.approx(CROSS_PARTITION_COPY_CAUTIOUS_NS, abs=50)
+    theirs = price_kernel(nki.jit(kernel), (tile, tile.copy()), "trn2")
+    ours = price(Call("copy_lanes", dst_start=37, src_start=3, count=60), tile.shape, "float32", "trn2")
+    assert 4 * ours.in_order < theirs.in_order
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -46,7 +46,7 @@ STREAM_SHUFFLE_BROADCAST = Entry(
     cases=_two_sizes_of_dst,
     scratch_bytes=0,
     baselines=(_FOUR_SHUFFLES, _ROW_MATMUL),
-    jobs=(Job("bfloat16", dtype="bfloat16", charted=True), Job()),
+    jobs=(Job("bfloat16", dtype="bfloat16"), Job()),
     picture=Picture("broadcast", "stream_shuffle_broadcast", columns=512),
 )
 BROADCAST = Entry(
@@ -58,7 +58,7 @@ BROADCAST = Entry(
     scratch_bytes=16 * KIB,
     engines=(by_matmul(),),
     baselines=(_FOUR_SHUFFLES, replace(SHUFFLE_PER_PAIR, applies=lambda case: not is_whole_tile(case)), _ROW_MATMUL),
-    jobs=(Job(charted=True), Job("lane 77", {"lane": 77}), Job("width 24", {"width": 24})),
+    jobs=(Job(), Job("lane 77", {"lane": 77}), Job("width 24", {"width": 24})),
     misuses=(({"lane": 128}, "lane must be from 0 to 127, got 128"),),
 )
 BROADCAST_COLUMN = Entry(

@@ -36,7 +36,6 @@ WHERE = Entry(
     cases=lambda tile: [{}, {"predicate": AsTile(wide=False, dtype="uint8"), "on_false": AsTile()}],
     scratch_bytes=_SELECTING,
     baselines=(Baseline("plain select", baselines.plain_select, _selects_floats, computes=lambda case: Call("where")),),
-    jobs=(Job(charted=True),),
 )
 BRANCH = Entry(
     branch,
@@ -50,7 +49,7 @@ BRANCH = Entry(
     baselines=(
         Baseline("plain select", baselines.plain_branch, _selects_floats, computes=lambda case: Call("branch")),
     ),
-    jobs=(Job("with one instruction a path", charted=True),),
+    jobs=(Job("with one instruction a path"),),
     twin=_doubled_or_incremented,
 )
 

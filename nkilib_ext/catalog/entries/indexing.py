@@ -46,7 +46,7 @@ GATHER = Entry(
     cases=_gather_cases,
     scratch_bytes=32 * KIB,
     engines=(Engine("tensor", _is_by_element, "its values are exact, though a NaN's bits may change"), *_BY_LANE),
-    jobs=(Job(charted=True), Job("by element", {"lanes": _BY_ELEMENT})),
+    jobs=(Job(), Job("by element", {"lanes": _BY_ELEMENT})),
     misuses=(({"lanes": (0, 1)}, "lanes must be a tile"), ({"dst_dtype": "float16"}, "dst must have src's dtype")),
 )
 SCATTER = Entry(

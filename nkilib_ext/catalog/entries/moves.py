@@ -94,7 +94,7 @@ PERMUTE = Entry(
     scratch_bytes=_STAGING,
     engines=(by_matmul(),),
     baselines=(SHUFFLE_PER_PAIR, _ONE_HOT_MATMUL),
-    jobs=(Job("at random", {"lanes": SHUFFLED}, charted=True),),
+    jobs=(Job("at random", {"lanes": SHUFFLED}),),
     misuses=(({"lanes": (0, 128)}, "KEEP or one of src's 128 lanes, got 128"),),
 )
 SHUFFLE_XOR = Entry(
@@ -145,7 +145,7 @@ ROTATE = Entry(
     scratch_bytes=_STAGING,
     engines=(BY_DMA,),
     baselines=(SHUFFLE_PER_PAIR, DMA_PER_RUN),
-    jobs=(Job("1"), Job("45", {"shift": 45}, charted=True), Job("3, width 8", {"shift": 3, "width": 8})),
+    jobs=(Job("1"), Job("45", {"shift": 45}), Job("3, width 8", {"shift": 3, "width": 8})),
     picture=Picture("rotate", "rotate by one lane", columns=512),
 )
 FLIP = Entry(
@@ -164,7 +164,7 @@ COPY_LANES = Entry(
     scratch_bytes=_STAGING,
     engines=(BY_DMA,),
     baselines=(SHUFFLE_PER_PAIR, DMA_PER_RUN),
-    jobs=(Job("60 from 3 to 37", {"dst_start": 37, "src_start": 3, "count": 60}, charted=True),),
+    jobs=(Job("60 from 3 to 37", {"dst_start": 37, "src_start": 3, "count": 60}),),
     misuses=(({"dst_start": 100, "count": 29}, "from 0 to 99, got 100"),),
 )
 LANE_ID = Entry(

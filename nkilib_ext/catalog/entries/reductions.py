@@ -59,8 +59,8 @@ ALL_REDUCE = Entry(
         ),
     ),
     jobs=(
-        Job("add", charted=True),
-        Job("maximum", {"op": "maximum"}, charted=True),
+        Job("add"),
+        Job("maximum", {"op": "maximum"}),
         Job("add, bfloat16", dtype="bfloat16"),
         Job("maximum, bfloat16", {"op": "maximum"}, "bfloat16"),
         Job("add, int32", dtype="int32"),
@@ -78,7 +78,7 @@ REDUCE = replace(
         {"op": "add"},
         {"op": "maximum", "width": 5, "mask": AsTile(wide=True, dtype="float32")},
     ],
-    jobs=(Job("add", charted=True), Job("maximum", {"op": "maximum"})),
+    jobs=(Job("add"), Job("maximum", {"op": "maximum"})),
     picture=None,
 )
 

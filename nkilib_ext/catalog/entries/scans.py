@@ -39,7 +39,7 @@ INCLUSIVE_SCAN = Entry(
         Baseline("plain ladder", baselines.plain_ladder, _is_float_sum, computes=_as_running_sum),
         Baseline("triangle matmul", experts.triangle_matmul, _is_float_sum, is_expert=True, computes=_as_running_sum),
     ),
-    jobs=(Job("add", charted=True), Job("maximum", {"op": "maximum"}, charted=True)),
+    jobs=(Job("add"), Job("maximum", {"op": "maximum"})),
 )
 EXCLUSIVE_SCAN = replace(
     INCLUSIVE_SCAN,

@@ -1,7 +1,7 @@
 """Entries for segments and recurrences."""
 
 from ... import linear_scan, segmented_all_reduce, segmented_scan
-from .. import ladders
+from .. import baselines
 from ..calls import AsTile
 from ..entry import FLOAT_DTYPES, KIB, Arguments, Baseline, Case, Engine, Entry, Family, Form, Job
 from ..parts import (
@@ -26,7 +26,7 @@ _ENGINES = (
     by_transposing("maximum", "minimum"),
     Engine("tensor", lambda case: case.tile.is_float and case["op"] == "multiply", "it takes the default route"),
 )
-_JOBS = (Job("add", charted=True), Job("maximum", {"op": "maximum"}), Job("add, wide heads", {"heads": _WIDE_HEADS}))
+_JOBS = (Job("add"), Job("maximum", {"op": "maximum"}), Job("add, wide heads", {"heads": _WIDE_HEADS}))
 
 
 def _is_plain(case: Case) -> bool:
@@ -54,7 +54,7 @@ SEGMENTED_SCAN = Entry(
     scratch_bytes=32 * KIB,
     tolerance=roundings_of_op,
     engines=_ENGINES,
-    baselines=(Baseline("ladder of shuffle_up", ladders.segmented_sum, _is_plain),),
+    baselines=(Baseline("ladder of shuffle_up", baselines.segmented_sum, _is_plain),),
     jobs=_JOBS,
     misuses=(({"exclusive": 2}, "exclusive must be True or False"), ({"initial": "0"}, "initial must be a number")),
 )
@@ -82,8 +82,8 @@ LINEAR_SCAN = Entry(
     scratch_bytes=32 * KIB,
     tolerance=lambda case: 2 * case.tile.lanes,  # a product and a sum for each lane
     engines=(Engine("tensor", always, "it gives the same values"),),
-    baselines=(Baseline("ladder of shuffle_up", ladders.recurrence, _is_plain),),
-    jobs=(Job(charted=True), Job("one column of a", {"a": AsTile(wide=False)})),
+    baselines=(Baseline("ladder of shuffle_up", baselines.recurrence, _is_plain),),
+    jobs=(Job(), Job("one column of a", {"a": AsTile(wide=False)})),
     misuses=(({"reverse": 2}, "reverse must be True or False"), ({"initial": 1e39}, "initial must be a number that")),
 )
 

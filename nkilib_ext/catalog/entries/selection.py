@@ -38,7 +38,6 @@ ARGMAX = Entry(
     tolerance=equal_numbers,
     engines=(by_transposing(),),
     baselines=(_TWO_BUTTERFLIES, _TRANSPOSED),
-    jobs=(Job(charted=True),),
 )
 ARGMIN = replace(
     ARGMAX,
@@ -61,7 +60,7 @@ TOPK = Entry(
         replace(_TWO_BUTTERFLIES, applies=lambda case: is_whole_float_tile(case) and case["k"] == 1),
         _TRANSPOSED,
     ),
-    jobs=(Job("1", {"k": 1}), Job("8", {"k": 8}, charted=True), Job("32", {"k": 32})),
+    jobs=(Job("1", {"k": 1}), Job("8", {"k": 8}), Job("32", {"k": 32})),
 )
 SORT = Entry(
     sort,
@@ -72,7 +71,7 @@ SORT = Entry(
     engines=(by_transposing(),),
     baselines=(replace(_TRANSPOSED, applies=lambda case: is_whole_float_tile(case) and case["descending"]),),
     jobs=(
-        Job("descending", {"descending": True}, charted=True),
+        Job("descending", {"descending": True}),
         Job("width 16", {"width": 16}),
         Job("int32", dtype="int32"),
     ),

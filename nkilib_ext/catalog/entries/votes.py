@@ -5,7 +5,7 @@ from dataclasses import replace
 from ... import ballot, vote_all, vote_any
 from .. import baselines
 from ..calls import AsTile
-from ..entry import KIB, Baseline, Entry, Family, Job
+from ..entry import KIB, Baseline, Entry, Family
 from ..parts import DST, always, every_third, flags, is_whole_tile, like_tile, values
 
 _PREDICATE = flags("predicate", like_tile)
@@ -21,14 +21,12 @@ VOTE_ANY = Entry(
     ],
     scratch_bytes=32 * KIB,
     baselines=(Baseline("plain butterfly", baselines.any_by_butterfly, is_whole_tile),),
-    jobs=(Job(charted=True),),
 )
 VOTE_ALL = replace(
     VOTE_ANY,
     function=vote_all,
     cases=lambda tile: [{"width": 2}, {"width": 4, "mask": AsTile(wide=True)}],
     baselines=(Baseline("plain butterfly", baselines.all_by_butterfly, is_whole_tile),),
-    jobs=(Job(),),
 )
 BALLOT = Entry(
     ballot,
@@ -36,7 +34,6 @@ BALLOT = Entry(
     inputs=(_PREDICATE,),
     scratch_bytes=32 * KIB,
     baselines=(Baseline("shifted bits", baselines.shifted_bits, always),),
-    jobs=(Job(charted=True),),
 )
 
 FAMILY = Family("Votes", position=60, entries=(VOTE_ANY, VOTE_ALL, BALLOT))
