@@ -8,7 +8,7 @@ from typing import Any
 from ..chips import QUADRANT
 from ..sim.machine.errors import Site
 from ..sim.machine.trace.events import Event
-from .critical_path import Step
+from .critical_path import PathEntry
 from .model.durations import stride_factor
 from .model.graph import Reason
 from .model.transfers import Transfer, is_bound_by_descriptors
@@ -44,7 +44,7 @@ _CAUSES = {
 _PREVENTS_OVERLAP = (Reason.reuse, Reason.space, Reason.partner)
 
 
-def find_bounds(steps: Sequence[Step], events: Sequence[Event], schedule: Schedule) -> list[dict[str, Any]]:
+def find_bounds(steps: Sequence[PathEntry], events: Sequence[Event], schedule: Schedule) -> list[dict[str, Any]]:
     ns_by_cause: dict[str, dict[Site, float]] = defaultdict(lambda: defaultdict(float))
     for step, following in zip_longest(steps, steps[1:]):
         site = events[step.instruction].site

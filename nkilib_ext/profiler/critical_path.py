@@ -10,7 +10,7 @@ from .model.graph import Reason
 from .model.scheduler import NOTHING, Timeline
 
 
-class Step(NamedTuple):
+class PathEntry(NamedTuple):
     """One instruction's share of the path. The shares add up to the modelled time."""
 
     instruction: int
@@ -20,24 +20,24 @@ class Step(NamedTuple):
     cause: int  # the instruction that it waited for, or NOTHING
 
 
-def critical_path(timeline: Timeline) -> list[Step]:
+def critical_path(timeline: Timeline) -> list[PathEntry]:
     """The steps in order of time. In the very last, the last instruction waits for its own result."""
     if not timeline.results:
         return []
     index = timeline.results.index(timeline.total)
     end = min(timeline.ends[index], timeline.total)
-    steps = [Step(index, running_ns=0.0, stalled_ns=timeline.total - end, reason=Reason.data, cause=index)]
+    steps = [PathEntry(index, running_ns=0.0, stalled_ns=timeline.total - end, reason=Reason.data, cause=index)]
     while index != NOTHING:
         start, cause = min(timeline.starts[index], end), timeline.causes[index]
         cause_end = 0.0 if cause == NOTHING else min(timeline.ends[cause], start)
-        steps.append(Step(index, end - start, start - cause_end, timeline.reasons[index], cause))
+        steps.append(PathEntry(index, end - start, start - cause_end, timeline.reasons[index], cause))
         index, end = cause, cause_end
     return steps[::-1]
 
 
-def path_by_line(steps: Sequence[Step], events: Sequence[Event]) -> list[dict[str, Any]]:
+def path_by_line(steps: Sequence[PathEntry], events: Sequence[Event]) -> list[dict[str, Any]]:
     """For the report: each source line's share of the path, the largest first, and what its stalls waited for."""
-    by_site: dict[Site, list[Step]] = defaultdict(list)
+    by_site: dict[Site, list[PathEntry]] = defaultdict(list)
     for step in steps:
         by_site[events[step.instruction].site].append(step)
     lines = [
@@ -53,7 +53,7 @@ def path_by_line(steps: Sequence[Step], events: Sequence[Event]) -> list[dict[st
     return sorted(lines, key=lambda line: -line["ns"])
 
 
-def _stalls(steps: list[Step], events: Sequence[Event]) -> list[dict[str, Any]]:
+def _stalls(steps: list[PathEntry], events: Sequence[Event]) -> list[dict[str, Any]]:
     waits: dict[tuple[Reason, str | None, Site | None], float] = defaultdict(float)
     for step in steps:
         if step.stalled_ns and (step.cause == NOTHING or step.reason is Reason.table):

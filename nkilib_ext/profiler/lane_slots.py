@@ -31,7 +31,7 @@ def lane_slots(trace: Trace) -> list[Slots | None]:
     slots: list[Slots | None] = []
     for index in reversed(range(len(trace.instructions))):
         instruction = trace.instructions[index]
-        if not instruction.outputs:  # what it reads, such as a loop's count, steers the rest of the kernel
+        if not instruction.outputs:  # what it reads, such as a loop's count, controls the rest of the kernel
             slots.append(None)
             for region in instruction.inputs:
                 uses.add(region, instruction.program, _ALL_PREDICATES)

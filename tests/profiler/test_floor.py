@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from benchmarks.whole_kernels import KERNELS
-from nkilib_ext import nisa, nki, nl, profile
+from nkilib_ext import nisa, nki, nl, profile, sdk
+from nkilib_ext.catalog.selftest import NAMES, self_tests
 from nkilib_ext.chips import find_target
 from nkilib_ext.prices import Term
+from tests import running
 from tests.running import a_share_of
 from tests.sim.on_tiles import new
 
@@ -103,3 +105,12 @@ def test_the_floor_is_printed_and_on_the_page():
 def test_no_worked_kernel_comes_in_under_its_floor(label, cores):
     kernel, arguments, _ = KERNELS[label]
     facts_of(kernel[cores], *arguments(128, 300))
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_nothing_in_the_catalogue_comes_in_under_its_floor(name):
+    cases = self_tests(name)
+    for index, case in enumerate(cases if running.thorough else cases[-1:], NAMES.index(name)):
+        kernel, arguments, _ = case.prepare()
+        target = TARGETS[index % 3]
+        facts_of(sdk.on_cores(kernel, 1 if target == "trn1" else 1 + index % 2), *arguments, target=target)

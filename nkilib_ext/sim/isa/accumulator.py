@@ -95,7 +95,7 @@ class Accumulation(NamedTuple):
         self._prepare(registers)
         values[:] = self.end()
         if self.scanned_into is not None and marks.min() != CLEAN:
-            self.scanned_into.spoil(marks[:, None, None])
+            self.scanned_into.taint(marks[:, None, None])
         if self.command in REDUCING and lane_marks is not None:
             np.minimum(marks, lane_marks[:, 0, 0], out=marks)
         if self.total is not None:

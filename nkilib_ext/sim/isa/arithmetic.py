@@ -86,7 +86,7 @@ def tensor_tensor(
     return Outcome(dst.cast(arithmetic(operator)(data1.floats(), data2.floats())), (operator,), chosen)
 
 
-class Step(NamedTuple):
+class Stage(NamedTuple):
     """One operator of a ``tensor_scalar``, with its operand."""
 
     operator: str
@@ -120,15 +120,15 @@ class Step(NamedTuple):
 
 def scalar_step(
     index: int, op: object, operand: Operand | float | None, reverse: bool, allowed: Collection[str] = _WITH_SCALAR
-) -> Step:
+) -> Stage:
     operator, role = operator_name(f"op{index}", op, allowed), f"operand{index}"
     if (operator in UNARY or operator == "invert") and operand not in (None, 0):
         refuse(Rule.ARGUMENT, f"nl.{operator} takes no operand, but {role} is given", "pass None")
     if operator in ("square", "relu"):
         rules.needs(Feature.VECTOR_SQUARE_AND_RELU, "use nisa.activation")
     if operator == "invert":
-        return Step("bitwise_xor", role, -1, reverse=False)
-    return Step(operator, role, operand, reverse)
+        return Stage("bitwise_xor", role, -1, reverse=False)
+    return Stage(operator, role, operand, reverse)
 
 
 def _are_bitvec(operators: tuple[str, ...]) -> bool:
@@ -225,7 +225,7 @@ def scalar_tensor_tensor(
         if reduce_res is not None or command is enums.reduce_cmd.reduce:
             refuse(Rule.ARGUMENT, "bitwise results cannot be summed here", "reduce them with nisa.tensor_reduce")
         _check_bitvec(dst, data, operand1)
-        bits = apply(first, data.bits(), Step(first, "operand0", operand0, reverse0).value(data), reverse0)
+        bits = apply(first, data.bits(), Stage(first, "operand0", operand0, reverse0).value(data), reverse0)
         return Outcome(apply(second, bits, operand1.bits(), reverse1).view(STORAGE[dst.dtype]), operators)
     result = apply(second, apply(first, data.floats(), floats_of(operand0), reverse0), operand1.floats(), reverse1)
     sums = Accumulation("vector", "add", command, result, data, reduce_res, by_default=True)

@@ -21,7 +21,7 @@ from ..machine.turns import CoreId, Parties
 from .declarations import SBUF_OR_HBM, Reads, Writes
 from .definition import instruction
 from .dma import check_priority
-from .exchanges import REDUCING_OPERATORS, Parcel, joined, reduced, rendezvous
+from .exchanges import REDUCING_OPERATORS, Payload, joined, reduced, rendezvous
 from .operators import Function, operator_name
 from .outcome import Outcome
 from .rules import SBUF
@@ -154,10 +154,10 @@ def _check_buffers(plan: Plan, sources: list[Operand], results: list[Operand]) -
 
 
 @dataclass
-class _Gift:
+class _Contribution:
     terms: tuple[Plan, Sequence[int], tuple[int, ...], str]  # which all the ranks must agree on
-    parcel: Parcel
-    results: list[Parcel] | None = None  # of all the ranks; whichever goes on first leaves them in the first one's gift
+    payload: Payload
+    results: list[Payload] | None = None  # of all the ranks; whichever goes on first leaves them with the first
 
 
 @instruction(
@@ -175,36 +175,36 @@ def collective(dst: Operand, src: Operand, plan: Plan, ranks: Sequence[int], sec
     _check_shapes(dst, src, plan, len(ranks), axis)
     terms = (plan, ranks, src.shape, src.dtype)
 
-    def receive(gifts: dict[CoreId, Any]) -> Parcel:
-        first: _Gift = gifts[CoreId(ranks[0], core.program)]
+    def receive(contributions: dict[CoreId, Any]) -> Payload:
+        first: _Contribution = contributions[CoreId(ranks[0], core.program)]
         if first.results is None:
-            for party, gift in gifts.items():
-                if gift.terms != terms:
+            for party, contribution in contributions.items():
+                if contribution.terms != terms:
                     problem = f"rank {core.run.rank} has {_in_words(*terms)}, but rank {party.rank} has"
                     way_out = "make the same collectives, in the same order, on every rank"
-                    refuse(Rule.SIZE, f"{problem} {_in_words(*gift.terms)}", way_out)
-            parcels = [gifts[CoreId(rank, core.program)].parcel for rank in plan.senders or ranks]
-            first.results = _results(plan, parcels, axis)
+                    refuse(Rule.SIZE, f"{problem} {_in_words(*contribution.terms)}", way_out)
+            payloads = [contributions[CoreId(rank, core.program)].payload for rank in plan.senders or ranks]
+            first.results = _results(plan, payloads, axis)
         return first.results[ranks.index(core.run.rank)]
 
-    sent = Parcel.of(src)
+    sent = Payload.of(src)
     if second is not None and plan.operator is not None:
-        sent = reduced([sent, Parcel.of(second)], plan.operator)
-    meeting = rendezvous("collective", _parties(ranks, core.program), _Gift(terms, sent), receive)
+        sent = reduced([sent, Payload.of(second)], plan.operator)
+    meeting = rendezvous("collective", _parties(ranks, core.program), _Contribution(terms, sent), receive)
     return Outcome(None, tuple(filter(None, (plan.name, plan.operator))), rendezvous=meeting)
 
 
-def _results(plan: Plan, parcels: list[Parcel], axis: int) -> list[Parcel]:
+def _results(plan: Plan, payloads: list[Payload], axis: int) -> list[Payload]:
     """What each rank of the list gets."""
-    ranks = len(parcels)
+    ranks = len(payloads)
     if plan.senders is not None:
-        return parcels
-    whole = joined(parcels, axis) if plan.operator is None else reduced(parcels, plan.operator)
+        return payloads
+    whole = joined(payloads, axis) if plan.operator is None else reduced(payloads, plan.operator)
     if not plan.scatters:
         return [whole] * ranks
     if plan.operator is None:  # all_to_all, in HBM: from the order of the senders to that of the receivers
         values, marks = (each.reshape(ranks, ranks, -1).swapaxes(0, 1).reshape(each.shape) for each in whole[1:])
-        whole = Parcel(whole.dtype, values, marks)
+        whole = Payload(whole.dtype, values, marks)
     return [whole.part(index, ranks, axis) for index in range(ranks)]
 
 

@@ -12,7 +12,7 @@ from ..machine.errors import Rule, refuse
 from ..machine.run import warn_or_refuse
 from ..machine.tensors.operand import Operand
 from ..machine.trace.events import KEEP
-from ..machine.trace.flows import ELEMENTWISE, STEERING, Gathered, Shuffled
+from ..machine.trace.flows import CONTROL, ELEMENTWISE, Gathered, Shuffled
 from ..machine.trace.work import Cost
 from . import enums, rules
 from .declarations import Overlap, Reads, Writes
@@ -111,7 +111,7 @@ def _shuffled_lanes(
 @instruction(
     dst=Writes(rank=5, buffers=[SBUF]),
     data=Reads(Gathered, rank=5, buffers=[SBUF], lanes_of="dst", dtype_of="dst", moved=True, overlap=Overlap.NEVER),
-    indices=Reads(STEERING, rank=5, buffers=[SBUF], like="dst", dtypes=["uint32"], must_be_written=True),
+    indices=Reads(CONTROL, rank=5, buffers=[SBUF], like="dst", dtypes=["uint32"], must_be_written=True),
     engine="gpsimd",
     cost=Kind.GATHER,
     arithmetic=False,

@@ -23,7 +23,7 @@ from ..machine.tensors.operand import Marks, Operand
 from ..machine.tensors.scalars import RunTimeInteger
 from ..machine.tensors.tensor import NkiTensor
 from ..machine.trace.events import Event
-from ..machine.trace.flows import STEERING
+from ..machine.trace.flows import CONTROL
 from ..machine.trace.work import Cost
 from . import rules
 from .column_rules import check_columns, columns_operand
@@ -254,7 +254,7 @@ def _event(
     caller = find_caller()
     for operand in (*outputs, *[read.operand for read in reads]):
         if isinstance(operand, _WITH_INDEX):  # its index was found to be written, so it carried no marks
-            reads = [*reads, Read(operand.index, STEERING, moves_bits=False)]
+            reads = [*reads, Read(operand.index, CONTROL, moves_bits=False)]
     return Event(
         name=definition.name,
         engine=engine,
@@ -271,6 +271,6 @@ def _event(
         site=caller.site,
         primitive=caller.library_function,
         program=core.program,
-        profiler_regions=core.run.loose_ends.open_regions[core.program],
+        profiler_regions=core.run.deferred.open_regions[core.program],
         ordered_block=core.ordered_block,
     )

@@ -18,7 +18,7 @@ from .outcome import Rendezvous
 REDUCING_OPERATORS = ("add", "maximum", "minimum")
 
 
-class Parcel(NamedTuple):
+class Payload(NamedTuple):
     """A copy of an operand, taken when it is sent."""
 
     dtype: str
@@ -26,55 +26,55 @@ class Parcel(NamedTuple):
     marks: Array  # (lanes, count, 1)
 
     @classmethod
-    def of(cls, operand: Operand) -> "Parcel":
+    def of(cls, operand: Operand) -> "Payload":
         marks = operand.marks()
         spread = np.full((operand.lanes, operand.count, 1), CLEAN, np.uint8) if marks is None else by_element(marks)
         return cls(operand.dtype, operand.values().copy(), spread)
 
-    def part(self, index: int, parts: int, axis: int) -> "Parcel":
+    def part(self, index: int, parts: int, axis: int) -> "Payload":
         size = self.values.shape[axis] // parts
         share = (slice(None),) * axis + (slice(index * size, (index + 1) * size),)
-        return Parcel(self.dtype, self.values[share], self.marks[share])
+        return Payload(self.dtype, self.values[share], self.marks[share])
 
     def delivered(self) -> tuple[Array, Marks]:
         return self.values, None if self.marks.min() == CLEAN else self.marks
 
 
-def joined(parcels: Sequence[Parcel], axis: int) -> Parcel:
-    values = np.concatenate([each.values for each in parcels], axis)
-    return Parcel(parcels[0].dtype, values, np.concatenate([each.marks for each in parcels], axis))
+def joined(payloads: Sequence[Payload], axis: int) -> Payload:
+    values = np.concatenate([each.values for each in payloads], axis)
+    return Payload(payloads[0].dtype, values, np.concatenate([each.marks for each in payloads], axis))
 
 
-def reduced(parcels: Sequence[Parcel], operator: str) -> Parcel:
+def reduced(payloads: Sequence[Payload], operator: str) -> Payload:
     """The DMA engines compute in float32, whatever the dtype."""
-    dtype, marks = parcels[0].dtype, functools.reduce(np.minimum, [each.marks for each in parcels])
+    dtype, marks = payloads[0].dtype, functools.reduce(np.minimum, [each.marks for each in payloads])
 
     def compute() -> Array:
-        return cast(functools.reduce(arithmetic(operator), [to_float32(each.values) for each in parcels]), dtype)
+        return cast(functools.reduce(arithmetic(operator), [to_float32(each.values) for each in payloads]), dtype)
 
     values = compute()
     if dtype in WORDS:
         with keeping_large_numbers():
             exact = compute()
         warn_if_rounded(values, exact, marks[:, :, 0] >= FIRST_NAN)
-    return Parcel(dtype, values, marks)
+    return Payload(dtype, values, marks)
 
 
 def rendezvous(
     purpose: Hashable,
     parties: Parties,
-    gift: Any = None,
-    receive: Callable[[dict[CoreId, Any]], Parcel] | None = None,
+    contribution: Any = None,
+    receive: Callable[[dict[CoreId, Any]], Payload] | None = None,
     barrier_on: Iterable[Memory] = (),
 ) -> Rendezvous:
-    """Come to a meeting with a gift. Once all the parties have, ``receive`` makes the result from all their gifts."""
+    """Come to a meeting. Once all the parties have, ``receive`` makes the result from their contributions."""
     core = current()
-    meeting = core.run.turns.arrive(core.id, purpose, parties, gift)
+    meeting = core.run.turns.arrive(core.id, purpose, parties, contribution)
 
     def wait() -> tuple[Array | None, Marks]:
-        gifts = core.run.turns.wait(core.id)
+        contributions = core.run.turns.wait(core.id)
         if core.run.races is not None and core.id._replace(program=1 - core.program) in parties:
             core.run.races.pass_meeting(meeting, barrier_on)
-        return (None, None) if receive is None else receive(gifts).delivered()
+        return (None, None) if receive is None else receive(contributions).delivered()
 
     return Rendezvous(meeting, wait)

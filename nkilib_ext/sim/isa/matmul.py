@@ -12,8 +12,8 @@ from ..machine.run import warn_or_refuse
 from ..machine.tensors.operand import Marks, Operand
 from ..machine.trace.flows import (
     COLUMNS_TO_LANES,
+    CONTROL,
     DOWN_COLUMNS,
-    STEERING,
     TRANSPOSED,
     TRANSPOSED_BY_MATMUL,
     Chosen,
@@ -85,11 +85,11 @@ def nc_matmul(
         result = np.where(adding, result + dst.floats(), result)
         flows[dst] = Chosen(adding)
     cost = Cost(Kind.MATMUL, onezero=bool(is_stationary_onezero or is_moving_onezero), tile=tile and tile.occupied())
-    spoiled = None
+    tainted = None
     if cost.onezero and np.isnan(result).any():
         earlier = 0 if adding is None else np.where(adding, dst.floats(), 0)
-        spoiled = _spread_by_zeros(dst, result, earlier + _without_zeros(weights, data, bool(is_stationary_onezero)))
-    return Outcome(dst.cast(result), flows=flows, cost=cost, spoiled=spoiled)
+        tainted = _spread_by_zeros(dst, result, earlier + _without_zeros(weights, data, bool(is_stationary_onezero)))
+    return Outcome(dst.cast(result), flows=flows, cost=cost, tainted=tainted)
 
 
 def _as_multiplied(operand: Operand) -> Array:
@@ -189,7 +189,7 @@ def _transpose_by_identity(dst: Operand, data: Operand, identity: Operand, accum
     if accumulate or not np.array_equal(identity.floats(), np.eye(identity.lanes)):
         refuse(Rule.ARGUMENT, "is_transpose needs an identity as moving, and overwrites", "use nisa.nc_transpose")
     values, flow = _transposed(dst, data, "tensor")
-    return Outcome(values, flows={data: flow, identity: STEERING}, cost=Cost(Kind.TRANSPOSE), arithmetic=False)
+    return Outcome(values, flows={data: flow, identity: CONTROL}, cost=Cost(Kind.TRANSPOSE), arithmetic=False)
 
 
 @instruction(

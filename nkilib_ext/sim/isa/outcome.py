@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
     written: Array | None = None  # the lanes that ``values`` covers, or a (lanes, count) mask of what to store
     others: Mapping[Operand, Array] | None = None  # the values of further outputs; ``written`` holds for them too
     unspecified: Array | None = None  # a (lanes, count) mask of what every output receives, but nobody may use
-    spoiled: Marks = None  # marks that the instruction itself gives its main result
+    tainted: Marks = None  # marks that the instruction itself gives its main result
     accumulation: Accumulation | None = None
     stray_lanes: Array | None = None  # lanes past the result's end that may be overwritten
     arithmetic: bool | None = None  # in place of the definition's

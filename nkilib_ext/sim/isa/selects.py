@@ -12,7 +12,7 @@ from ..machine.errors import Rule, refuse
 from ..machine.regions import REGISTERS
 from ..machine.tensors.layout import whole
 from ..machine.tensors.operand import Operand
-from ..machine.trace.flows import STEERING, Chosen, Flow
+from ..machine.trace.flows import CONTROL, Chosen, Flow
 from . import enums, rules
 from .accumulator import WITHOUT_LOAD, Accumulation, checked_command
 from .arithmetic import floats_of
@@ -27,7 +27,7 @@ from .symbols import equal, maximum
 Pattern = Sequence[Sequence[int]]
 _FLOAT32_MIN = float(np.finfo(np.float32).min)
 _RANGE_COMPARISONS = tuple(name for name in COMPARISONS if name != "not_equal")
-_BOUND = Reads(STEERING, rank=5, lanes_of="on_true_tile", count=1, dtypes=("float32",))
+_BOUND = Reads(CONTROL, rank=5, lanes_of="on_true_tile", count=1, dtypes=("float32",))
 
 
 def _chosen_flows(chosen: Array, operand: Operand | float) -> dict[Operand, Flow]:
@@ -36,7 +36,7 @@ def _chosen_flows(chosen: Array, operand: Operand | float) -> dict[Operand, Flow
 
 @instruction(
     dst=Writes(rank=4, indirect_on=("vector",)),
-    predicate=Reads(STEERING, rank=4, like="dst", dtypes=("uint8", "uint16", "uint32"), indirect_on=("vector",)),
+    predicate=Reads(CONTROL, rank=4, like="dst", dtypes=("uint8", "uint16", "uint32"), indirect_on=("vector",)),
     src=Reads(Chosen, rank=4, like="dst", dtype_of="dst", number=True, moved=True),
     not_both_in_psum=("src", "predicate"),
     engine="vector",
@@ -62,7 +62,7 @@ def tensor_copy_predicated(
 @instruction(
     dst=Writes(rank=3),
     reduce_res=Writes(rank=5, lanes_of="on_true", count=1, dtypes=FLOATS, optional=True),
-    predicate=Reads(STEERING, rank=3, like="dst", dtypes=("int8", "uint8", "int16", "uint16")),
+    predicate=Reads(CONTROL, rank=3, like="dst", dtypes=("int8", "uint8", "int16", "uint16")),
     on_true=Reads(Chosen, rank=3, like="dst", dtypes=set(STORAGE) - {"int32", "uint32", "tfloat32"}),
     on_false=Reads(Chosen, rank=5, lanes_of="on_true", count=1, dtypes=("float32",), number=True),
     not_both_in_psum=("on_true", "predicate"),
@@ -159,7 +159,7 @@ def _word(value: object, what: str) -> int:
 
 
 # The pages call the offset an int32, and the release notes of NKI 0.4 add that it may be in a register.
-_OFFSET = Reads(STEERING, rank=None, buffers=[REGISTERS], number=True, must_be_written=True)
+_OFFSET = Reads(CONTROL, rank=None, buffers=[REGISTERS], number=True, must_be_written=True)
 
 
 @instruction(dst=Writes(rank=5, buffers=[SBUF]), offset=_OFFSET, engine="gpsimd", cost=Kind.IOTA, arithmetic=False)

@@ -12,7 +12,7 @@ from ..machine.errors import Rule, not_modelled, refuse
 from ..machine.regions import REGISTERS
 from ..machine.tensors.layout import whole
 from ..machine.tensors.operand import Operand
-from ..machine.trace.flows import ELEMENTWISE, STEERING
+from ..machine.trace.flows import CONTROL, ELEMENTWISE
 from ..machine.trace.work import Cost
 from .declarations import SBUF_OR_HBM, Reads, Writes
 from .definition import instruction
@@ -106,8 +106,8 @@ def scalar_alu(dst: Operand, data1: Operand | int, data2: Operand | int, op: str
 
 
 @instruction(
-    condition=Reads(STEERING, **_IN_A_REGISTER, must_be_written=True, number=True),
-    bound=Reads(STEERING, **_IN_A_REGISTER, must_be_written=True, number=True),
+    condition=Reads(CONTROL, **_IN_A_REGISTER, must_be_written=True, number=True),
+    bound=Reads(CONTROL, **_IN_A_REGISTER, must_be_written=True, number=True),
     engine="sync",
     cost=Kind.REGISTER,
     arithmetic=False,

@@ -33,14 +33,14 @@ def store(
     """``received`` holds the marks of a result that came from other cores."""
     result, values = outputs[0], outcome.values
     assert values is not None, "an instruction with an output must give its values"
-    marks = earliest(received, outcome.spoiled)
-    steering: Marks = None
+    marks = earliest(received, outcome.tainted)
+    control: Marks = None
     for operand, flow, moves_bits in reads:
         read = operand.marks(flow.lanes_read)
         if read is not None:
             inherited = flow.forward(read if moves_bits else by_element(read), operand.region, result.region)
             if flow.steers:
-                steering = earliest(steering, inherited)
+                control = earliest(control, inherited)
             else:
                 marks = earliest(marks, inherited)
     # AWS's kernels save memory with a dst that repeats, where they want only what the instruction reduces.
@@ -58,25 +58,25 @@ def store(
         result.write(values, stored, outcome.written)
     if engine == "tensor":
         result.stamps()[...] = result.stamp_of(result.core.run.issued - 1, by_matmul=True)
-    if steering is not None:
-        result.spoil(steering)
+    if control is not None:
+        result.taint(control)
     if outcome.stray_lanes is not None:
         _overwrite_stray_lanes(result, outcome.stray_lanes)
     if len(outputs) > 1 or outcome.accumulation:
-        _store_others(outputs, earliest(marks, steering), outcome, trap)
+        _store_others(outputs, earliest(marks, control), outcome, trap)
     if is_discarded:
         event = f"left undefined by {find_caller().nki_function}, whose dst repeats elements"
-        result.spoil(np.full((1, 1, 1), result.core.run.origins.mark_for(event), np.uint8))
+        result.taint(np.full((1, 1, 1), result.core.run.origins.mark_for(event), np.uint8))
     if outcome.unspecified is not None and outcome.unspecified.any():
         mark = result.core.run.origins.mark_for(f"left unspecified by {find_caller().nki_function}")
         for output in outputs:
-            output.spoil(np.where(outcome.unspecified, mark, CLEAN).astype(np.uint8)[:, :, None])
+            output.taint(np.where(outcome.unspecified, mark, CLEAN).astype(np.uint8)[:, :, None])
 
 
 def _overwrite_stray_lanes(result: Operand, lanes: Array) -> None:
     if result.core.run.hostile:
         event = f"spoiled by a short {find_caller().nki_function} whose mask is not padded with 255"
-        result.spoil_lanes_beyond(lanes, event)
+        result.taint_lanes_beyond(lanes, event)
     elif result.holds_data_beyond(lanes):
         problem = f"a device may also overwrite the data in the rest of the quadrant of {result}"
         warn(Rule.DIFFERS_ON_DEVICE, problem, "put 255 in the mask for the lanes past the end of dst")

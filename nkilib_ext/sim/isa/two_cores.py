@@ -10,13 +10,13 @@ from ..machine.regions import MemoryRegion
 from ..machine.run import warn_or_refuse
 from ..machine.tensors.operand import Operand
 from ..machine.tensors.tensor import NkiTensor
-from ..machine.trace.flows import SENT, STEERING
+from ..machine.trace.flows import CONTROL, SENT
 from ..machine.turns import CoreId, Parties
 from . import enums, rules
 from .declarations import Reads, Writes
 from .definition import instruction
 from .dma import check_priority
-from .exchanges import REDUCING_OPERATORS, Parcel, reduced, rendezvous
+from .exchanges import REDUCING_OPERATORS, Payload, reduced, rendezvous
 from .operators import Function, operator_name
 from .outcome import Outcome, Rendezvous
 from .rules import SBUF
@@ -26,7 +26,7 @@ _OWN_MEMORY = (SBUF, MemoryRegion.private_hbm)
 
 
 @instruction(
-    data=Reads(STEERING, rank=None, buffers=tuple(MemoryRegion), named_only=True),
+    data=Reads(CONTROL, rank=None, buffers=tuple(MemoryRegion), named_only=True),
     engine="gpsimd",
     cost=Kind.BARRIER,
     arithmetic=False,
@@ -61,7 +61,7 @@ def _both_cores(operand: Operand) -> Parties:
 
 
 class _Message(NamedTuple):
-    parcel: Parcel
+    payload: Payload
     to: int
     operator: str | None
 
@@ -71,19 +71,19 @@ def _exchange(src: Operand, send_to: object, receive_from: object, operator: str
     rules.needs(Feature.PAIRED_CORES, "launch on one core, and do all the work there")
     parties, me = _both_cores(src), src.core.program
     sender = CoreId(src.core.run.rank, _core_number("recv_from_rank", receive_from))
-    mine = _Message(Parcel.of(src), _core_number("send_to_rank", send_to), operator)
+    mine = _Message(Payload.of(src), _core_number("send_to_rank", send_to), operator)
 
-    def receive(messages: dict[CoreId, Any]) -> Parcel:
+    def receive(messages: dict[CoreId, Any]) -> Payload:
         theirs: _Message = messages[sender]
         if theirs.to != me:
             problem = f"deadlock: core {me} receives from core {sender.program}, which sends to core {theirs.to}"
             refuse(Rule.DEADLOCK, problem, "pass 1 - nl.program_id(0) as both ranks")
-        tiles = [f"{each.parcel.values.shape} {each.parcel.dtype}" for each in (mine, theirs)]
+        tiles = [f"{each.payload.values.shape} {each.payload.dtype}" for each in (mine, theirs)]
         if tiles[0] != tiles[1] or theirs.operator != operator:
             problem = f"core {me} exchanges {tiles[0]}, but the matching call of core {sender.program} has {tiles[1]}"
             problem += " and another reduction" * (theirs.operator != operator)
             refuse(Rule.SIZE, problem, "make the same exchanges, in the same order, on both cores")
-        return theirs.parcel if operator is None else reduced([mine.parcel, theirs.parcel], operator)
+        return theirs.payload if operator is None else reduced([mine.payload, theirs.payload], operator)
 
     return rendezvous("exchange", parties, mine, receive)
 

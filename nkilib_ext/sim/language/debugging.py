@@ -60,12 +60,12 @@ def profiler_region_open(label: str, color: str = "") -> None:
     if not isinstance(color, str | None):
         refuse(Rule.ARGUMENT, f"color is {color!r}", 'pass a CSS colour as a string, such as "#4CAF50"')
     core = current()
-    core.run.loose_ends.open_regions[core.program] += (ProfilerRegion(label, color or "", find_caller().site),)
+    core.run.deferred.open_regions[core.program] += (ProfilerRegion(label, color or "", find_caller().site),)
 
 
 def profiler_region_close() -> None:
     core = current()
-    regions = core.run.loose_ends.open_regions[core.program]
+    regions = core.run.deferred.open_regions[core.program]
     if not regions:
         refuse(Rule.ARGUMENT, "no profiler region is open", "call nl.profiler_region_open(label) first")
-    core.run.loose_ends.open_regions[core.program] = regions[:-1]
+    core.run.deferred.open_regions[core.program] = regions[:-1]

@@ -29,7 +29,7 @@ def _internal(role: str, tensor: object) -> NkiTensor:
     if tensor.dtype not in _SCALAR_DTYPES:
         refuse(Rule.DTYPE, f"{role} is {tensor.dtype}", "use int32, uint32 or int64")
     if not tensor._allocation.on_chip:
-        current().run.loose_ends.scalar_homes.setdefault(tensor._allocation, find_caller().site)
+        current().run.deferred.scalar_homes.setdefault(tensor._allocation, find_caller().site)
     return tensor
 
 

@@ -90,11 +90,11 @@ def alloc_tiles(
         return tiles(ndarray(shape, dtype, buffer, name, address), tile_shape=sizes)
     batch = len(shape) - len(sizes)
     counts = [-(-extent // size) for extent, size in zip(shape[batch:], sizes, strict=True)]
-    # A partial tile after whole ones takes a whole tile's room, which keeps the tiles of PSUM on their banks.
-    room = [
+    # A partial tile after whole ones takes a whole tile's space, which keeps the tiles of PSUM on their banks.
+    padded = [
         count * size if count > 1 else extent for count, size, extent in zip(counts, sizes, shape[batch:], strict=True)
     ]
-    in_a_lane = (*shape[:batch], counts[0], *room[1:])
+    in_a_lane = (*shape[:batch], counts[0], *padded[1:])
     storage = ndarray((min(sizes[0], shape[batch]), math.prod(in_a_lane)), dtype, buffer, name, address)
     strides = dense_strides(in_a_lane)
     axes = _axes(shape, strides, sizes)

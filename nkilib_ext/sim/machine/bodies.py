@@ -14,7 +14,7 @@ from .errors import Rule, Site, find_caller, refuse
 _CARRY_STATE = "keep what changes in a tile allocated before the loop, or compute it from the loop's scalar"
 
 
-class Step(NamedTuple):
+class Statement(NamedTuple):
     """An instruction with all that it fixes at trace time, or an inner loop or branch with its body."""
 
     call: Hashable
@@ -27,7 +27,7 @@ class Body:
     """What the first call of a body issued."""
 
     site: Site
-    steps: list[Step] = field(default_factory=list)
+    statements: list[Statement] = field(default_factory=list)
     is_traced: bool = False
     latest: "Visit | None" = None
 
@@ -52,24 +52,24 @@ class Visit:
     def count(self, allocation: object) -> None:
         self.allocated.setdefault(allocation, len(self.allocated))
 
-    def issue(self, call: Hashable, *, has_body: bool = False) -> Step:
-        steps = self.body.steps
+    def issue(self, call: Hashable, *, has_body: bool = False) -> Statement:
+        statements = self.body.statements
         if not self.body.is_traced:
             site = find_caller().site
-            steps.append(Step(call, site, Body(site) if has_body else None))
-        elif self.issued == len(steps):
+            statements.append(Statement(call, site, Body(site) if has_body else None))
+        elif self.issued == len(statements):
             self._refuse_change("this call was not made by the first iteration")
-        elif steps[self.issued].call != call:
-            first = steps[self.issued].site
+        elif statements[self.issued].call != call:
+            first = statements[self.issued].site
             same_line = first == find_caller().site
             other = "with other arguments" if same_line else f"the call at {first} instead"
             self._refuse_change(f"the first iteration made {'this call ' * same_line}{other}")
         self.issued += 1
-        return steps[self.issued - 1]
+        return statements[self.issued - 1]
 
     def finish(self) -> None:
-        if self.issued < len(self.body.steps):
-            self._refuse_change(f"only the first iteration made the call at {self.body.steps[self.issued].site}")
+        if self.issued < len(self.body.statements):
+            self._refuse_change(f"only the first iteration made the call at {self.body.statements[self.issued].site}")
         self.body.is_traced = True
 
     def _refuse_change(self, change: str) -> NoReturn:

@@ -8,7 +8,7 @@ from typing import Any
 from ...chips import Target
 from .bodies import Visit
 from .checks.branches import Branches
-from .checks.loose_ends import LooseEnds
+from .checks.deferred import DeferredChecks
 from .checks.origins import Origins
 from .checks.races import Races
 from .dtypes import Array
@@ -34,7 +34,7 @@ class Run:
     rank: int = 0
     ranks: int = 1
     shared: list[Any] = field(default_factory=list)  # the tensors in shared_hbm, in the order of allocation
-    loose_ends: LooseEnds = field(default_factory=LooseEnds)
+    deferred: DeferredChecks = field(default_factory=DeferredChecks)
     branches: Branches = field(default_factory=Branches)
     races: Races | None = None  # only a launch on two cores looks for them
     issued: int = 0  # instructions so far, on all its cores

@@ -46,7 +46,7 @@ class _Task:
         self.in_heap = True
         self.result: Any = None
         self.awaited: Meeting | None = None
-        self.gifts: dict[CoreId, Any] = {}  # of its latest meeting
+        self.contributions: dict[CoreId, Any] = {}  # of its latest meeting
         self.waiting_at: tuple[str, Site] | None = None  # the NKI call, and its line
         self.thread: threading.Thread | None = None  # None on the thread that launched the kernel
         self.its_turn = threading.Semaphore(0)
@@ -64,7 +64,7 @@ class Turns:
         self.stopping = False
         self._tasks: dict[CoreId, _Task] = {}
         self._woken: list[CoreId] = []  # a heap with every core that can run, and some that no longer can
-        self._gifts: dict[Meeting, dict[CoreId, Any]] = defaultdict(dict)
+        self._contributions: dict[Meeting, dict[CoreId, Any]] = defaultdict(dict)
         self._calls: Counter[tuple[CoreId, Hashable, Parties]] = Counter()
         self._failure: BaseException | None = None
         self._turn_is_over = threading.Semaphore(0)
@@ -87,16 +87,16 @@ class Turns:
             raise self._failure
         return {core: task.result for core, task in self._tasks.items()}
 
-    def arrive(self, core: CoreId, purpose: Hashable, parties: Parties, gift: Any) -> Meeting:
-        """Come to a meeting with a gift for the other parties. The core must then ``wait``."""
+    def arrive(self, core: CoreId, purpose: Hashable, parties: Parties, contribution: Any) -> Meeting:
+        """Come to a meeting with a contribution for the other parties. The core must then ``wait``."""
         self._calls[core, purpose, parties] += 1
         meeting = Meeting(purpose, parties, self._calls[core, purpose, parties])
         task, caller = self._tasks[core], find_caller()
         task.awaited, task.waiting_at = meeting, (caller.nki_function, caller.site)
-        task.gifts = self._gifts[meeting]
-        task.gifts[core] = gift
-        if len(task.gifts) == len(parties):
-            del self._gifts[meeting]
+        task.contributions = self._contributions[meeting]
+        task.contributions[core] = contribution
+        if len(task.contributions) == len(parties):
+            del self._contributions[meeting]
             for party in parties:
                 self._wake(party)
         return meeting
@@ -106,14 +106,14 @@ class Turns:
         task = self._tasks[core]
         while task.awaited is not None:
             if self._lowest_that_can_run() is None:
-                self._refuse_deadlock(core, sorted(task.awaited.parties - task.gifts.keys()))
+                self._refuse_deadlock(core, sorted(task.awaited.parties - task.contributions.keys()))
             if task.thread is None:
                 self._give_a_turn()
             else:
                 self._turn_is_over.release()
                 task.its_turn.acquire()
                 self.check()
-        return task.gifts
+        return task.contributions
 
     def check(self) -> None:
         """Unwind the calling core if the launch is being stopped."""

@@ -198,7 +198,7 @@ class Races:
         self._histories: dict[Memory, History] = {}
         self._meetings = 0
         self._half_passed: set[Hashable] = set()  # meetings that one core has gone on from, and the other not yet
-        self._mild: dict[Site, Race] = {}  # the first of each line, among those with a meeting between the accesses
+        self._ordered: dict[Site, Race] = {}  # the first of each line, among those with a meeting between the accesses
 
     def _history(self, memory: Memory) -> History:
         if memory not in self._histories:
@@ -294,16 +294,16 @@ class Races:
 
     def _note(self, history: History, access: Access, reader: int | None, racing: Array, at_once: Array) -> None:
         """AWS promises an order only for the tensor that a barrier names, but its kernels rely on any meeting."""
-        grave = racing if self._hostile else racing & at_once
-        race = Race(history.period, access, grave, reader, history.accesses, len(history.accesses))
-        if grave.any() and (reader is None or history.adds(race, reader)):
+        concurrent = racing if self._hostile else racing & at_once
+        race = Race(history.period, access, concurrent, reader, history.accesses, len(history.accesses))
+        if concurrent.any() and (reader is None or history.adds(race, reader)):
             self.found.append(race)
-        if (mild := racing & ~grave).any():
-            self._mild.setdefault(access.site, replace(race, racing=mild))
+        if (ordered := racing & ~concurrent).any():
+            self._ordered.setdefault(access.site, replace(race, racing=ordered))
 
     def warn(self) -> None:
         """This comes after the errors, which it would hide where warnings are raised."""
-        for site, race in self._mild.items():
+        for site, race in self._ordered.items():
             warn(Rule.RACE, race.problem(), _WAY_OUT, site)
 
 

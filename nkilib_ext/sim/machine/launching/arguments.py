@@ -77,7 +77,7 @@ class Arguments:
             self._check_writable(each)
         self._updates = [(each.original, to_host(each.tensor, is_torch(each.original))) for each in written]
         inputs = [each.tensor._allocation for each in self._inputs.values()]
-        self._run.loose_ends.check([*inputs, *(output.allocation for output in trace.results)])
+        self._run.deferred.check([*inputs, *(output.allocation for output in trace.results)])
         if returned is None and self._inputs and not written:
             problem = f"{trace.kernel} returns nothing and writes no argument, so it will not compile (NCC_INKI003)"
             warn(Rule.LAUNCH, problem, "return the shared_hbm tensors that hold its results")

@@ -147,8 +147,8 @@ class ColumnsOperand(Operand):
         self.table.write(all_bits.view(self.array.dtype), all_marks, chosen)
         self.array = self.table.values()[self._places]
 
-    def spoil(self, marks: Array) -> None:
-        self.table.spoil(self._in_table(marks, self.mask_of(None)))
+    def taint(self, marks: Array) -> None:
+        self.table.taint(self._in_table(marks, self.mask_of(None)))
 
     def _in_table(self, marks: Marks, stored: Array) -> Array:
         """Marks for the whole tile: those of the stored elements in their places, and clean ones elsewhere."""

@@ -146,9 +146,9 @@ class IndexedOperand(IndirectOperand):
         elif not memory.clean:
             self._every_row(memory.all_marks(), word)[rows] = np.iinfo(word).max
         if self.may_collide():
-            self._spoil_collisions(bits.ravel(), marks)
+            self._taint_collisions(bits.ravel(), marks)
 
-    def _spoil_collisions(self, bits: Array, marks: Marks) -> None:
+    def _taint_collisions(self, bits: Array, marks: Marks) -> None:
         """AWS does not say which of several writes to one element wins. Unless they agree, it is undefined."""
         size, places, origins = SIZE[self.dtype], self.places().ravel(), self.core.run.origins
         lost = self.memory.data.view(bits.dtype)[places] != bits

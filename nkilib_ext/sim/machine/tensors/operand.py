@@ -228,7 +228,7 @@ class Operand:
         """Give marks the operand's own axes."""
         return np.broadcast_to(marks, (lanes, self.count, marks.shape[2])).reshape(lanes, *self.region.shape, -1)
 
-    def spoil(self, marks: Array) -> None:
+    def taint(self, marks: Array) -> None:
         """Make elements undefined wherever these marks are, whatever they held."""
         np.minimum(self.byte_marks(), self._spread(marks, self.lanes), out=self.byte_marks())
 
@@ -245,7 +245,7 @@ class Operand:
         marks, lanes = self._beyond(self.memory.all_marks(), lanes)
         return bool((marks[lanes] >= FIRST_NAN).any())
 
-    def spoil_lanes_beyond(self, lanes: Array, event: str) -> None:
+    def taint_lanes_beyond(self, lanes: Array, event: str) -> None:
         """Make the operand's columns undefined in lanes past its end, as far as its memory has such lanes."""
         data, lanes = self._beyond(self.memory.data, lanes)
         if len(lanes):
@@ -276,12 +276,12 @@ def _how_to_get_a_tensor(value: object) -> str:
     if isinstance(value, int | float | np.number):
         return "fill a tile with nl.full(shape, value, dtype); for arithmetic, nisa.tensor_scalar takes a number"
     if isinstance(value, np.ndarray):
-        return "pass the array to the kernel, alone or in a tuple, dict or dataclass; or use nl.shared_constant(array)"
+        return "pass the array to the kernel as an argument, or use nl.shared_constant(array)"
     return "pass arrays in as kernel arguments, and make tiles with nl.ndarray"
 
 
 def by_element(marks: Array) -> Array:
-    """One mark an element: arithmetic spoils all of a result, whichever of its bytes was undefined."""
+    """One mark an element: arithmetic taints all of a result, whichever of its bytes was undefined."""
     lowest = marks[:, :, :1]
     for byte in range(1, marks.shape[2]):  # several times faster than a minimum along so short an axis
         lowest = np.minimum(lowest, marks[:, :, byte : byte + 1])

@@ -339,7 +339,7 @@ class BadView(NkiTensor):
         if core is None or core.run.hostile:
             refuse(Rule.RANGE, fault.problem, fault.way_out)
         self._fault, self._site = fault, find_caller().site
-        core.run.loose_ends.bad_views.setdefault(self._site, fault.problem)
+        core.run.deferred.bad_views.setdefault(self._site, fault.problem)
 
     def __repr__(self) -> str:
         return f"NkiTensor({self._fault.problem}, at {self._site})"

@@ -45,7 +45,7 @@ class Elementwise(Flow):
 
 
 class Chosen(Elementwise):
-    """Element i reaches element i only where ``chosen`` is true, so the side not chosen spoils nothing."""
+    """Element i reaches element i only where ``chosen`` is true, so the side not chosen taints nothing."""
 
     def __init__(self, chosen: Array) -> None:
         self.chosen = chosen
@@ -234,7 +234,7 @@ class Transposed(Flow):
 
 
 class TransposedByMatmul(Transposed):
-    """A transpose by a product with the identity, in which one undefined element spoils its whole column."""
+    """A transpose by a product with the identity, in which one undefined element taints its whole column."""
 
     def forward(self, marks: Array, source: Region, result: Region) -> Array:
         return COLUMNS_TO_LANES.forward(marks, source, result)
@@ -250,13 +250,13 @@ class Sent(Flow):
         return np.ones((1, 1), np.uint8)
 
 
-class Steering(Elementwise):
-    """A predicate or an index. If it is undefined, so is the element that it steers, whether written or not."""
+class Control(Elementwise):
+    """A predicate or an index. If it is undefined, so is the element that it controls, whether written or not."""
 
     steers = True
 
 
-class CheckedIndex(Steering):
+class CheckedIndex(Control):
     """Indices of which the instruction itself checks those that it uses. The rest may be undefined."""
 
     def forward(self, marks: Array, source: Region, result: Region) -> Array:
@@ -265,5 +265,5 @@ class CheckedIndex(Steering):
 
 ELEMENTWISE, WHOLE_LANE, PREFIX, BLOCKS, IN_ORDER = Elementwise(), WholeLane(), Prefix(), Blocks(), InOrder()
 DOWN_COLUMNS, COLUMNS_TO_LANES, SENT = DownColumns(), ColumnsToLanes(), Sent()
-TRANSPOSED, TRANSPOSED_BY_MATMUL, STEERING = Transposed(), TransposedByMatmul(), Steering()
+TRANSPOSED, TRANSPOSED_BY_MATMUL, CONTROL = Transposed(), TransposedByMatmul(), Control()
 INTO_REGISTERS, CHECKED_INDEX = IntoRegisters(), CheckedIndex()

@@ -9,7 +9,7 @@ from ..trace.events import Allocation, ProfilerRegion
 
 
 @dataclass
-class LooseEnds:
+class DeferredChecks:
     # Views that are empty or leave their tensor, by the line that made them. Using one would have stopped the run.
     bad_views: dict[Site, str] = field(default_factory=dict)
     # For each program, the profiler regions that are still open, the outermost first.
