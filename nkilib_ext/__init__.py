@@ -12,22 +12,24 @@ import nki.isa as nisa
 import nki.language as nl
 
 from . import reference
-from .primitives.previous.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
-from .primitives.previous.core.types import KEEP
-from .primitives.previous.divergence import branch, where
+from .primitives.core.groups import lane_mask
+from .primitives.core.tiles import KEEP
+from .primitives.move.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
+from .primitives.move.shuffles import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
+from .primitives.move.transposes import transpose
 from .primitives.previous.indexing import compact, gather, rank_by_key, scatter
-from .primitives.previous.masks import lane_mask
-from .primitives.previous.moves import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
-from .primitives.previous.reductions import all_reduce, reduce
-from .primitives.previous.scans import exclusive_scan, inclusive_scan
 from .primitives.previous.segments import linear_scan, segmented_all_reduce, segmented_scan
 from .primitives.previous.selection import argmax, argmin, sort, topk
-from .primitives.previous.votes import ballot, vote_all, vote_any
+from .primitives.reduce.reductions import all_reduce, reduce
+from .primitives.reduce.total import Total
+from .primitives.scan.scans import exclusive_scan, inclusive_scan
+from .primitives.vote.divergence import branch, where
+from .primitives.vote.votes import ballot, vote_all, vote_any
+from .warning import SimulationWarning
 
 # Loaded on first use: a kernel on a device needs neither our simulator nor the profiler.
 _LAZY = {
     "SimulationError": ".sim.machine.errors",
-    "SimulationWarning": ".sim.machine.errors",
     "peek": ".debugging",
     "profile": ".profiler",
 }
@@ -37,7 +39,7 @@ if TYPE_CHECKING:
     from . import block, ops
     from .debugging import peek
     from .profiler import profile
-    from .sim.machine.errors import SimulationError, SimulationWarning
+    from .sim.machine.errors import SimulationError
 else:
 
     def __getattr__(name):
@@ -57,6 +59,7 @@ __all__ = [
     "KEEP",
     "SimulationError",
     "SimulationWarning",
+    "Total",
     "all_reduce",
     "argmax",
     "argmin",
@@ -97,6 +100,7 @@ __all__ = [
     "sort",
     "stream_shuffle_broadcast",
     "topk",
+    "transpose",
     "vote_all",
     "vote_any",
     "where",

@@ -22,7 +22,7 @@ def examples(count):
 
 def masks(lanes):
     some = seeds.map(lambda seed: tuple(np.flatnonzero(np.random.default_rng(seed).random(lanes) < 0.6).tolist()))
-    return st.none() | some | st.lists(st.integers(0, 130), max_size=4).map(tuple)
+    return st.none() | some | st.lists(st.integers(0, 130), max_size=4, unique=True).map(tuple)
 
 
 @st.composite

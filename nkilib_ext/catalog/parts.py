@@ -158,5 +158,6 @@ def by_transposing(*ops: str) -> Engine:
     return Engine("tensor", _floats_with(ops), "its values are exact, though a zero's sign or a NaN's bits may change")
 
 
-PRODUCT_BY_TRANSPOSING = Engine("tensor", _floats_with(("multiply",)), "it multiplies, and so rounds, in another order")
+PRODUCT_BY_TRANSPOSING = Engine("tensor", _floats_with(("multiply",)), "it multiplies in the default engine's order")
+INTEGER_SUM_BY_MATMUL = Engine("tensor", lambda case: not case.tile.is_float and case["op"] == "add", "it is exact")
 BY_DMA = Engine("dma", always, "it is bit-exact")

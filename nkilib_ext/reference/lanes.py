@@ -44,6 +44,8 @@ def taking_part(lanes: int, mask: Mask) -> Array:
     """One bool for each lane."""
     if isinstance(mask, int | np.integer):
         raise TypeError(f"mask must be a tuple of lanes, got the integer {mask}: convert it with lane_mask(bits)")
+    if mask is not None and len(set(mask)) < len(mask):
+        raise ValueError(f"mask must name each lane once, got {mask}: it lists lanes, and not a flag for each")
     return np.ones(lanes, bool) if mask is None else np.isin(np.arange(lanes), list(mask))
 
 

@@ -15,7 +15,7 @@ def check_number(role: str, given: Any, dtype: DTypeLike) -> None:
 
 @np.errstate(all="ignore")
 def _is_held(number: float, dtype: np.dtype[Any]) -> bool:
-    """An integer must fit exactly. A float may be rounded, but not into +inf or a NaN, nor beyond float32."""
+    """An integer must fit exactly. A float may be rounded, but not into an infinity or a NaN."""
     try:
         wanted = float(number)
         # As on the device, a number on its way to a smaller float is first rounded to float32.
@@ -25,5 +25,4 @@ def _is_held(number: float, dtype: np.dtype[Any]) -> bool:
         return False
     if dtype.kind in "iub" or math.isinf(wanted):
         return bool(held == number)
-    is_mask = held == -math.inf and np.isfinite(np.float32(wanted))  # such as -1e9 in float16
-    return math.isnan(wanted) or bool(np.isfinite(held) or is_mask)
+    return math.isnan(wanted) or bool(np.isfinite(held))

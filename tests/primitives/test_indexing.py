@@ -13,7 +13,7 @@ from nkilib_ext.catalog.device import loaded, stored
 from nkilib_ext.catalog.expectations import mismatch
 from nkilib_ext.catalog.pricing import price
 from tests import strategies as some
-from tests.primitives.test_routes import by_every_route
+from tests.every_route import by_every_route
 from tests.running import (
     DTYPES,
     FREE_BANKS,

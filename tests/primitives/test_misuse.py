@@ -48,6 +48,8 @@ MISUSES = [
     ("shuffle_xor", lambda: (t(), t(), True), "got True"),
     ("shuffle_xor", lambda: (t(), t(), 1, 0xAAAAAAAA), "got the integer 2863311530.*lane_mask"),
     ("shuffle_xor", lambda: (t(), t(), 1, (True, False)), "each lane in mask must be an integer"),
+    ("all_reduce", lambda: (t(4), t(4), nl.add, None, (1, 0, 1, 1)), "each lane once.*not a flag"),
+    ("inclusive_scan", lambda: (t(), t(), nl.add, None, np.array(True)), "reverse must be True or False"),
     ("shuffle_xor", lambda: (t(64), t(), 1), r"dst must have 128 lane\(s\), as src has, got shape \(64, 4\)"),
     ("shuffle_up", lambda: (t(), t(), -1), "0 or more, got -1"),
     ("shuffle_down", lambda: (i(), i(), 1, None, 0.5), "an integer that int32 holds, got 0.5"),
@@ -66,11 +68,11 @@ MISUSES = [
     ("all_reduce", lambda: (t(), i(), nl.add), "do not mix, got dst float32 and src int32"),
     ("all_reduce", lambda: (i(dtype=nl.int8), i(dtype=nl.int8), nl.add), "int32 or uint32 dst, got int8"),
     ("all_reduce", lambda: (i(), i(dtype=nl.int8), nl.maximum), "src's dtype, int8, for this op, got int32"),
-    ("all_reduce", lambda: (i(), i(), nl.bitwise_or, None, None, TENSOR), "Tensor Engine.*got int32"),
+    ("all_reduce", lambda: (i(), i(), nl.bitwise_or, None, None, TENSOR), "Tensor Engine, int32 can only be summed"),
     ("inclusive_scan", lambda: (t(), t(), nl.add, None, False, t(2)), "initial must have 1 lane"),
     ("exclusive_scan", lambda: (t(), t(), nl.add, None, False, i(1)), "initial must hold floats.*got int32"),
     ("exclusive_scan", lambda: (i(), i(), nl.add, None, False, 1.5), "got 1.5"),
-    ("inclusive_scan", lambda: (i(), i(), nl.maximum, None, False, None, TENSOR), "floats only, got int32"),
+    ("inclusive_scan", lambda: (i(), i(), nl.maximum, None, False, None, TENSOR), "int32 can only be summed"),
     ("inclusive_scan", lambda: (i(dtype=nl.float16), t(), nl.add, None, False, 65520), "float16 holds, got 65520"),
     ("shuffle_up", lambda: (*[i(dtype=nl.float8_e4m3fn)] * 2, 1, None, -np.inf), "float8_e4m3fn holds, got -inf"),
     ("argmax", lambda: (t(1), t(1), t()), "dst_lane must be int32 or uint32, got float32"),
@@ -116,14 +118,3 @@ def test_an_engine_in_the_place_of_alloc_is_named():
     """The fixed moves take ``alloc`` before ``engine``, unlike the other primitives."""
     with pytest.raises(AssertionError, match=r"alloc must be a function.*dma"):
         nx.simulate_kernel(lambda: nx.rotate(t(), t(), 45, None, nisa.engine.dma))
-
-
-def test_an_array_of_one_element_is_no_misuse_of_a_switch():
-    def count_from_the_end(ones_hbm):
-        ones = nl.load(ones_hbm)
-        nx.inclusive_scan(ones, ones, nl.add, reverse=np.array(True))
-        nl.store(ones_hbm, ones)
-
-    counts = np.ones((3, 1), np.float32)
-    nx.simulate_kernel(count_from_the_end, counts)
-    assert counts.ravel().tolist() == [3, 2, 1]

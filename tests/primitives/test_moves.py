@@ -269,7 +269,7 @@ def test_the_scalar_engines_help_never_slows_a_move(call, dtype):
         (
             Call("permute", "tensor"),
             1024,
-            {"iota": 1, "memset": 32, "tensor_scalar": 1, "nc_matmul": 2, "tensor_copy": 2},
+            {"iota": 1, "memset": 32, "tensor_scalar": 5, "nc_matmul": 4, "tensor_copy": 8},
         ),
     ],
 )

@@ -35,7 +35,7 @@ def test_no_primitive_that_takes_a_number_is_left_out():
         for name, entry in ENTRIES.items()
         if any("float" in str(parameter.annotation) for parameter in entry.parameters.values())
     }
-    assert takers == {"linear_scan", *(call.name for call, _ in TAKERS)}
+    assert takers == {"branch", "linear_scan", *(call.name for call, _ in TAKERS)}
 
 
 @pytest.mark.embedded
@@ -46,7 +46,8 @@ def test_no_primitive_that_takes_a_number_is_left_out():
         (-np.inf, fp8),
         (465, fp8),
         (-1e9, fp8),
-        (-1e39, np.float16),
+        (-1e9, np.float16),  # as -inf, this mask would make NaN of a softmax with nothing visible
+        (np.finfo(np.float32).min, bfloat16),
         (65519.9999, np.float16),  # as a float32 it is 65520, which rounds to infinity
         (np.float32(1e5), np.float16),
         (1e39, np.float32),
@@ -70,14 +71,12 @@ def test_a_recurrence_starts_from_a_float32():
 
 
 @every_taker
-@pytest.mark.filterwarnings("ignore:overflow encountered in cast")  # NumPy's, in the references
 @pytest.mark.parametrize(
     ("number", "dtype"),
     [
         (448, fp8),
         (65519.0, np.float16),
-        (-1e9, np.float16),  # this mask and the next become -inf
-        (np.finfo(np.float32).min, bfloat16),
+        (-65504, np.float16),
         (-np.inf, ml_dtypes.float8_e5m2),
         (fp8(3), np.float32),
         (np.float16(3), bfloat16),

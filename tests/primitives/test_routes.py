@@ -5,33 +5,10 @@ import pytest
 
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.pricing import price
-from nkilib_ext.primitives.previous.core import running
+from tests.every_route import by_every_route
 from tests.running import TARGETS, a_share_of, assert_same_bits, bfloat16, check, random_values
 
 pytestmark = pytest.mark.embedded
-
-
-def by_every_route(monkeypatch, run):
-    """What ``run()`` gives by each route that applies, with the route that is chosen first."""
-    cheapest, indices = running.cheapest, []
-
-    def watch(routes, tiles, in_scratch):
-        chosen = cheapest(routes, tiles, in_scratch)
-        if not in_scratch and not indices:
-            count = tiles["src"].shape[1]
-            indices.extend([chosen, *(i for i, route in enumerate(routes) if i != chosen and route.applies(count))])
-        return chosen
-
-    def insist_on(index):
-        return lambda routes, tiles, in_scratch: cheapest(routes, tiles, in_scratch) if in_scratch else index
-
-    with monkeypatch.context() as patch:
-        patch.setattr(running, "cheapest", watch)
-        results = [run()]
-        for index in indices[1:]:
-            patch.setattr(running, "cheapest", insist_on(index))
-            results.append(run())
-    return results
 
 
 CHOICES = [

@@ -8,7 +8,7 @@ from nkilib_ext import reference
 from nkilib_ext.catalog.calls import AsTile, Call
 from nkilib_ext.catalog.device import OPS
 from nkilib_ext.catalog.trials import invocation
-from nkilib_ext.primitives.previous.core.dtypes import holds_float
+from nkilib_ext.primitives.core.dtypes import holds_float
 from tests import strategies as some
 from tests.harness import scan_with_tile
 from tests.running import (

@@ -43,7 +43,7 @@ STREAM_SHUFFLE_BROADCAST = Entry(
     inputs=(SRC,),
     defaults=as_many_partitions,
     nearest_tile=lambda tile: tile.but(free=(math.prod(tile.shape[1:]),)),
-    cases=_two_sizes_of_dst,
+    cases=lambda tile: [{}, {"partitions": 130 - max(2, tile.lanes)}],  # a dst of one lane gets a warning
     scratch_bytes=0,
     baselines=(_FOUR_SHUFFLES, _ROW_MATMUL),
     jobs=(Job("bfloat16", dtype="bfloat16"), Job()),

@@ -25,7 +25,7 @@ from ..calls import AsTile, Call
 from ..device import Tile
 from ..entry import INTEGER_DTYPES, KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
 from ..expectations import expected
-from ..parts import BY_DMA, DST, SRC, by_matmul, flags, is_whole_float_tile, is_whole_tile, values, with_partitions
+from ..parts import BY_DMA, DST, SRC, flags, is_whole_float_tile, is_whole_tile, values, with_partitions
 from ..trials import prepare
 
 SHUFFLED = tuple(np.random.default_rng(0).permutation(LANES).tolist())
@@ -92,7 +92,7 @@ PERMUTE = Entry(
         {"lanes": tuple(KEEP if lane % 5 == 1 else lane * lane % tile.lanes for lane in range(70))},
     ],
     scratch_bytes=_STAGING,
-    engines=(by_matmul(),),
+    engines=(replace(BY_DMA, name="tensor"),),
     baselines=(SHUFFLE_PER_PAIR, _ONE_HOT_MATMUL),
     jobs=(Job("at random", {"lanes": SHUFFLED}),),
     misuses=(({"lanes": (0, 128)}, "KEEP or one of src's 128 lanes, got 128"),),

@@ -7,6 +7,7 @@ from .. import baselines, experts
 from ..calls import AsTile, Call
 from ..entry import KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
 from ..parts import (
+    INTEGER_SUM_BY_MATMUL,
     PRODUCT_BY_TRANSPOSING,
     SRC,
     accumulated,
@@ -44,7 +45,7 @@ ALL_REDUCE = Entry(
     cases=_all_reduce_cases,
     scratch_bytes=32 * KIB,
     tolerance=roundings_of_op,
-    engines=(by_matmul("add"), by_transposing("maximum", "minimum"), PRODUCT_BY_TRANSPOSING),
+    engines=(by_matmul("add"), INTEGER_SUM_BY_MATMUL, by_transposing("maximum", "minimum"), PRODUCT_BY_TRANSPOSING),
     baselines=(
         Baseline("plain butterfly", baselines.plain_butterfly, is_whole_tile, computes=_as_all_reduce),
         Baseline("ones matmul", experts.ones_matmul, is_whole_float_tile_with("add"), is_expert=True),

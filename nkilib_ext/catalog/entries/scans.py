@@ -7,6 +7,7 @@ from .. import baselines, experts
 from ..calls import AsTile, Call
 from ..entry import KIB, Baseline, Case, Entry, Family, Job
 from ..parts import (
+    INTEGER_SUM_BY_MATMUL,
     PRODUCT_BY_TRANSPOSING,
     SRC,
     accumulated,
@@ -34,7 +35,7 @@ INCLUSIVE_SCAN = Entry(
     cases=lambda tile: [{"initial": 2}, {"op": "multiply", "width": 24, "initial": AsTile()}],
     scratch_bytes=32 * KIB,
     tolerance=roundings_of_op,
-    engines=(by_matmul("add"), by_transposing("maximum", "minimum"), PRODUCT_BY_TRANSPOSING),
+    engines=(by_matmul("add"), INTEGER_SUM_BY_MATMUL, by_transposing("maximum", "minimum"), PRODUCT_BY_TRANSPOSING),
     baselines=(
         Baseline("plain ladder", baselines.plain_ladder, _is_float_sum, computes=_as_running_sum),
         Baseline("triangle matmul", experts.triangle_matmul, _is_float_sum, is_expert=True, computes=_as_running_sum),

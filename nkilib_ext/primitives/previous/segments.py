@@ -5,10 +5,10 @@ from typing import Any, Optional, Union
 import nki.isa as nisa
 import nki.language as nl
 
+from ..core.checks import check_initial
 from .checks import (
     check_constant,
     check_engine,
-    check_initial,
     check_lanes,
     check_pair,
     check_per_lane,

@@ -12,6 +12,8 @@ from enum import Enum
 from types import FrameType, TracebackType
 from typing import Any, NamedTuple, NoReturn
 
+from ...warning import SimulationWarning
+
 _SIM = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _PACKAGE = os.path.dirname(os.path.dirname(_SIM)) + os.sep
 _LAYERS = ("primitives", "block", "ops")
@@ -81,10 +83,6 @@ class Caller(NamedTuple):
 
 class SimulationError(AssertionError):
     """A kernel broke a rule of the hardware or of NKI."""
-
-
-class SimulationWarning(UserWarning):
-    """A kernel runs, but breaks a documented rule, loses bits, or may give another result on a device."""
 
 
 class NotModelledError(SimulationError, AttributeError):

@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ....chips import find_target
+from ....warning import SimulationWarning
 from ..checks.lifetimes import check_memory
 from ..checks.origins import Origins
 from ..checks.races import Races
 from ..checks.replays import RacesByRank, Replay, refuse_harmful
-from ..errors import WARNED, Rule, SimulationError, SimulationWarning, refuse, users_frames
+from ..errors import WARNED, Rule, SimulationError, refuse, users_frames
 from ..options import Options
 from ..run import ACTIVE, Core, Run
 from ..trace.events import Trace

@@ -1,34 +1,34 @@
-"""Fixed moves across lanes. Each only says which lane goes where; the router does the rest."""
+"""Fixed moves across lanes. Each only says which lane goes where."""
 
-from typing import Optional
+from collections.abc import Sequence
 
 import nki.isa as nisa
 import nki.language as nl
 
-from .checks import (
+from ...chips import LANES
+from ..core.checks import (
     check_constant,
     check_engine,
-    check_engine_or_dma,
     check_move,
     check_range,
     check_same_tile,
     check_tile,
     check_whole,
-    is_sequence,
 )
-from .core.copies import copy, number_lanes
-from .core.dtypes import HALF_FLOATS, INTEGERS
-from .core.moving import fill_lanes, move
-from .core.scratch import allocate
-from .core.tiles import MAX_COUNT, columns, pieces, starts_on_lane_zero
-from .core.types import KEEP, LANES, Alloc, Lanes, Tile
-from .masks import Mask, active_lanes, known_lanes, make_groups
-from .router import move_limits, route
-from .routes.masked import exchange_masked
+from ..core.copies import copy, number_lanes
+from ..core.dtypes import HALF_FLOATS, INTEGERS
+from ..core.groups import Mask, check_mask, make_groups
+from ..core.moves import move, straight_across
+from ..core.overlap import check_overlaps
+from ..core.planner import plan_steps
+from ..core.routes import run
+from ..core.scratch import with_scratch
+from ..core.tiles import KEEP, Alloc, Tile, columns, pieces, starts_on_lane_zero
+from .routes import MOVE_LIMITS, Filling, MaskedExchange, move_lanes
 
 
 def permute(
-    dst: Tile, src: Tile, lanes: Lanes, alloc: Optional[Alloc] = None, engine: nisa.engine = nisa.engine.unknown
+    dst: Tile, src: Tile, lanes: Sequence[int], alloc: Alloc | None = None, engine: nisa.engine = nisa.engine.unknown
 ) -> None:
     """``dst[i] = src[lanes[i]]``, bit for bit, in every column.
 
@@ -54,22 +54,20 @@ def permute(
     for every 512 columns.
     """
     check_move("permute", dst, src)
-    check_engine("permute", engine, src.dtype)
-    assert is_sequence(lanes), f"permute: lanes must be a tuple or list known at trace time, got {lanes!r}"
+    check_engine("permute", engine, nisa.engine.tensor)
+    assert isinstance(lanes, tuple | list), f"permute: lanes must be a tuple or list known at trace time, got {lanes!r}"
     assert len(lanes) == dst.shape[0], (
         f"permute: lanes must have an entry for each of dst's {dst.shape[0]} lanes, got {len(lanes)}"
     )
-    sources = []
-    for entry in lanes:
-        lane = check_whole("permute", "each entry of lanes", entry)
-        assert lane == KEEP or 0 <= lane < src.shape[0], (
-            f"permute: each entry of lanes must be KEEP or one of src's {src.shape[0]} lanes, got {lane}"
-        )
-        sources.append(lane)
-    route(dst, src, sources, alloc, engine)
+    sources = tuple(check_whole("permute", "each entry of lanes", entry) for entry in lanes)
+    strays = set(sources) - {KEEP, *range(src.shape[0])}
+    assert not strays, (
+        f"permute: each entry of lanes must be KEEP or one of src's {src.shape[0]} lanes, got {min(strays)}"
+    )
+    move_lanes(dst, src, sources, alloc, engine)
 
 
-def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Mask = None, alloc: Optional[Alloc] = None) -> None:
+def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Mask = None, alloc: Alloc | None = None) -> None:
     """The butterfly exchange: ``dst[i] = src[i ^ offset]`` if both lanes exist and take part, else ``src[i]``.
 
         lane  0 1 2 3 4 5      offset=2
@@ -91,24 +89,24 @@ def shuffle_xor(dst: Tile, src: Tile, offset: int, mask: Mask = None, alloc: Opt
     """
     check_same_tile("shuffle_xor", dst, src)
     offset = check_range("shuffle_xor", "offset", offset, 0, LANES - 1)
-    active = active_lanes("shuffle_xor", src.shape[0], known_lanes("shuffle_xor", mask, "src", src))
-    lanes = []
-    for lane in range(len(active)):
-        partner = lane ^ offset
-        lanes.append(partner if partner < len(active) and active[lane] and active[partner] else lane)
-    if isinstance(mask, nl.NkiTensor):
-        exchange_masked(dst, src, lanes, mask, move_limits(alloc, src.dtype))
+    check_mask("shuffle_xor", mask, {"dst": dst}, "src", src)
+    groups = make_groups("shuffle_xor", src.shape[0], None, mask)
+    active = set(range(groups.lanes)) - groups.left_out
+    lanes = tuple([lane ^ offset if {lane, lane ^ offset} <= active else lane for lane in range(groups.lanes)])
+    if isinstance(mask, Tile):
+        exchange = MaskedExchange(plan_steps(lanes, groups.lanes), groups.lanes, src.dtype)
+        run([exchange], [dst, src, mask], alloc, MOVE_LIMITS)
     else:
-        route(dst, src, lanes, alloc, nisa.engine.unknown)
+        move_lanes(dst, src, lanes, alloc, nisa.engine.unknown)
 
 
 def shuffle_up(
     dst: Tile,
     src: Tile,
     delta: int,
-    width: Optional[int] = None,
-    fill: Optional[float] = None,
-    alloc: Optional[Alloc] = None,
+    width: int | None = None,
+    fill: float | None = None,
+    alloc: Alloc | None = None,
     engine: nisa.engine = nisa.engine.unknown,
 ) -> None:
     """``dst[i] = src[i - delta]`` within each group. A lane with no source keeps ``src[i]``, or gets ``fill``.
@@ -140,9 +138,9 @@ def shuffle_down(
     dst: Tile,
     src: Tile,
     delta: int,
-    width: Optional[int] = None,
-    fill: Optional[float] = None,
-    alloc: Optional[Alloc] = None,
+    width: int | None = None,
+    fill: float | None = None,
+    alloc: Alloc | None = None,
     engine: nisa.engine = nisa.engine.unknown,
 ) -> None:
     """``dst[i] = src[i + delta]`` within each group. A lane with no source keeps ``src[i]``, or gets ``fill``.
@@ -173,41 +171,33 @@ def _shift(
     dst: Tile,
     src: Tile,
     delta: int,
+    *,
     direction: int,
-    width: Optional[int],
-    fill: Optional[float],
-    alloc: Optional[Alloc],
+    width: int | None,
+    fill: float | None,
+    alloc: Alloc | None,
     engine: nisa.engine,
 ) -> None:
     check_same_tile(name, dst, src)
-    check_engine_or_dma(name, engine)
+    check_engine(name, engine, nisa.engine.dma)
     delta = check_whole(name, "delta", delta)
     assert delta >= 0, f"{name}: delta must be 0 or more, got {delta}. shuffle_up and shuffle_down mirror each other"
     groups = make_groups(name, src.shape[0], width)
     if fill is not None:
         check_constant(name, "fill", fill, dst.dtype)
-    lanes = []
-    vacant = []
-    for lane in range(groups.lanes):
-        source = lane + direction * delta
-        vacant.append(not 0 <= source - groups.start(lane) < groups.size(lane))
-        if vacant[lane]:
-            source = lane if fill is None else KEEP
-        lanes.append(source)
-    if fill is None or True not in vacant:
-        route(dst, src, lanes, alloc, engine)
-    else:
-        column = allocate(alloc, tiles=1, count=1, dtype=dst.dtype)[0]
-        route(dst, src, lanes, alloc, engine)
-        fill_lanes(dst, vacant, fill, column)
+    step, lanes = direction * delta, range(groups.lanes)
+    moved = frozenset(lane for lane in lanes if 0 <= lane % groups.width + step < groups.width and lane + step in lanes)
+    sources = tuple(lane + step if lane in moved else lane if fill is None else KEEP for lane in lanes)
+    filling = None if fill is None else Filling(straight_across(groups.lanes, moved), fill)
+    move_lanes(dst, src, sources, alloc, engine, filling)
 
 
 def rotate(
     dst: Tile,
     src: Tile,
     shift: int,
-    width: Optional[int] = None,
-    alloc: Optional[Alloc] = None,
+    width: int | None = None,
+    alloc: Alloc | None = None,
     engine: nisa.engine = nisa.engine.unknown,
 ) -> None:
     """``np.roll`` across the lanes of each group.
@@ -232,19 +222,14 @@ def rotate(
     to move by one lane, and 9 for any ``shift``. By DMA, every 8 KiB takes a copy, and two DMAs for each group.
     """
     check_same_tile("rotate", dst, src)
-    check_engine_or_dma("rotate", engine)
+    check_engine("rotate", engine, nisa.engine.dma)
     shift = check_whole("rotate", "shift", shift)
     groups = make_groups("rotate", src.shape[0], width)
-    lanes = []
-    for lane in range(groups.lanes):
-        size = groups.size(lane)
-        # This is ``-shift % size``, without ever taking the remainder of a negative number.
-        back = size - shift % size if shift >= 0 else -shift % size
-        lanes.append(groups.start(lane) + (lane - groups.start(lane) + back) % size)
-    route(dst, src, lanes, alloc, engine)
+    lanes = [first + (place - shift) % size for first, size in groups.spans() for place in range(size)]
+    move_lanes(dst, src, tuple(lanes), alloc, engine)
 
 
-def flip(dst: Tile, src: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:
+def flip(dst: Tile, src: Tile, width: int | None = None, alloc: Alloc | None = None) -> None:
     """``np.flip`` across the lanes of each group.
 
         lane  0 1 2 3 | 4 5      width=4
@@ -264,8 +249,7 @@ def flip(dst: Tile, src: Tile, width: Optional[int] = None, alloc: Optional[Allo
     group.
     """
     check_same_tile("flip", dst, src)
-    groups = make_groups("flip", src.shape[0], width)
-    route(dst, src, groups.flipped(), alloc, nisa.engine.unknown)
+    move_lanes(dst, src, make_groups("flip", src.shape[0], width).flipped(), alloc, nisa.engine.unknown)
 
 
 def copy_lanes(
@@ -274,7 +258,7 @@ def copy_lanes(
     dst_start: int,
     src_start: int,
     count: int,
-    alloc: Optional[Alloc] = None,
+    alloc: Alloc | None = None,
     engine: nisa.engine = nisa.engine.unknown,
 ) -> None:
     """Copy any range of lanes to any place, whatever the start-lane rule says. Other lanes stay as they are.
@@ -300,17 +284,16 @@ def copy_lanes(
     lane with ``dst`` lying on ``src``, a copy and a DMA for every 4 KiB.
     """
     check_move("copy_lanes", dst, src)
-    check_engine_or_dma("copy_lanes", engine)
+    check_engine("copy_lanes", engine, nisa.engine.dma)
     count = check_range("copy_lanes", "count", count, 0, min(dst.shape[0], src.shape[0]))
     dst_start = check_range("copy_lanes", f"dst_start, for {count} lane(s),", dst_start, 0, dst.shape[0] - count)
     src_start = check_range("copy_lanes", f"src_start, for {count} lane(s),", src_start, 0, src.shape[0] - count)
     lanes = [KEEP] * dst.shape[0]
-    for i in range(count):
-        lanes[dst_start + i] = src_start + i
-    route(dst, src, lanes, alloc, engine)
+    lanes[dst_start : dst_start + count] = range(src_start, src_start + count)
+    move_lanes(dst, src, tuple(lanes), alloc, engine)
 
 
-def lane_id(dst: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = None) -> None:
+def lane_id(dst: Tile, width: int | None = None, alloc: Alloc | None = None) -> None:
     """``dst[i] = i % width``, in every column.
 
     Args:
@@ -324,22 +307,18 @@ def lane_id(dst: Tile, width: Optional[int] = None, alloc: Optional[Alloc] = Non
     Cost: one ``iota`` on a whole tile; otherwise also a copy, and for groups a move of one column.
     """
     check_tile("lane_id", "dst", dst)
-    assert dst.dtype in INTEGERS + HALF_FLOATS + (nl.float32, nl.tfloat32), (
+    check_overlaps("lane_id", {"dst": dst}, {})
+    assert dst.dtype in (*INTEGERS, *HALF_FLOATS, nl.float32, nl.tfloat32), (
         f"lane_id: dst must have a dtype that holds every lane number, got {dst.dtype}"
     )
     groups = make_groups("lane_id", dst.shape[0], width)
     if groups.count == 1 and starts_on_lane_zero(dst):  # elsewhere, AWS does not say from which lane iota counts
-        for piece in pieces([dst], MAX_COUNT):
-            nisa.iota(dst=piece[0], pattern=[[0, columns(piece[0])]], channel_multiplier=1)
+        for (piece,) in pieces([dst]):
+            nisa.iota(dst=piece, pattern=[[0, columns(piece)]], channel_multiplier=1)
         return
-    in_tile, in_group = allocate(alloc, tiles=2, count=1, dtype=nl.int32)
-    numbers = in_tile[0 : groups.lanes]
-    number_lanes(numbers)
+    in_tile, in_group = with_scratch(alloc, lambda scratch: [scratch.take(1, nl.int32, groups.lanes) for _ in range(2)])
+    number_lanes(in_tile)
     if groups.count > 1:
-        sources = []
-        for lane in range(groups.lanes):
-            sources.append(lane % groups.width)
-        move(in_group[0 : groups.lanes], numbers, sources)
-        numbers = in_group[0 : groups.lanes]
-    for piece in pieces([dst], MAX_COUNT):
-        copy(piece[0], numbers.broadcast(1, columns(piece[0])))
+        move(in_group, in_tile, tuple(lane % groups.width for lane in range(groups.lanes)))
+    for (piece,) in pieces([dst]):
+        copy(piece, (in_group if groups.count > 1 else in_tile).broadcast(1, columns(piece)))

@@ -1,0 +1,1 @@
+"""What the families share. ``routes.py`` says how a call is carried out: read that first."""

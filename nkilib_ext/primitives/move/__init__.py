@@ -1,0 +1,1 @@
+"""Broadcasts, shuffles and other moves whose pattern is known at trace time."""

@@ -1,0 +1,1 @@
+"""Running sums, and their kin, across lanes."""

@@ -1,0 +1,1 @@
+"""Votes, and lanes that take different paths."""
