@@ -5,12 +5,18 @@ of any number of lanes, which all get the value. Each function uses whichever en
 of PSUM.
 """
 
+from .compaction import compact
+from .histograms import histogram
+from .ranks import rank_by_key
 from .reductions import reduce
 from .scans import scan
 from .transfers import load, store
 
 __all__ = [
+    "compact",
+    "histogram",
     "load",
+    "rank_by_key",
     "reduce",
     "scan",
     "store",

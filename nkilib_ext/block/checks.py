@@ -11,6 +11,9 @@ from .scratch import Tile
 FLOATS = (nl.float32, nl.bfloat16, nl.float16)
 INTEGERS = (nl.int32, nl.uint32, nl.int16, nl.uint16, nl.int8, nl.uint8)
 NUMBERS = FLOATS + INTEGERS
+# For flags, and for data that is only moved.
+ANY_DTYPE = (*NUMBERS, nl.tfloat32, nl.float8_e4m3, nl.float8_e4m3fn, nl.float8_e5m2, nl.bool_)
+_LARGEST = {nl.float16: 65504, nl.float8_e5m2: 57344, nl.float8_e4m3: 240, nl.float8_e4m3fn: 448}
 
 
 def check_dtype(name: str, role: str, tensor: Tile, dtypes: tuple[str, ...]) -> None:
@@ -69,9 +72,11 @@ def check_switch(name: str, role: str, value: object) -> bool:
 
 def check_constant(name: str, role: str, value: object, dtype: str) -> float:
     """A number that a tile of this dtype can be filled with, which is returned as ``memset`` wants it."""
-    if dtype in FLOATS:
+    if dtype == nl.bool_:
+        return int(check_switch(name, role, value))
+    if dtype not in INTEGERS:
         assert isinstance(value, Real), f"{name}: {role} must be a number known at trace time, got {value!r}"
-        too_large = math.isfinite(value) and float(value) > (65504 if dtype == nl.float16 else 3.38e38)
+        too_large = math.isfinite(value) and float(value) > _LARGEST.get(dtype, 3.38e38)
         assert not too_large, f"{name}: {role} must be a number that {dtype} holds, got {value!r}"
         return float(value)
     bits = int(dtype.lstrip("uint"))

@@ -4,4 +4,15 @@ Launch one as it is, or as ``op[2]`` on two cores, or call it inside a kernel of
 the same call, on a tensor that is whole for both, and each may read all of the result when the call returns.
 """
 
-__all__: list[str] = []
+from .combining import moe_combine
+from .counting import bincount, nonzero
+from .dispatching import moe_dispatch
+from .lookups import take
+
+__all__ = [
+    "bincount",
+    "moe_combine",
+    "moe_dispatch",
+    "nonzero",
+    "take",
+]

@@ -1,8 +1,13 @@
 """NumPy twins of ``nkilib_ext.ops``, with the same arguments and results."""
 
 from ..lanes import with_plain_arguments
+from . import counting, rows
+from .counting import *
+from .rows import *
 
-__all__: list[str] = []
+__all__ = []
+__all__ += counting.__all__
+__all__ += rows.__all__
 __all__.sort()
 
 globals().update({name: with_plain_arguments(globals()[name]) for name in __all__})

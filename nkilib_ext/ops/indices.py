@@ -1,0 +1,54 @@
+"""Tiles of indices, and the DMAs that follow them.
+
+A DMA moves one row for each lane, and skips a lane whose index is -1. It gets no other index outside the tensor, since
+AWS does not say that a huge one cannot wrap round to a row.
+"""
+
+import nki.isa as nisa
+import nki.language as nl
+
+from ..block.operators import VECTOR
+from ..block.scratch import Scratch, Tile
+from ..block.transfers import dma, matching_parts
+from ..chips import GROUP
+
+SKIP = -1
+
+
+def dma_lanes(count: int) -> int:
+    """The lanes for this many indices. AWS's kernels give a DMA by indices whole groups of 16."""
+    return -(-count // GROUP) * GROUP
+
+
+def load_indices(flat: Tile, shape: tuple[int, int]) -> Tile:
+    """Integers of any dtype as int32, followed by -1. A huge uint32 turns negative, and so names nothing."""
+    tile = Scratch().tile(shape, nl.int32)
+    if flat.size < tile.size:
+        nisa.memset(dst=tile, value=SKIP, engine=VECTOR)
+    for on_chip, in_hbm in matching_parts(tile.view(nl.uint32) if flat.dtype == nl.uint32 else tile, flat):
+        dma(on_chip, in_hbm)
+    return tile
+
+
+def replace_outside(indices: Tile, count: int, value: int = SKIP) -> None:
+    """Replace each index outside ``range(count)``. Float32 would round large ones, so their halves are compared."""
+    scratch, words = Scratch(), indices.view(nl.uint32)
+    high, low = scratch.tile(indices.shape, nl.uint32), scratch.tile(indices.shape, nl.uint32)
+    room, is_outside = scratch.tile(indices.shape), scratch.tile(indices.shape, nl.uint16)
+    nisa.tensor_scalar(high, words, nl.right_shift, 16, engine=VECTOR)
+    nisa.tensor_scalar(low, words, nl.bitwise_and, 0xFFFF, engine=VECTOR)
+    nisa.tensor_scalar(room, high, nl.subtract, float(count >> 16), False, nl.multiply, -65536.0, engine=VECTOR)
+    nisa.scalar_tensor_tensor(is_outside, low, nl.subtract, float(count & 0xFFFF), nl.greater_equal, room)
+    nisa.tensor_copy_predicated(dst=indices, src=value, predicate=is_outside)
+
+
+def gather_rows(dst: Tile, matrix: Tile, indices: Tile, column: int) -> None:
+    """``dst[p] = matrix[indices[p, column]]``."""
+    rows = matrix.vector_select(0, indices[:, column : column + 1])
+    nisa.dma_copy(dst=dst, src=rows, oob_mode=nisa.oob_mode.skip)
+
+
+def scatter_rows(matrix: Tile, src: Tile, indices: Tile, column: int) -> None:
+    """``matrix[indices[p, column]] = src[p]``. No row may be named twice."""
+    rows = matrix.vector_select(0, indices[:, column : column + 1])
+    nisa.dma_copy(dst=rows, src=src, oob_mode=nisa.oob_mode.skip)
