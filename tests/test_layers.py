@@ -3,8 +3,11 @@
 import importlib
 import inspect
 import itertools
+import json
 import math
 import random
+from dataclasses import replace
+from functools import wraps
 
 import numpy as np
 import pytest
@@ -14,6 +17,8 @@ from nkilib_ext.catalog.device import given, issue, stored
 from nkilib_ext.catalog.examples import KIB, BlockEntry, OpEntry
 from nkilib_ext.catalog.expectations import as_arrays
 from nkilib_ext.catalog.layers import LAYER_ENTRIES
+from nkilib_ext.catalog.selftest import NAMES
+from nkilib_ext.cli import main
 from nkilib_ext.sim.machine.dtypes import SIZE
 from tests import running
 from tests.harness import Window, off_chip, on_chip, seen
@@ -178,3 +183,29 @@ def test_scratch_comes_from_alloc_within_its_bound(entry):
         bound = entry.scratch_bytes(example) if callable(entry.scratch_bytes) else entry.scratch_bytes
         assert taken[nl.sbuf] <= bound, example
         assert taken[nl.psum] <= 4 * KIB, example
+
+
+def test_the_comparison_notices_a_wrong_element_shape_dtype_or_count():
+    entry = LAYER_ENTRIES["block.scan"]
+    arguments = entry.examples[0].drawn()
+    dst, total = entry.expected(arguments).values()
+    assert entry.mismatch(arguments, [dst, total]) is None
+    spoilt = dst.copy()
+    spoilt[3, 2] += 2 * entry.tolerance * np.abs(dst).max()
+    assert entry.mismatch(arguments, [spoilt, total]).startswith("dst[3, 2] is")
+    assert entry.mismatch(arguments, [dst, total * np.nan]).startswith("total[0, 0] is nan")
+    assert entry.mismatch(arguments, [dst, total[:1]]).startswith("total is (1, 1) float32, expected")
+    assert entry.mismatch(arguments, [dst.astype(np.float64), total]).startswith("dst is (100, 37) float64")
+    assert entry.mismatch(arguments, [dst]) == "the kernel gave 1 output(s), expected 2"
+
+
+@pytest.mark.embedded
+def test_selftest_runs_both_layers_and_reports_a_wrong_result(monkeypatch, capsys):
+    take = LAYER_ENTRIES["ops.take"]
+    monkeypatch.setitem(
+        LAYER_ENTRIES, take.name, replace(take, twin=wraps(take.twin)(lambda **given: take.twin(**given) + 1))
+    )
+    assert main(["selftest", "--json", "block.load", "ops.take"]) == 1
+    counts = json.loads(capsys.readouterr().out)["primitives"]
+    assert (counts["block.load"]["failed"], counts["ops.take"]["failed"]) == (0, len(take.examples))
+    assert set(LAYER_ENTRIES) < set(NAMES)
