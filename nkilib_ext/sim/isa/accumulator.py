@@ -1,4 +1,7 @@
-"""The register a lane in which the Scalar Engine, or the Vector Engine, reduces its results across instructions."""
+"""The register a lane in which the Scalar Engine, or the Vector Engine, reduces its results across instructions.
+
+It takes the float32 results, before the cast to ``dst``. It is uninitialised until it is reset or loaded.
+"""
 
 from collections.abc import Collection
 from typing import NamedTuple

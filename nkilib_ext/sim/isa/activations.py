@@ -1,4 +1,7 @@
-"""Activation functions: on the Scalar Engine, or a few of them on GpSimd."""
+"""Activation functions: on the Scalar Engine, or a few of them on GpSimd.
+
+We assume that Trn2's GpSimd has the functions that NKI 0.7 lists for Trn3, except ``nl.log1p``.
+"""
 
 import itertools
 
@@ -70,7 +73,10 @@ def activation(
 
 
 def _scaled(data: Operand, scale: Operand | float, bias: Operand | float | None, engine: str) -> Array:
-    """``data * scale + bias``. The Scalar Engine rounds that once, and flushes a subnormal product to zero."""
+    """``data * scale + bias``. The Scalar Engine rounds that once, and flushes a subnormal product to zero.
+
+    trnsci saw both on a Trn2 (github.com/trnsci/trnsci, "Trainium arithmetic"). We assume so for a scale of 1 too.
+    """
     fuses = engine == "scalar" and bias is not None and scale != 1
     product = np.multiply(data.floats(), floats_of(scale), dtype=np.float64 if fuses else None)
     if engine == "scalar":
@@ -102,7 +108,7 @@ def _check_bias(function: str, bias: Operand | float, data: Operand) -> None:
         rules.needs(Feature.CONSTANT_BIAS, f"pass a ({data.lanes}, 1) tile")
     if function == "reciprocal":
         rules.needs(Feature.BIAS_WITH_ANY_FUNCTION, "add it with nisa.tensor_scalar")
-    if function == "copy" and not rules.has(Feature.BIAS_WITH_ANY_FUNCTION):
+    if function == "copy" and not rules.has(Feature.BIAS_WITH_ANY_FUNCTION):  # aws-neuron/aws-neuron-sdk#1296
         problem = "nl.copy with a bias is known to give wrong results on this chip"
         refuse(Rule.DIFFERS_ON_DEVICE, problem, "scale and add with nisa.tensor_scalar")
 

@@ -75,7 +75,10 @@ def local_gather(
     num_valid_indices: int | None = None,
     name: str | None = None,
 ) -> Outcome:
-    """Every lane of a group takes a run of its own elements at each index of the group's snake of indices."""
+    """Every lane of a group takes a run of its own elements at each index of the group's snake of indices.
+
+    An index counts single elements, whatever ``num_elem_per_idx`` is.
+    """
     _check_whole_groups(index)
     run = whole(num_elem_per_idx, "num_elem_per_idx")
     if run not in _RUN_LENGTHS:

@@ -123,8 +123,9 @@ def _refuse_operator(role: str, op: object, name: str | None, allowed: Collectio
 def ignores_nan(shape: tuple[int, ...]) -> Array:
     """Where a maximum or minimum passes over a NaN in hostile mode.
 
-    On a Trn3 a NaN was seen to lose a maximum, but AWS promises nothing. So in hostile mode it loses only at every
-    other place, as on a chessboard, and a kernel can count on neither answer.
+    On a Trn3 a NaN was seen to lose a maximum (``gpsimd_topk.py`` in AWS's library), and by default it loses every
+    maximum and minimum. But AWS promises nothing. So in hostile mode it loses only at every other place, as on a
+    chessboard, and a kernel can count on neither answer.
     """
     return np.asarray(np.indices(shape).sum(axis=0) % 2 == 0)
 
@@ -144,7 +145,11 @@ def arithmetic(name: str) -> Function:
 
 
 def fold(name: str, values: Array, axis: int) -> Array:
-    """Reduce one axis with an arithmetic or bitwise operator. The axis stays, with size 1."""
+    """Reduce one axis with an arithmetic or bitwise operator. The axis stays, with size 1.
+
+    LaelaZorana's kernel grader saw ``tensor_reduce`` add from left to right on a Trn1. We assume so for every chip, and
+    for the accumulators.
+    """
     if name in _BY_MAGNITUDE:
         return np.take_along_axis(values, _BY_MAGNITUDE[name](np.abs(values), axis=axis, keepdims=True), axis)
     function = BITVEC.get(name) or ARITHMETIC[name]

@@ -59,7 +59,10 @@ def tensor_reduce(
     *,
     engine: enums.engine = enums.engine.unknown,
 ) -> Outcome:
-    """Reduce the last free axes of each lane."""
+    """Reduce the last free axes of each lane.
+
+    We assume that GpSimd has every operator that the Vector Engine has.
+    """
     operator = operator_name("op", op, (*REDUCTIONS, *BITVEC_REDUCTIONS))
     kept = math.prod(data.shape[1 : trailing_axes(axis, data.shape)])
     if dst.count != kept:

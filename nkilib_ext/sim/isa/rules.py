@@ -109,7 +109,11 @@ def same_start(inputs: list[Operand]) -> None:
 
 
 def stay_together(first: Operand, other: Operand) -> None:
-    """For two operands that must start on the same lane, and do so here."""
+    """For two operands that must start on the same lane, and do so here.
+
+    Some of AWS's kernels count on the compiler to line up tiles of different heights, but others report that it does
+    not always (NCC_IBIR297).
+    """
     if _last_start(first) != _last_start(other):
         problem = f"{first} and {other} lie in tiles of different heights, which the compiler may place apart"
         warn_or_refuse(Rule.SAME_START, problem, _CUT_FROM_128)

@@ -99,7 +99,10 @@ def activate(op: Function, x: NkiTensor, dtype: str | None) -> NkiTensor:
 
 
 def _within_a_turn(x: NkiTensor) -> NkiTensor:
-    """The Scalar Engine's sine is valid only from -pi to pi."""
+    """The Scalar Engine's sine is valid only from -pi to pi.
+
+    The reduction is in float32, so the angle is off by about one last place of ``x``.
+    """
     x = _in_own_tile(x)
     turns = symbols.copy(symbols.multiply(x, 1 / math.tau, "int32"), "float32")
     arithmetic.scalar_tensor_tensor(turns, turns, symbols.multiply, -math.tau, symbols.add, x)

@@ -1,4 +1,8 @@
-"""Grids: views that address a tensor by the coordinates of its tiles, or of blocks of tiles."""
+"""Grids: views that address a tensor by the coordinates of its tiles, or of blocks of tiles.
+
+We found no published shape for the ``data`` of several rows of tiles, and assume (rows of a tile, rows of tiles,
+columns). We also assume that indexing a leading, untiled axis drops it from ``element_shape``.
+"""
 
 import math
 from dataclasses import dataclass, replace

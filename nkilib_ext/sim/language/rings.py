@@ -2,6 +2,7 @@
 
 A device chooses the ring of each channel when the kernel runs. Here even channels go forwards through the rank-list,
 and odd ones backwards, so that a kernel which confuses its channels gives a wrong result.
+Four channels are allowed, though AWS gives most groups only two.
 """
 
 from collections.abc import Sequence

@@ -40,7 +40,7 @@ class Arguments:
 
     def _wrap(self, value: Any, name: str) -> Any:
         wrapped = converted(value, name, is_array, self._to_hbm)
-        if wrapped is not value and not is_array(value):
+        if wrapped is not value and not is_array(value):  # it made a constant of a tuple: aws-neuron/nkipy PR 81
             problem = f"{name} holds arrays, but AWS's compiler is known to take one only as an argument of its own"
             warn(Rule.LAUNCH, problem, "give each array a parameter, and group the tensors inside the kernel")
         return wrapped

@@ -1,4 +1,7 @@
-"""``tile.indirect(index)``: the columns of a tile that a list of offsets chooses, to be gathered or scattered."""
+"""``tile.indirect(index)``: the columns of a tile that a list of offsets chooses, to be gathered or scattered.
+
+Since we found no figure, it is priced as a strided access of ``num_elem`` elements that waits for the whole tile.
+"""
 
 from typing import TYPE_CHECKING, Any, NoReturn
 
