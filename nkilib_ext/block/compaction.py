@@ -9,13 +9,13 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ..chips import LANES
+from ..primitives.core.dtypes import size_of
 from .checks import ANY_DTYPE, check_column, check_constant, check_output, check_same_shape, check_tile
 from .operators import VECTOR
 from .relayout import relayout
 from .scratch import BANK, Alloc, Scratch, Tile
 
 WIDEST = 2048  # so that float16 holds a lane's count exactly
-_UNSIGNED = {1: nl.uint8, 2: nl.uint16, 4: nl.uint32}
 
 
 def compact(dst: Tile, count: Tile, src: Tile, predicate: Tile, fill: float = 0, alloc: Alloc | None = None) -> None:
@@ -59,7 +59,7 @@ def compact(dst: Tile, count: Tile, src: Tile, predicate: Tile, fill: float = 0,
     places.find()
     # The elements that are not flagged become zeros, which add nothing where lanes are merged.
     nisa.tensor_copy(dst=data[:, 0:columns], src=src, engine=VECTOR)
-    words = data.view(_UNSIGNED[data.view(nl.uint8).size // data.size])
+    words = data.view(unsigned_like(data.dtype))
     nisa.tensor_copy_predicated(dst=words, src=0, predicate=flags, reverse_pred=True)
 
     routed, spare = _to_columns(words, flags, places, scratch)
@@ -69,6 +69,10 @@ def compact(dst: Tile, count: Tile, src: Tile, predicate: Tile, fill: float = 0,
     nisa.tensor_copy_predicated(dst=result, src=fill, predicate=flags)
     relayout(dst, result, scratch)
     nisa.tensor_copy(dst=count, src=places.total[0 : count.shape[0]], engine=VECTOR)
+
+
+def unsigned_like(dtype: str) -> str:
+    return {1: nl.uint8, 2: nl.uint16, 4: nl.uint32}[size_of(dtype)]
 
 
 class _Places:

@@ -6,14 +6,17 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ..chips import LANES
+from ..primitives.core.tiles import ceil_div
 from .checks import INTEGERS, check_output, check_switch, check_tile
 from .one_hot import MAX_BINS, Digits, digit_values, identity_matrix, one_hot
 from .operators import GPSIMD, VECTOR
 from .relayout import relayout
-from .scratch import Alloc, Scratch, Tile
+from .scratch import BANK, Alloc, Scratch, Tile
 
 PIECE = 512  # columns that are counted in float32, which keeps the counts small enough for a matmul to move exactly
 _ONE_HOT_ELEMENTS = 2048  # a lane, for both digits together
+_MOST_COLUMNS = 256  # of the bins
+_COMPARISONS_IN_A_RELAYOUT = 5000  # a lane, which take as long as the way through HBM
 
 
 def histogram(counts: Tile, keys: Tile, accumulate: bool = False, alloc: Alloc | None = None) -> None:
@@ -31,15 +34,15 @@ def histogram(counts: Tile, keys: Tile, accumulate: bool = False, alloc: Alloc |
     Example:
         block.histogram(load_of_each_expert, experts, accumulate=not is_first)
 
-    Cost: about ``sqrt(bins)`` Vector cycles a column. Counts that are not square, as 16 x 16 is, or 64 lanes above 4096
-    bins, then pass through ``nl.private_hbm``, which takes 3 us.
+    Cost: about ``sqrt(bins)`` Vector cycles a column of keys, and up to 3 us more unless ``counts`` is square. Bins
+    of a slow shape are counted in a better one, and pass through ``nl.private_hbm``.
     """
     name = "block.histogram"
     check_counts(name, counts)
     check_tile(name, "keys", keys, INTEGERS)
     accumulate = check_switch(name, "accumulate", accumulate)
     scratch = Scratch(alloc)
-    counter = _Counter(keys.shape, counts.size, scratch)
+    counter = _Counter(keys.shape, counts, scratch)
     found, more = scratch.tile(counter.shape, nl.int32), scratch.tile(counter.shape, nl.int32)
     for first in range(0, keys.shape[1], PIECE):
         counter.count(more if first else found, keys[:, first : min(first + PIECE, keys.shape[1])])
@@ -64,7 +67,7 @@ def add_counts(dst: Tile, more: Tile) -> None:
 def histogram_shape(bins: int) -> tuple[int, int]:
     """The layout of the bins that is the quickest to count into. It may have a few to spare."""
     lanes = min(math.isqrt(bins - 1) + 1, LANES // 2)
-    return lanes, -(-bins // lanes)
+    return lanes, ceil_div(bins, lanes)
 
 
 class _Counter:
@@ -74,10 +77,14 @@ class _Counter:
     other. Only a column's products with itself are counts, and those are picked out at the end.
     """
 
-    def __init__(self, keys_shape: tuple[int, ...], bins: int, scratch: Scratch) -> None:
-        self.shape = high, low = histogram_shape(bins)
-        self._group = group = min(LANES // high // 2 * 2, 8)
-        lanes, groups = keys_shape[0], -(-min(keys_shape[1], PIECE) // group)
+    def __init__(self, keys_shape: tuple[int, ...], counts: Tile, scratch: Scratch) -> None:
+        bins, (high, low) = counts.size, counts.shape
+        extra_comparisons = (high + low - sum(histogram_shape(bins))) * keys_shape[1]
+        if low > _MOST_COLUMNS or extra_comparisons > _COMPARISONS_IN_A_RELAYOUT:
+            high, low = histogram_shape(bins)
+        self.shape = high, low
+        self._group = group = min(LANES // high // 2 * 2, BANK // low, 8) or 1
+        lanes, groups = keys_shape[0], ceil_div(min(keys_shape[1], PIECE), group)
         self._step = step = min(groups, _ONE_HOT_ELEMENTS // ((high + low) * group))
         self._digits = Digits((lanes, groups * group), bins, low, scratch)
         self._values = digit_values(lanes, max(high, low), group, scratch)
@@ -89,7 +96,7 @@ class _Counter:
 
     def count(self, dst: Tile, keys: Tile) -> None:
         (high, low), group, digits = self.shape, self._group, self._digits
-        groups = -(-keys.shape[1] // group)
+        groups = ceil_div(keys.shape[1], group)
         if keys.shape[1] % group:
             for each in (digits.high, digits.low):
                 nisa.memset(dst=each[:, keys.shape[1] : groups * group], value=-1.0, engine=VECTOR)

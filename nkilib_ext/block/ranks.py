@@ -6,6 +6,7 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ..chips import LANES
+from ..primitives.core.tiles import ceil_div
 from .checks import INTEGERS, check_output, check_same_shape, check_tile
 from .histograms import check_counts
 from .one_hot import Digits, digit_values, identity_matrix, one_hot
@@ -51,7 +52,7 @@ def rank_by_key(rank: Tile, counts: Tile, keys: Tile, alloc: Alloc | None = None
     check_counts(name, counts)
     scratch = Scratch(alloc)
     is_wide = keys.shape[1] > LANES
-    shape = (min(-(-keys.size // LANES), LANES), LANES) if is_wide else (keys.shape[0], keys.shape[1])
+    shape = (min(ceil_div(keys.size, LANES), LANES), LANES) if is_wide else (keys.shape[0], keys.shape[1])
     ranker = _Ranker(shape, counts, scratch)
     if is_wide:
         flat_keys, flat_ranks = to_hbm(keys, scratch), nl.ndarray((keys.size,), dtype=nl.int32, buffer=nl.private_hbm)
@@ -73,13 +74,13 @@ def rank_by_key(rank: Tile, counts: Tile, keys: Tile, alloc: Alloc | None = None
 
 def ranking_shape(bins: int) -> tuple[int, int]:
     """The layout of the bins that is the quickest to rank by. It may have a few to spare."""
-    columns = -(-bins // LANES)
-    return -(-bins // columns), columns
+    columns = ceil_div(bins, LANES)
+    return ceil_div(bins, columns), columns
 
 
 def ranking_width(count: int) -> int:
     """The quickest width for this many keys: ranking takes time for each lane, and for each pair of columns."""
-    return max(min(round(5 * math.pow(count, 1 / 3)), count, LANES), -(-count // LANES))
+    return max(min(round(5 * math.pow(count, 1 / 3)), count, LANES), ceil_div(count, LANES))
 
 
 def _join(lower: Tile, top: Tile, spare: Tile) -> None:

@@ -8,16 +8,17 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-from .. import block
 from ..block.checks import FLOATS, check_same_shape
-from ..block.operators import GPSIMD, HALVES, VECTOR
+from ..block.operators import GPSIMD, VECTOR
 from ..block.scratch import Scratch, Tile
 from ..block.transfers import dma
 from ..chips import LANES
+from ..primitives.core.dtypes import size_of
+from ..primitives.core.tiles import ceil_div
 from .cores import meet, share
 from .dispatching import check_choices, check_matrix
-from .indices import SKIP, gather_rows, replace_outside
-from .rows import RowTile, ahead, row_tiles, strips
+from .indices import SKIP, gather_rows, load_padded, replace_outside
+from .rows import RowTile, ahead, cut, cuts_for, row_tiles, strips
 from .tensors import MAX_ELEMENTS, check_tensor, output, reshaped
 
 _WIDEST = 2048  # columns of a strip
@@ -71,14 +72,16 @@ class _Term(NamedTuple):
 
 
 def _terms(y: Tile, rows: Tile, slots: Tile, weights: Tile, k: int) -> Iterator[_Term]:
-    scratch, columns = Scratch(), strips(range(rows.shape[1]), _WIDEST)
+    scratch, own, row_count = Scratch(), share(y.shape[0]), rows.shape[0]
+    cuts = cuts_for(own, rows)
+    y, rows, tiles = cut(y, cuts), cut(rows, cuts), row_tiles(own, _CHOICES_A_LANE // k, cuts)
+    columns = strips(range(rows.shape[1]), _WIDEST)
     # The Scalar Engine has time to spare for clearing tiles, and is quickest with whole words.
-    zeros = scratch.full((LANES, -(-columns[0].stop // (2 if rows.dtype in HALVES else 1))), 0.0)
-    tiles = row_tiles(share(y.shape[0]), _CHOICES_A_LANE // k)
-    choices = ahead((_choices(tile, slots, weights, k, rows.shape[0]) for tile in tiles), 1)
+    zeros = scratch.full((LANES, ceil_div(columns[0].stop * size_of(rows.dtype), 4)), 0.0)
+    choices = ahead((_choices(tile, slots, weights, k, row_count) for tile in tiles), 1)
     for tile, (sources, factors) in zip(tiles, choices, strict=True):
         for i, strip, j in product(range(tile.depth), columns, range(k)):
-            target, choice = y[tile.rows.start + i : tile.rows.stop : tile.depth, strip], i * k + j
+            target, choice = y[tile.span.start + i : tile.span.stop : tile.depth, strip], i * k + j
             cleared = scratch.tile((tile.lanes, zeros.shape[1]))
             nisa.activation(dst=cleared, op=nl.copy, data=zeros[0 : tile.lanes])
             gathered = cleared.view(rows.dtype)[:, 0 : target.shape[1]]
@@ -90,8 +93,9 @@ def _choices(tile: RowTile, slots: Tile, weights: Tile, k: int, row_count: int) 
     """A tile's slots and weights. A term that adds nothing gets no row, which leaves zeros, and a weight of 0."""
     scratch, sources = Scratch(), tile.indices(slots, k)
     factors, is_void = scratch.tile(sources.shape), scratch.tile(sources.shape, nl.uint16)
-    block.load(factors, weights[tile.rows.start * k : tile.rows.stop * k])
+    load_padded(factors, tile.entries(weights, k), 0)
     replace_outside(sources, row_count)
+    tile.follow_cuts(sources)
     nisa.tensor_scalar(is_void, factors, nl.equal, 0.0, engine=VECTOR)
     nisa.scalar_tensor_tensor(is_void, sources, nl.less, 0.0, nl.add, is_void)
     nisa.tensor_copy_predicated(dst=sources, src=SKIP, predicate=is_void)

@@ -8,12 +8,12 @@ from .. import block
 from ..block.checks import ANY_DTYPE, INTEGERS, check_range
 from ..block.histograms import PIECE, add_counts, histogram_shape
 from ..block.one_hot import MAX_BINS
-from ..block.operators import VECTOR
 from ..block.scratch import Scratch, Tile
-from ..block.transfers import dma, matching_parts
+from ..block.transfers import dma
 from ..chips import LANES
+from ..primitives.core.tiles import ceil_div
 from .cores import core_count, exchange, meet, share, this_core
-from .indices import load_indices
+from .indices import load_indices, load_padded
 from .rows import ahead, pieces
 from .tensors import check_tensor, output, private, reshaped
 
@@ -41,7 +41,7 @@ def bincount(keys: Tile, bins: int) -> Tile:
     result, flat = output((bins,), nl.int32), reshaped(keys, (keys.size,))
     counts = Scratch().full(histogram_shape(bins), 0, nl.int32)
     spans = pieces(share(flat.size, LANES), LANES * PIECE)
-    tiles = (load_indices(flat[span.start : span.stop], (LANES, -(-len(span) // LANES))) for span in spans)
+    tiles = (load_indices(flat[span.start : span.stop], (LANES, ceil_div(len(span), LANES))) for span in spans)
     for turn, tile in enumerate(ahead(tiles, 1)):
         block.histogram(counts, tile, accumulate=turn > 0)
     if core_count() == 2:
@@ -113,15 +113,12 @@ def _list_flags(listed: Tile, flat: Tile, span: range) -> Tile:
 def _load_flags(flat: Tile) -> Tile:
     """In a tile whose width is a power of two, which ``block.compact`` needs to stay on the chip."""
     width = 1 << ((flat.size - 1) // LANES).bit_length()
-    flags = Scratch().tile((-(-flat.size // width), width), flat.dtype)
-    if flat.size < flags.size:
-        nisa.memset(dst=flags.view(nl.uint8), value=0, engine=VECTOR)
-    for on_chip, in_hbm in matching_parts(flags, flat):
-        dma(on_chip, in_hbm)
+    flags = Scratch().tile((ceil_div(flat.size, width), width), flat.dtype)
+    load_padded(flags, flat, 0)
     return flags
 
 
 def _fill(flat: Tile, span: range) -> None:
-    padding = Scratch().full((LANES, max(1, min(-(-len(span) // LANES), _FLAGS_A_LANE))), -1, nl.int32)
+    padding = Scratch().full((LANES, max(1, min(ceil_div(len(span), LANES), _FLAGS_A_LANE))), -1, nl.int32)
     for part in pieces(span, padding.size):
         block.store(flat[part.start : part.stop], padding)

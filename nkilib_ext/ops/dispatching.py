@@ -15,9 +15,10 @@ from ..block.ranks import ranking_shape, ranking_width
 from ..block.scratch import Scratch, Tile
 from ..block.transfers import dma
 from ..chips import LANES
+from ..primitives.core.tiles import ceil_div
 from .cores import core_count, exchange, meet, share, this_core
 from .indices import load_indices, replace_outside, scatter_rows
-from .rows import RowTile, ahead, pieces, row_tiles, strips
+from .rows import RowTile, ahead, cut, cuts_for, pieces, row_tiles, strips
 from .tensors import MAX_ELEMENTS, check_tensor, output, private, reshaped
 
 MAX_EXPERTS = 1024
@@ -64,7 +65,9 @@ def moe_dispatch(x: Tile, experts: Tile, expert_count: int) -> tuple[Tile, Tile,
     # This is a counting sort, with one more key for all that is no expert.
     choices, own = reshaped(experts, (experts.size,)), share(tokens)
     next_slots = _first_slots(offsets, choices, range(own.start * k, own.stop * k))
-    tiles = row_tiles(own, min(_WIDEST // hidden, _RANKED_TOGETHER // (2 * LANES * k)))
+    cuts = cuts_for(own, x)
+    x, cut_rows = cut(x, cuts), cut(rows, cuts)
+    tiles = row_tiles(own, min(_WIDEST // hidden, _RANKED_TOGETHER // (2 * LANES * k)), cuts)
     batches = _batches(tiles, k)
     spans = [range(batch[0].rows.start * k, batch[-1].rows.stop * k) for batch in batches]
     key_tiles = ahead((_keys(choices, span, ranking_width(len(span)), expert_count) for span in spans), 1)
@@ -74,9 +77,10 @@ def moe_dispatch(x: Tile, experts: Tile, expert_count: int) -> tuple[Tile, Tile,
         for each in (kept, slots.reshape(choices.shape)):
             block.store(each[span.start : span.stop], ranks)
         for tile, targets in [(tile, tile.indices(kept, k)) for tile in batch]:
-            for strip, source in islice(sources, len(strips(range(hidden), _WIDEST))):
+            tile.follow_cuts(targets)
+            for strip, source in islice(sources, len(strips(range(x.shape[1]), _WIDEST))):
                 for choice in range(tile.depth * k):
-                    scatter_rows(rows[:, strip], source[:, choice // k], targets, choice)
+                    scatter_rows(cut_rows[:, strip], source[:, choice // k], targets, choice)
     meet(rows, offsets, slots)
     return rows, offsets, slots
 
@@ -96,7 +100,7 @@ def _ranked(key_tiles: Iterator[Tile], next_slots: Tile) -> Iterator[Tile]:
 
 def _keys(choices: Tile, span: range, width: int, expert_count: int) -> Tile:
     """A tile of the choices, with ``expert_count`` for each that is no expert, and -1 after the last."""
-    keys = load_indices(choices[span.start : span.stop], (-(-len(span) // width), width))
+    keys = load_indices(choices[span.start : span.stop], (ceil_div(len(span), width), width))
     replace_outside(keys, expert_count, expert_count)
     if len(span) < keys.size:
         nisa.affine_select(keys, [[-1, width]], -width, keys, -1, nl.greater_equal, offset=len(span) - 1)
@@ -108,7 +112,7 @@ def _first_slots(offsets: Tile, choices: Tile, own: range) -> Tile:
     scratch, shape = Scratch(), ranking_shape(offsets.size)
     counts, starts = scratch.full(shape, 0, nl.int32), scratch.tile(shape, nl.int32)
     for turn, span in enumerate(pieces(own, LANES * PIECE)):
-        keys = _keys(choices, span, -(-len(span) // LANES), offsets.size - 1)
+        keys = _keys(choices, span, ceil_div(len(span), LANES), offsets.size - 1)
         block.histogram(counts, keys, accumulate=turn > 0)
     if core_count() == 2:
         theirs = exchange(counts)

@@ -7,27 +7,35 @@ AWS does not say that a huge one cannot wrap round to a row.
 import nki.isa as nisa
 import nki.language as nl
 
+from ..block.compaction import unsigned_like
 from ..block.operators import VECTOR
 from ..block.scratch import Scratch, Tile
 from ..block.transfers import dma, matching_parts
 from ..chips import GROUP
+from ..primitives.core.tiles import round_up
 
 SKIP = -1
 
 
 def dma_lanes(count: int) -> int:
     """The lanes for this many indices. AWS's kernels give a DMA by indices whole groups of 16."""
-    return -(-count // GROUP) * GROUP
+    return round_up(count, GROUP)
 
 
-def load_indices(flat: Tile, shape: tuple[int, int]) -> Tile:
+def load_indices(src: Tile, shape: tuple[int, int]) -> Tile:
     """Integers of any dtype as int32, followed by -1. A huge uint32 turns negative, and so names nothing."""
     tile = Scratch().tile(shape, nl.int32)
-    if flat.size < tile.size:
-        nisa.memset(dst=tile, value=SKIP, engine=VECTOR)
-    for on_chip, in_hbm in matching_parts(tile.view(nl.uint32) if flat.dtype == nl.uint32 else tile, flat):
-        dma(on_chip, in_hbm)
+    load_padded(tile.view(nl.uint32) if src.dtype == nl.uint32 else tile, src, 0xFFFFFFFF)
     return tile
+
+
+def load_padded(dst: Tile, src: Tile, bits: int) -> None:
+    """As ``block.load`` for any dtype, with the padding given by its bits. A src of several axes must fill lanes."""
+    if src.size < dst.size:
+        nisa.memset(dst=dst.view(unsigned_like(dst.dtype)), value=bits, engine=VECTOR)
+    parts = matching_parts(dst, src) if len(src.shape) == 1 else [(dst[0 : src.size // dst.shape[1]], src)]
+    for on_chip, in_hbm in parts:
+        dma(on_chip, in_hbm)
 
 
 def replace_outside(indices: Tile, count: int, value: int = SKIP) -> None:

@@ -11,7 +11,7 @@ from ..block.scratch import Scratch, Tile
 from ..block.transfers import dma
 from .cores import meet, share
 from .indices import gather_rows, replace_outside
-from .rows import ahead, row_tiles, strips
+from .rows import ahead, cut, cuts_for, row_tiles, strips
 from .tensors import MAX_ELEMENTS, check_tensor, output, reshaped
 
 _WIDEST = 2048  # elements of a lane
@@ -49,11 +49,14 @@ def take(table: Tile, indices: Tile) -> Tile:
 
 def _gathered(result: Tile, table: Tile, indices: Tile) -> Iterator[tuple[Tile, Tile]]:
     """Tiles with this core's rows, each with its place in the result."""
-    flat, width = reshaped(indices, (indices.size,)), table.shape[1]
-    tiles = row_tiles(share(flat.size), _WIDEST // width)
-    for tile, wanted in zip(tiles, ahead((tile.indices(flat) for tile in tiles), 4), strict=True):
-        replace_outside(wanted, table.shape[0])
-        for strip in strips(range(width), _WIDEST):
+    flat, own, row_count = reshaped(indices, (indices.size,)), share(indices.size), table.shape[0]
+    cuts = cuts_for(own, table)
+    result, table = cut(result, cuts), cut(table, cuts)
+    tiles = row_tiles(own, _WIDEST // table.shape[1], cuts)
+    for tile, wanted in zip(tiles, ahead((tile.indices(flat, 1) for tile in tiles), 4), strict=True):
+        replace_outside(wanted, row_count)
+        tile.follow_cuts(wanted)
+        for strip in strips(range(table.shape[1]), _WIDEST):
             rows = Scratch().tile((tile.lanes, tile.depth, strip.stop - strip.start), table.dtype)
             nisa.memset(dst=rows, value=0, engine=VECTOR)
             for i in range(tile.depth):

@@ -17,6 +17,8 @@ CASES = [  # tokens, hidden, k, expert_count
     (300, 7, 5, 256),
     (3, 2, 130, 1000),
     (257, 1024, 4, 3),
+    (3, 4104, 5, 9),
+    (64, 258, 2, 9),
 ]
 
 
@@ -32,7 +34,7 @@ def check_combine(rows, slots, weights, launch=("trn2", 1)):
 def test_dispatch_of_any_shape_moves_every_bit(case):
     tokens, hidden, k, expert_count = CASES[case]
     for i in a_share_of(range(6), case):
-        x, experts = random_bits((tokens, hidden), DTYPES[case + i - 2]), keys_for((tokens, k), expert_count, i)
+        x, experts = random_bits((tokens, hidden), DTYPES[(case + i) % 11]), keys_for((tokens, k), expert_count, i)
         check("moe_dispatch", x, experts.astype(INTEGERS[case * i % 6]), expert_count, launch=LAUNCHES[i])
 
 
