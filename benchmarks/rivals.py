@@ -1,4 +1,4 @@
-"""Our times beside those of AWS's kernels, and the README's table of speeds."""
+"""Our times beside those of AWS's kernels and of hand-written ones, and the README's table of speeds."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,7 +9,7 @@ from nkilib_ext.catalog.entries import case_of
 from nkilib_ext.catalog.examples import Example, bernoulli, normal, uniform
 from nkilib_ext.catalog.layers import LAYER_ENTRIES
 
-from . import layers, primitives, whole_kernels
+from . import layers, primitives, totals, whole_kernels
 from . import library_kernels as aws
 from .measured.recorded import HELD_OUT_ERROR
 from .tables import Row, Section, microseconds
@@ -82,19 +82,15 @@ def _primitive(label: str, call: Call, dtype: str = "float32") -> Comparison:
     """The default engine beside the plain baseline, and the Tensor Engine beside an expert who uses it too."""
     case = case_of(call, (128, 2048), dtype)
     is_expert = call.engine != DEFAULT
-    (baseline,) = [each for each in case.entry.baselines if each.is_expert == is_expert and each.applies(case)][:1]
-
-    def theirs() -> tuple[float, float]:
-        times = primitives.cost_by_hand(baseline, case)
-        return times.plain, times.cautious
-
-    return Comparison(label, partial(primitives.cost, case), f"by hand: {baseline.name}", theirs)
+    baseline = next(each for each in case.entry.baselines if each.is_expert == is_expert and each.applies(case))
+    ours, theirs = partial(primitives.cost, case), partial(primitives.cost_by_hand, baseline, case)
+    return Comparison(label, ours, f"by hand: {baseline.name}", lambda: theirs().both)
 
 
 _ONE_TOPK = _topk(1)
 _LONG_SORT = _sort(16_384, "made for short rows")
 _LONG_CUMSUM = _cumsum(1, 131_072, aws.cumsum, "made for batches")
-_BESIDE_AWS = (
+_BESIDE_OTHERS = (
     _ONE_TOPK,
     _topk(8),
     _sample(1),
@@ -105,6 +101,12 @@ _BESIDE_AWS = (
     _cumsum(1, 262_144, aws.linear_scan, "made for batches"),
     _op(
         "of 16,384", "ops.nonzero", Example(flags=bernoulli((16_384,), 0.5, "int32")), aws.find_nonzero_indices(16_384)
+    ),
+    Comparison(
+        f"`Total`, column sums of {totals.SHAPE[0]} x {totals.SHAPE[1]} float32 in HBM",
+        partial(totals.column_sums, by_hand=False),
+        "by hand: ones matmul",
+        lambda: totals.column_sums(by_hand=True).both,
     ),
     _kernel("`column_argmax`", (65_536, 1), aws.cascaded_max(1, 65_536)),
     _kernel("`column_argmax`", (65_536, 32), aws.cascaded_max(32, 65_536)),
@@ -130,7 +132,7 @@ def _figures(comparison: Comparison) -> list[str]:
     if comparison.measured is not None:
         time = f"{microseconds(comparison.measured)} measured; {time} modelled"
         theirs = [min(each, comparison.measured) for each in theirs]
-    leads = map(lead, (ours.plain, ours.cautious), theirs)
+    leads = map(lead, ours.both, theirs)
     return [microseconds(ours.plain), microseconds(ours.cautious), comparison.rival, time, *leads]
 
 
@@ -142,7 +144,7 @@ def _section(key: str, comparisons: Sequence[Comparison]) -> Section:
 
 
 def rivals() -> Section:
-    return _section("rivals", _BESIDE_AWS)
+    return _section("rivals", _BESIDE_OTHERS)
 
 
 def headline() -> Section:

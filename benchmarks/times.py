@@ -22,6 +22,10 @@ class Times(NamedTuple):
     def of(price: Price) -> "Times":
         return Times(len(price.instructions), price.plain, price.in_order, price.cautious)
 
+    @property
+    def both(self) -> tuple[float, float]:
+        return self.plain, self.cautious
+
 
 class Floor(NamedTuple):
     """As in the profiler's report, in nanoseconds."""

@@ -17,7 +17,7 @@ import griffe
 import nkilib_ext
 from nkilib_ext import reference
 from nkilib_ext.catalog.calls import Call
-from nkilib_ext.catalog.entries import ENTRIES, FAMILIES, PRIMITIVES
+from nkilib_ext.catalog.entries import ENTRIES, FAMILIES
 from nkilib_ext.catalog.layers import LAYER_ENTRIES
 from nkilib_ext.catalog.pricing import price
 from nkilib_ext.cli import main
@@ -83,6 +83,12 @@ def _signature(function: griffe.Function) -> str:
     return f"{function.name}({', '.join(words)})"
 
 
+def _call(source: griffe.Object) -> str | None:
+    """How a function is called, or a class that users make for themselves."""
+    function = source if source.is_function else source.functions.get("__init__")
+    return _signature(function).replace("__init__", source.name) if isinstance(function, griffe.Function) else None
+
+
 def _block(text: str) -> str:
     """A picture of lanes or a console session is text, and any other block is Python."""
     text = textwrap.dedent(text).strip("\n")
@@ -134,14 +140,15 @@ def _markdown(source: griffe.Object, first_seen: _FirstSeen, name: str = "") -> 
 def _entry(name: str, documented: Callable[..., Any], first_seen: _FirstSeen) -> str:
     source = _source(documented)
     prefix = name.removesuffix(source.name)
-    signature = f"`{prefix}{_signature(source)}`\n\n" if isinstance(source, griffe.Function) else ""
-    return f"### {name}\n\n{signature}{_markdown(source, first_seen, name)}\n"
+    signature = f"`{prefix}{call}`\n\n" if (call := _call(source)) else ""
+    methods = [each for each in source.functions.values() if source.is_class and call and each.name[0] != "_"]
+    described = "".join(f"\n`.{_signature(each)}`: {_markdown(each, first_seen, name)}\n" for each in methods)
+    return f"### {name}\n\n{signature}{_markdown(source, first_seen, name)}\n{described}"
 
 
 def _twin_row(name: str, twin: Callable[..., Any]) -> str:
     source = _source(twin)
-    assert isinstance(source, griffe.Function)
-    return f"| `{name.removesuffix(source.name)}{_signature(source)}` | {' '.join(_markdown(source, {}).split())} |"
+    return f"| `{name.removesuffix(source.name)}{_call(source)}` | {' '.join(_markdown(source, {}).split())} |"
 
 
 def _contents() -> str:
@@ -157,7 +164,7 @@ def api_page() -> str:
             parts.append(f"{_markdown(_PACKAGE[title], {})}\n")
         parts += [_entry(name, each, first_seen) for name, each in functions.items()]
     parts += [_entry(f"report.{name}", each, first_seen) for name, each in vars(Report).items() if name[0] != "_"]
-    twins = {name: getattr(reference, name) for name in PRIMITIVES}
+    twins = {name: getattr(reference, name) for name in reference.__all__ if name != "KEEP"}
     twins |= {name: entry.twin for name, entry in sorted(LAYER_ENTRIES.items()) if entry.layer == "block"}
     parts += [
         f"## reference\n\n{_markdown(_PACKAGE['reference'], {})}\n",

@@ -50,7 +50,7 @@ def test_every_function_has_an_entry(layer):
 @every((BlockEntry, OpEntry))
 def test_a_twin_takes_its_functions_arguments_in_order(entry):
     ours, theirs = entry.signature.parameters, inspect.signature(entry.twin).parameters
-    shared = [name for name in ours if name not in ("alloc", *getattr(entry, "outputs", ()))]
+    shared = [name for name in ours if name not in ("alloc", "engine", *getattr(entry, "outputs", ()))]
     compared = [name for name in theirs if name in shared or isinstance(entry, OpEntry)]
     assert [(name, theirs[name].default) for name in compared] == [(name, ours[name].default) for name in shared]
 

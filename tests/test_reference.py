@@ -16,6 +16,15 @@ from nkilib_ext.catalog.trials import prepare
 from tests.running import trial_of
 
 X = np.array([[3], [1], [4], [1], [5], [9]], np.int16)
+
+
+def total_of(*tiles):
+    total = ref.Total(nl.add)
+    for tile in tiles:
+        total.add(tile)
+    return total.finish()
+
+
 BY_HAND = [
     (lambda: ref.stream_shuffle_broadcast(X, 2), [3, 3]),
     (lambda: ref.broadcast(X, 2, partitions=3), [4, 4, 4]),
@@ -29,6 +38,9 @@ BY_HAND = [
     (lambda: ref.rotate(X, -1, 4), [1, 4, 1, 3, 9, 5]),
     (lambda: ref.flip(X, 4), [1, 4, 1, 3, 9, 5]),
     (lambda: ref.copy_lanes(X, 1, 4, 2), [0, 5, 9, 0, 0, 0]),
+    (lambda: ref.transpose(X.reshape(3, 2)), [3, 4, 5, 1, 1, 9]),
+    (lambda: ref.transpose(X.reshape(1, 3, 2)), [3, 4, 5, 1, 1, 9]),
+    (lambda: total_of(X[:4], X[2:]), [28]),
     (lambda: ref.lane_id(5, 3), [0, 1, 2, 0, 1]),
     (lambda: ref.reduce(X, nl.add, 4), [9, 14]),
     (lambda: ref.reduce(X * 1000, np.multiply, 3), [12 * 10**9 - 3 * 2**32, 45 * 10**9 - 10 * 2**32]),

@@ -159,7 +159,7 @@ class Family:
     title: str
     position: int  # in the manual
     entries: tuple[Entry, ...]
-    helpers: tuple[Callable[..., Any], ...] = ()  # public functions that belong here, but run on the host
+    helpers: tuple[Callable[..., Any], ...] = ()  # public names that belong here, but have no such entry
 
 
 class Case:

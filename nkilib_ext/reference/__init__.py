@@ -26,4 +26,4 @@ __all__ += selection.__all__
 __all__.sort()
 
 # Here, and not on each twin, so that a new one cannot be forgotten.
-globals().update({name: with_plain_arguments(globals()[name]) for name in __all__ if name != "KEEP"})
+globals().update({name: with_plain_arguments(globals()[name]) for name in __all__ if name.islower()})

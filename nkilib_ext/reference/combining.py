@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from ..arrays import as_numpy
 from .lanes import Array, Mask, elements_taking_part, flags_like, groups_of
 from .numbers import check_number
 from .operators import Op, identity_of, result_dtype, rounded, ufunc_of, widened
 
 __all__ = [
+    "Total",
     "all_reduce",
     "ballot",
     "exclusive_scan",
@@ -34,6 +36,20 @@ def all_reduce(
 ) -> Array:
     """``reduce``, repeated for every lane of each group."""
     return np.repeat(reduce(src, op, width, mask, dtype), width or len(src), axis=0)[: len(src)]
+
+
+class Total:
+    """Its ``finish(dtype=None)`` gives one lane: ``reduce`` of the lanes of all that ``add`` was given."""
+
+    def __init__(self, op: Op) -> None:
+        self._op = op
+        self._tiles: list[Array] = []
+
+    def add(self, tile: Array) -> None:
+        self._tiles.append(as_numpy(tile).copy())
+
+    def finish(self, dtype: DTypeLike | None = None) -> Array:
+        return reduce(np.concatenate(self._tiles), self._op, dtype=dtype)
 
 
 @np.errstate(all="ignore")

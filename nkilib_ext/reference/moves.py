@@ -20,6 +20,7 @@ __all__ = [
     "shuffle_up",
     "shuffle_xor",
     "stream_shuffle_broadcast",
+    "transpose",
 ]
 
 KEEP = 255
@@ -88,6 +89,11 @@ def copy_lanes(src: Array, dst_start: int, src_start: int, count: int, dst: Arra
     result = np.zeros((lanes, *src.shape[1:]), src.dtype) if dst is None else dst.copy()
     result[range(dst_start, dst_start + count)] = src[range(src_start, src_start + count)]
     return result
+
+
+def transpose(src: Array) -> Array:
+    """``src.T``, which also swaps the first and last of three axes."""
+    return src.T.copy()
 
 
 def lane_id(partitions: int, width: int | None = None) -> Array:

@@ -1,5 +1,6 @@
 """Entries for the moves whose pattern is known at trace time."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -17,15 +18,16 @@ from ... import (
     shuffle_down,
     shuffle_up,
     shuffle_xor,
+    transpose,
 )
 from ...chips import LANES
 from ...sim.machine.dtypes import STORAGE, Array
 from .. import baselines, experts
 from ..calls import AsTile, Call
 from ..device import Tile
-from ..entry import INTEGER_DTYPES, KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
+from ..entry import INTEGER_DTYPES, KIB, Arguments, Baseline, Case, Engine, Entry, Family, Form, Job, Picture
 from ..expectations import expected
-from ..parts import BY_DMA, DST, SRC, flags, is_whole_float_tile, is_whole_tile, values, with_partitions
+from ..parts import BY_DMA, DST, SRC, always, flags, is_whole_float_tile, is_whole_tile, values, with_partitions
 from ..trials import prepare
 
 SHUFFLED = tuple(np.random.default_rng(0).permutation(LANES).tolist())
@@ -80,6 +82,15 @@ def _whole_range(tile: Form, given: Arguments) -> Arguments:
 def _lane_id_in_every_column(dst: Array, width: int | None) -> Array:
     column = reference.lane_id(len(dst), width).reshape(-1, *[1] * (dst.ndim - 1))
     return np.broadcast_to(column, dst.shape).astype(dst.dtype)
+
+
+def _in_blocks(tile: Form) -> Form:
+    """The same tile if ``transpose`` takes it, or else about as many columns, in blocks of at most 128."""
+    if len(tile.shape) <= 3 and tile.shape[-1] <= LANES:
+        return tile
+    columns = math.prod(tile.shape[1:])
+    blocks = math.ceil(columns / LANES)
+    return tile.but(free=(blocks, columns // blocks))
 
 
 PERMUTE = Entry(
@@ -167,6 +178,15 @@ COPY_LANES = Entry(
     jobs=(Job("60 from 3 to 37", {"dst_start": 37, "src_start": 3, "count": 60}),),
     misuses=(({"dst_start": 100, "count": 29}, "from 0 to 99, got 100"),),
 )
+TRANSPOSE = Entry(
+    transpose,
+    outputs=(values("dst", lambda case: Form(case.tile.shape[::-1], case.tile.dtype)),),
+    inputs=(SRC,),
+    nearest_tile=_in_blocks,
+    scratch_bytes=10 * KIB,
+    engines=(Engine("tensor", always, "it is bit-exact"),),
+    jobs=(Job("in blocks of up to 128"),),
+)
 LANE_ID = Entry(
     lane_id,
     outputs=(DST,),
@@ -181,6 +201,6 @@ LANE_ID = Entry(
 FAMILY = Family(
     "Moves",
     position=20,
-    entries=(PERMUTE, SHUFFLE_XOR, SHUFFLE_UP, SHUFFLE_DOWN, ROTATE, FLIP, COPY_LANES, LANE_ID),
+    entries=(PERMUTE, SHUFFLE_XOR, SHUFFLE_UP, SHUFFLE_DOWN, ROTATE, FLIP, COPY_LANES, TRANSPOSE, LANE_ID),
     helpers=(lane_mask,),
 )

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from ... import all_reduce, reduce
+from ... import Total, all_reduce, reduce
 from .. import baselines, experts
 from ..calls import AsTile, Call
 from ..entry import KIB, Arguments, Baseline, Case, Entry, Family, Form, Job, Picture
@@ -83,4 +83,4 @@ REDUCE = replace(
     picture=None,
 )
 
-FAMILY = Family("Reductions", position=30, entries=(REDUCE, ALL_REDUCE))
+FAMILY = Family("Reductions", position=30, entries=(REDUCE, ALL_REDUCE), helpers=(Total,))
