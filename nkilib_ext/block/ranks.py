@@ -41,7 +41,7 @@ def rank_by_key(rank: Tile, counts: Tile, keys: Tile, alloc: Alloc | None = None
     Example:
         block.rank_by_key(slots, next_free_slot, experts)
 
-    Cost: for each lane, or each 128 keys of a wider one, three matmuls and about ``200 + bins / 10`` Vector cycles.
+    Cost: for each lane, or each 128 keys of a wider one, three matmuls and about ``200 + bins / 7`` Vector cycles.
     Keys of over 128 columns pass through ``nl.private_hbm``, which takes 5 us. So do the counts, unless they have the
     fewest columns that hold their bins in 128 lanes.
     """
