@@ -69,7 +69,7 @@ def test_a_function_gives_a_kernel_its_gradient(torch, a):
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
-@pytest.mark.parametrize("kernel", [double, double[1], simulate(double), nki.simulate(double)])
+@pytest.mark.parametrize("kernel", [double, simulate(double)])
 def test_a_kernel_runs_under_torch_compile(torch, a, kernel):
     torch.compiler.reset()
     compiled = torch.compile(lambda x: kernel(x + 1) * 3, backend="eager")

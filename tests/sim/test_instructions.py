@@ -10,6 +10,7 @@ from nkilib_ext.catalog.device import loaded
 from nkilib_ext.sim.isa.operators import ACTIVATIONS
 from tests.harness import moved_to, off_chip
 from tests.running import bfloat16
+from tests.sim.on_tiles import results
 
 pytestmark = pytest.mark.embedded
 INF, NAN = math.inf, math.nan
@@ -201,3 +202,22 @@ def test_top8_ties_are_as_aws_documents():
     assert apply(nisa.nc_match_replace8, data, data, wanted, -1.0) == [[1, 2, -1, 4] + [-1] * 7]
     replace = lambda places, data, wanted: nisa.nc_match_replace8(data, data, wanted, 0.0, places)  # noqa: E731
     assert apply(replace, places, data, wanted) == [[2, 10, 9, 8, 7, 6, 5, 4]]
+
+
+def test_tfloat32_rounds_a_tie_to_even():
+    ties = np.float32([[1 + 2**-11, 1 + 3 * 2**-11]])
+    assert results(lambda x: [nl.copy(x, nl.tfloat32)], ties)[0].tolist() == [[1, 1 + 2**-9]]
+
+
+@pytest.mark.parametrize("shift", [nl.left_shift, nl.right_shift])
+def test_a_shift_by_the_whole_width_leaves_nothing(shift):
+    assert results(lambda x, by: [shift(x, by)], np.uint8([[255, 255]]), np.uint8([[8, 9]]))[0].tolist() == [[0, 0]]
+
+
+def test_a_number_reaches_a_repeated_element_if_any_of_its_flags_is_set():
+    def body(x, flags):
+        nisa.tensor_copy_predicated(x.broadcast(1, 3), 7.0, flags)
+        return [x]
+
+    with pytest.warns(SimulationWarning, match="repeats elements"):
+        assert results(body, np.float32([[1], [1]]), np.uint8([[0, 1, 0], [0, 0, 0]]))[0].tolist() == [[7], [1]]

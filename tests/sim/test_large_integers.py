@@ -99,3 +99,15 @@ def test_so_does_a_reduction_between_cores_or_chips(maximum):
     assert maximum(np.full((1, 1), EDGE + 2, np.int32)).item() == EDGE + 2
     with pytest.warns(SimulationWarning, match="rounds integers"):
         assert maximum(np.full((1, 1), EDGE + 1, np.int32)).item() == EDGE
+
+
+def test_a_small_result_of_small_inputs_may_be_rounded_on_its_way():
+    def squared(n):
+        return into(nisa.scalar_tensor_tensor, words(n), nl.multiply, n, nl.subtract, words(EDGE))
+
+    def shifted(n):
+        return into(nisa.tensor_scalar, words(n), nl.add, EDGE, False, nl.subtract, EDGE)
+
+    for make, n, message in ((squared, 4097, "8192, not 8193"), (shifted, 1, "0, not 1")):
+        with pytest.warns(SimulationWarning, match=message):
+            first_of(make, n)

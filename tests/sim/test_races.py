@@ -161,12 +161,12 @@ def test_storing_zeros_in_an_unwritten_tensor_changes_it(reader):
         on_two_cores(kernel)
 
 
-def read_while_updated(cache, reader, use, load=nl.load):
+def read_while_updated(cache, reader, use, load=nl.load, value=50.0):
     result = shared((4, 4))
     if nl.program_id(0) == reader:
         nl.store(result, use(load(cache)))
     else:
-        nl.store(cache[3:4], nl.full((1, 4), 50.0, nl.float32))  # the update
+        nl.store(cache[3:4], nl.full((1, 4), value, nl.float32))  # the update
     return result
 
 
@@ -267,3 +267,13 @@ def test_races_are_found_byte_by_byte():
     on_two_cores(kernel, np.zeros((2, 2), np.float32), 4)
     with pytest.raises(SimulationError, match="different values to the same bytes"):
         on_two_cores(kernel, np.zeros((2, 2), np.float32), 3)
+
+
+def test_a_weight_of_zero_does_not_mask_a_row_that_was_unwritten_before_the_other_core_wrote_it():
+    def kernel():
+        cache = shared((4, 4))
+        nl.store(cache[0:3], nl.ones((3, 4), nl.float32))
+        return read_while_updated(cache, 1, lambda rows: by_weight(rows, 0), value=1.1)  # no byte of it is 0
+
+    with pytest.raises(SimulationError, match="race: core 1 reads"):
+        on_two_cores(kernel)

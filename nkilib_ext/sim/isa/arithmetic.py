@@ -43,6 +43,11 @@ def apply(operator: str, left: Any, right: Any, reverse: bool = False) -> Array:
     return to_float32(arithmetic(operator)(left, right))
 
 
+def _in_order(operator: str, reverse: bool) -> Function:
+    function = arithmetic(operator)
+    return (lambda left, right: function(right, left)) if reverse else function
+
+
 def _check_bitvec(dst: Operand, *inputs: Operand) -> None:
     for operand in (dst, *inputs):
         rules.dtype_in(operand, INTEGERS)
@@ -257,8 +262,10 @@ def tensor_tensor_scan(
     first, second = operator_name("op0", op0, VECTOR_ARITHMETIC), operator_name("op1", op1, VECTOR_ARITHMETIC)
     state = np.broadcast_to(floats_of(initial), (dst.lanes, 1))[:, 0]
     result = np.empty((dst.count, dst.lanes), state.dtype)
-    for i, (a, b) in enumerate(zip(data0.floats().T, data1.floats().T, strict=True)):
-        result[i] = state = apply(second, apply(first, a, state, reverse0), b, reverse1)
+    inner, outer = _in_order(first, reverse0), _in_order(second, reverse1)
+    rounded = np.asarray if state.dtype == np.float32 else to_float32  # see keeping_large_numbers
+    for a, b, column in zip(data0.floats().T.copy(), data1.floats().T.copy(), result, strict=True):
+        column[:] = state = rounded(outer(rounded(inner(a, state)), b))
     return Outcome(dst.cast(result.T), (first, second))
 
 

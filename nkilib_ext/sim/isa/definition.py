@@ -23,17 +23,18 @@ from ..machine.tensors.operand import Marks, Operand
 from ..machine.tensors.scalars import RunTimeInteger
 from ..machine.tensors.tensor import NkiTensor
 from ..machine.trace.events import Event
-from ..machine.trace.flows import CONTROL
+from ..machine.trace.flows import CONTROL, ELEMENTWISE
 from ..machine.trace.work import Cost
 from . import rules
 from .column_rules import check_columns, columns_operand
 from .declarations import Declaration, Reads, Writes
-from .large_integers import at_risk, exact_results, warn_if_rounded
+from .large_integers import at_risk, exact_results, stays_small, warn_if_rounded
 from .nan_trap import NanTrap
 from .outcome import Outcome
 from .storing import Read, store
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
+_ELEMENTWISE = (Kind.COPY, Kind.IOTA, Kind.TENSOR_SCALAR, Kind.TENSOR_TENSOR, Kind.SCALAR_TENSOR_TENSOR)
 _WITH_INDEX = (IndirectOperand, ColumnsOperand)
 
 
@@ -156,6 +157,11 @@ def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> A
         read = [each.operand for each in reads]
         trap = NanTrap(read, [*args, *kwargs.values()], outcome.operators) if core.run.options.trap_nan else None
         doubtful = at_risk(outputs, read, outcome.operators)
+        if doubtful and definition.cost.kind in _ELEMENTWISE and all(each.flow is ELEMENTWISE for each in reads):
+            assert outcome.values is not None
+            constants = [each for each in (*args, *kwargs.values()) if isinstance(each, int | float)]
+            if stays_small([*(each.array for each in read), *constants, outcome.values], outcome.operators):
+                doubtful = [each for each in doubtful if each is not outputs[0]]
         exact = exact_results(outputs[0], lambda: definition.body(*args, **kwargs)) if doubtful else {}
         store(outputs, reads, outcome, engine, received, trap)
         for output in doubtful:

@@ -3,7 +3,9 @@
 To find out, the instruction is computed a second time, with such numbers kept whole.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
 
 from ..machine.dtypes import INTEGERS, Array, keeping_large_numbers
 from ..machine.errors import Rule, warn
@@ -12,6 +14,7 @@ from .operators import COMPARISONS
 from .outcome import Outcome
 
 WORDS = ("int32", "uint32")
+_AT_MOST_DOUBLE = ("add", "subtract", "maximum", "minimum", *COMPARISONS)
 _WAY_OUT = (
     "keep integers within 2**24, or use exact instructions: nisa.tensor_copy within one dtype, bitwise operators, "
     "and nisa.tensor_tensor on 32-bit integers in SBUF, though not its comparisons on Trn1"
@@ -30,6 +33,14 @@ def at_risk(outputs: Sequence[Operand], inputs: Sequence[Operand], operators: Se
         return []
     compares = any(each in COMPARISONS for each in operators)
     return [each for each in outputs if (compares or each.dtype in INTEGERS) and not each.repeats()]
+
+
+def stays_small(numbers: Iterable[Array | float], operators: Sequence[str]) -> bool:
+    """Whether an elementwise instruction with these inputs and results cannot have reached 2**24 in between."""
+    if len(operators) > 1 and operators[0] not in (*_AT_MOST_DOUBLE, "multiply"):
+        return False
+    bound = 2**12 if len(operators) > 1 and operators[0] == "multiply" else 2**23
+    return all(-bound < float(np.min(each)) and float(np.max(each)) < bound for each in numbers)
 
 
 def exact_results(result: Operand, compute: Callable[[], Outcome]) -> dict[Operand, Array]:

@@ -51,7 +51,7 @@ def tensor_copy_predicated(
         refuse(Rule.ARGUMENT, "reverse_pred needs a number as src", "invert the predicate with nisa.tensor_scalar")
     if isinstance(src, int) and dst.dtype in FLOATS:
         refuse(Rule.DTYPE, f"src is the int {src}, but dst is {dst.dtype}", f"write {src}.0")
-    chosen = (predicate.values() != 0) != bool(reverse_pred)
+    chosen = predicate.values() == 0 if reverse_pred else predicate.values() != 0
     if isinstance(src, int) and dst.dtype != "bool":  # AWS: the low bits are kept
         values = np.array([src % 2**32]).astype(STORAGE[dst.dtype])
     else:

@@ -67,13 +67,16 @@ def keeping_large_numbers() -> Iterator[None]:
 
 def cast(values: Array, dtype: str) -> Array:
     """Convert as the engines do: through float32, to nearest even, saturating at an integer's range."""
+    if values.dtype == np.bool_:
+        return values.astype(STORAGE[dtype])
     values = to_float32(values)
     if dtype == "bool":
         return np.not_equal(values, 0).astype(np.uint8)
     if dtype in INTEGERS:
-        limits = np.iinfo(STORAGE[dtype])
-        whole = np.rint(np.where(np.isnan(values), 0, values), dtype=np.float64)
-        return np.asarray(np.clip(whole, limits.min, limits.max).astype(STORAGE[dtype]))
+        limits, whole = np.iinfo(STORAGE[dtype]), np.rint(values)
+        if not limits.min <= float(whole.min()) <= float(whole.max()) <= limits.max:  # a NaN fails this too
+            whole = np.clip(np.where(np.isnan(whole), 0, whole), limits.min, limits.max, dtype=np.float64)
+        return np.asarray(whole.astype(STORAGE[dtype]))
     if dtype == "tfloat32":
         bits = values.astype(np.float32, copy=False).view(np.uint32)
         rounded = (bits + np.uint32(0xFFF) + ((bits >> 13) & 1)) & np.uint32(0xFFFFE000)

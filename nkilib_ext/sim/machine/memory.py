@@ -12,6 +12,10 @@ CLEAN = 255
 FIRST_NAN = 192
 READ_NAN = CLEAN - 1  # of any other NaN, while an instruction reads it; never stored
 
+# Once glibc has freed a large block, it keeps smaller ones for reuse. Until then it returns each tile's temporaries to
+# the system, and faulting their pages in again takes longer than the arithmetic.
+np.empty(2**24, np.uint8)
+
 
 class Memory:
     """The bytes of one tensor, or of a whole SBUF or PSUM for the tiles that ``address=`` places in it."""

@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-_SIMULATOR = __name__.removesuffix("machine.objects")
+_SIMULATOR = __name__.partition("machine.")[0]
 
 
 class NKIObject:

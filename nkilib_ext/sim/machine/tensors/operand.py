@@ -192,7 +192,12 @@ class Operand:
         shape = self.array.shape
         if where is not None and where.ndim == 2:
             where = where.reshape(shape)
-            np.copyto(self.array, values.reshape(shape) if values.size > 1 else values.reshape(()), where=where)
+            words = UNSIGNED_OF_SIZE[SIZE[self.dtype]]
+            old, new = self.array.view(words), values.reshape(shape if values.size > 1 else ()).view(words)
+            if self.repeats():
+                np.copyto(old, new, where=where)
+            else:
+                old ^= (old ^ new) * where  # the same, several times faster since it does not branch
         elif values is not self.array:
             self.array[... if where is None else where] = (
                 values.reshape(()) if values.size == 1 else values.reshape(-1, *shape[1:])
@@ -222,7 +227,9 @@ class Operand:
         elif where is None and self._is_whole_memory():
             memory.mark_all_clean()
         else:
-            self._over(memory.all_marks(), UNSIGNED_OF_SIZE[size])[part] = (1 << 8 * size) - 1
+            words = self._over(memory.all_marks(), UNSIGNED_OF_SIZE[size])
+            if where is None or words.min() != (1 << 8 * size) - 1:
+                words[part] = (1 << 8 * size) - 1
 
     def _spread(self, marks: Array, lanes: int) -> Array:
         """Give marks the operand's own axes."""
