@@ -6,6 +6,8 @@ of PSUM.
 """
 
 from .compaction import compact
+from .exponentials import logsumexp
+from .extremes import argmax, argmin
 from .histograms import histogram
 from .ranks import rank_by_key
 from .reductions import reduce
@@ -13,9 +15,12 @@ from .scans import scan
 from .transfers import load, store
 
 __all__ = [
+    "argmax",
+    "argmin",
     "compact",
     "histogram",
     "load",
+    "logsumexp",
     "rank_by_key",
     "reduce",
     "scan",

@@ -3,9 +3,10 @@
 import nki.isa as nisa
 import nki.language as nl
 
+from ..primitives.core.operators import Op
 from .checks import FLOATS, check_column, check_tile
 from .lanes import reduce_lanes
-from .operators import Op, check_initial, combine, partial_dtype, write_initial
+from .operators import check_initial, combine, partial_dtype, write_initial
 from .rows import as_rows, fold
 from .scratch import Alloc, Scratch, Tile
 

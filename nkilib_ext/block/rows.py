@@ -7,8 +7,11 @@ and a tile as ``(P, 1, F, 1)``. Their tiles lie in SBUF and start on lane 0.
 import nki.isa as nisa
 import nki.language as nl
 
+from ..primitives.core.copies import convert
+from ..primitives.core.dtypes import HALF_FLOATS, WORD_INTEGERS
+from ..primitives.core.operators import Op
 from .checks import FLOATS
-from .operators import HALVES, WORDS, Op, accumulates, combine, convert, is_bitwise
+from .operators import combine, operator_for
 from .scratch import Scratch, Tile
 
 _FEWEST_TO_HALVE = 384  # elements a lane; below this a halving saves less than another instruction costs
@@ -23,19 +26,19 @@ def as_rows(tile: Tile) -> Tile:
 def fold(dst: Tile, src: Tile, op: Op, scratch: Scratch) -> None:
     """Reduce the rows. ``dst`` has an element for each group and column, and for a sum of integers is of 32 bits."""
     lanes, groups, rows, columns = src.shape
-    is_temporary = False
-    if src.dtype not in FLOATS + WORDS and accumulates(op) and not _is_exact_in_float32(src, op):
+    accumulates, is_extreme, is_temporary = op in (nl.add, nl.multiply), op in (nl.maximum, nl.minimum), False
+    if src.dtype not in FLOATS + WORD_INTEGERS and accumulates and not _is_exact_in_float32(src, op):
         widened = scratch.tile(src.shape, dst.dtype)
         convert(widened, src)
         src, is_temporary = widened, True
-    dtype = nl.float32 if src.dtype in FLOATS and accumulates(op) else src.dtype
+    dtype = nl.float32 if src.dtype in FLOATS and accumulates else src.dtype
     while rows > 1 and _should_halve(src, dtype, op):
         half, is_odd = divmod(rows, 2)
         if rows == 2:
             combine(dst, src[:, :, 0:1], src[:, :, 1:2], op, scratch)
             return
         # A maximum may take the middle row twice. A sum adds the last row afterwards.
-        kept = half if accumulates(op) or is_bitwise(op) else half + is_odd
+        kept = half if not is_extreme else half + is_odd
         second = half if kept == half else rows - kept
         halved = (
             src[:, :, 0:kept] if is_temporary and kept == half else scratch.tile((lanes, groups, kept, columns), dtype)
@@ -58,9 +61,9 @@ def _is_exact_in_float32(src: Tile, op: Op) -> bool:
 def _should_halve(src: Tile, dtype: str, op: Op) -> bool:
     """``tensor_reduce`` computes in float32, and has no fast mode for 16-bit floats as ``tensor_tensor`` has."""
     _, groups, rows, columns = src.shape
-    if dtype in WORDS:
-        return not is_bitwise(op)
-    gains = dtype in HALVES or columns >= _FEWEST_COLUMNS or rows == 2
+    if dtype in WORD_INTEGERS:
+        return not operator_for(op, dtype).is_bitwise
+    gains = dtype in HALF_FLOATS or columns >= _FEWEST_COLUMNS or rows == 2
     return src.dtype in FLOATS and gains and groups * rows * columns >= _FEWEST_TO_HALVE
 
 

@@ -3,9 +3,12 @@
 import nki.isa as nisa
 import nki.language as nl
 
+from ..primitives.core.copies import convert, fill
+from ..primitives.core.operators import Op
+from ..primitives.core.overlap import check_overlaps
 from .checks import FLOATS, check_column, check_output, check_same_shape, check_switch, check_tile
 from .lanes import spread, transposed
-from .operators import VECTOR, Op, check_initial, combine, convert, fill, identity, partial_dtype, write_initial
+from .operators import VECTOR, check_initial, combine, operator_for, partial_dtype, write_initial
 from .rows import as_rows, scan_in_place
 from .scratch import Alloc, Scratch, Tile
 
@@ -56,13 +59,14 @@ def scan(
     check_initial("block.scan", initial, dst)
     if total is not None:
         check_column("block.scan", "total", total, FLOATS if dst.dtype in FLOATS else (dst.dtype,))
+        check_overlaps("block.scan", {"dst": dst, "total": total}, {})
     scratch, (lanes, columns) = Scratch(alloc), src.shape
     scale = SUM_SCALE if op == nl.add and dtype == nl.float32 else 1.0
 
     # Both scans have a place in front, so that either can be read as exclusive.
     along, offsets = scratch.tile((lanes, 1 + columns), dtype), scratch.tile((1, 1 + lanes), dtype)
-    fill(along[:, 0:1], identity(op, dtype))
-    write_initial(offsets[:, 0:1], identity(op, dtype) if initial is None else initial)
+    fill(along[:, 0:1], operator_for(op, dtype).identity)
+    write_initial(offsets[:, 0:1], operator_for(op, dtype).identity if initial is None else initial)
     if scale != 1 and initial is not None:
         nisa.tensor_scalar(offsets[:, 0:1], offsets[:, 0:1], nl.multiply, scale, engine=VECTOR)
     _scan_each_lane(along, src, op, scale, scratch)

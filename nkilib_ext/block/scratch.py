@@ -1,15 +1,17 @@
 """Where the functions of this layer get their temporary tiles."""
 
-from collections.abc import Callable
+import math
 from typing import Any
 
 import nki.isa as nisa
 import nki.language as nl
 
 from ..chips import LANES, PSUM_BANK_BYTES
+from ..primitives.core.copies import copy, fill
+from ..primitives.core.scratch import request
+from ..primitives.core.tiles import Alloc as Alloc
+from ..primitives.core.tiles import Tile as Tile
 
-Tile = nl.NkiTensor
-Alloc = Callable[[tuple[int, ...], Any, Any], Tile]
 BANK = PSUM_BANK_BYTES // 4  # float32 columns
 
 
@@ -30,7 +32,7 @@ class Scratch:
 
     def full(self, shape: tuple[int, ...], value: float, dtype: str = nl.float32) -> Tile:
         filled = self.tile(shape, dtype)
-        nisa.memset(dst=filled, value=value, engine=nisa.engine.gpsimd)
+        fill(filled, value, nisa.engine.gpsimd)
         return filled
 
     def bank(self, number: int) -> Tile:
@@ -48,9 +50,9 @@ class Scratch:
         """
         if tile.shape[0] > LANES // 2 and nl.is_sbuf(tile.buffer):
             return tile
-        copy = self.tile(tile.shape, tile.dtype)
-        nisa.tensor_copy(dst=copy, src=tile, engine=nisa.engine.vector)
-        return copy
+        moved = self.tile(tile.shape, tile.dtype)
+        copy(moved, tile)
+        return moved
 
     def lend(self, shape: tuple[int, ...], dtype: str, buffer: Any) -> Tile:
         """An ``alloc`` for another function of this layer, which then works in this call's banks, taken in turn."""
@@ -60,6 +62,4 @@ class Scratch:
         return self.bank(self._lent % 2)
 
     def _allocate(self, shape: tuple[int, ...], dtype: str, buffer: Any) -> Tile:
-        if self.alloc is None:
-            return nl.ndarray(shape, dtype=dtype, buffer=buffer)
-        return self.alloc(shape, dtype, buffer)
+        return request(self.alloc, math.prod(shape[1:]), dtype, buffer).reshape(shape)

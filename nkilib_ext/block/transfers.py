@@ -3,6 +3,7 @@
 import nki.isa as nisa
 import nki.language as nl
 
+from ..primitives.core import copies
 from .checks import FLOATS, check_constant, check_output, check_tile
 from .scratch import Tile
 
@@ -29,7 +30,7 @@ def load(dst: Tile, src: Tile, fill: float = 0) -> None:
     fill = check_constant("block.load", "fill", fill, dst.dtype)
     if flat.size < dst.size:
         lanes, rest = divmod(flat.size, dst.shape[1])
-        nisa.memset(dst=dst[:, rest:] if lanes == dst.shape[0] - 1 else dst, value=fill, engine=nisa.engine.vector)
+        copies.fill(dst[:, rest:] if lanes == dst.shape[0] - 1 else dst, fill)
     for on_chip, in_hbm in matching_parts(dst, flat):
         dma(on_chip, in_hbm)
 

@@ -8,11 +8,20 @@ from .combining import moe_combine
 from .counting import bincount, nonzero
 from .dispatching import moe_dispatch
 from .lookups import take
+from .reductions import argmax, argmin, cumsum, logsumexp, max, mean_var, min, sum
 
 __all__ = [
+    "argmax",
+    "argmin",
     "bincount",
+    "cumsum",
+    "logsumexp",
+    "max",
+    "mean_var",
+    "min",
     "moe_combine",
     "moe_dispatch",
     "nonzero",
+    "sum",
     "take",
 ]

@@ -7,7 +7,7 @@ from ..block.scratch import Tile
 from ..block.transfers import dma
 from .cores import core_count
 
-MAX_ELEMENTS = 2**31 - 1  # so that every index fits int32
+MAX_ELEMENTS = 2**31 - 2**24  # so that every index fits int32, and the keys that argmax makes of them are normal floats
 
 
 def check_tensor(name: str, role: str, tensor: object, dtypes: tuple[str, ...] = NUMBERS) -> None:

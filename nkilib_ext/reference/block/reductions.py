@@ -9,7 +9,7 @@ from ..lanes import Array
 from ..numbers import check_number
 from ..operators import Op, identity_of, result_dtype, rounded, ufunc_of, widened
 
-__all__ = ["reduce", "scan"]
+__all__ = ["argmax", "argmin", "logsumexp", "reduce", "scan"]
 
 
 @np.errstate(all="ignore")
@@ -35,3 +35,31 @@ def scan(
     running = _running(src, op, initial, dtype)
     results = rounded((running[:-1] if exclusive else running[1:]).reshape(src.shape), ufunc_of(op), src, dtype)
     return results, running[-1:, None].astype(results.dtype if results.dtype.kind in "iu" else np.float32)
+
+
+@np.errstate(all="ignore")
+def _first_extreme(src: Array, sign: int, dtype: DTypeLike | None) -> tuple[Array, Array]:
+    keys = sign * src.astype(np.float64).reshape(-1, 1)
+    keys[np.isnan(keys)] = -np.inf
+    index = keys.argmax()
+    return (sign * keys[index : index + 1]).astype(src.dtype if dtype is None else dtype), np.full(
+        (1, 1), index, np.int32
+    )
+
+
+def argmax(src: Array, dtype: DTypeLike | None = None) -> tuple[Array, Array]:
+    """The maximum, with NaN as ``-inf``, and its first index as int32."""
+    return _first_extreme(src, 1, dtype)
+
+
+def argmin(src: Array, dtype: DTypeLike | None = None) -> tuple[Array, Array]:
+    """The minimum, with NaN as ``+inf``, and its first index as int32."""
+    return _first_extreme(src, -1, dtype)
+
+
+@np.errstate(all="ignore")
+def logsumexp(src: Array, initial: Array | float | None = None, dtype: DTypeLike | None = None) -> Array:
+    """``np.logaddexp`` over all the elements."""
+    first = -np.inf if initial is None else float(np.ravel(initial)[0])
+    total = np.logaddexp.reduce(src.astype(np.float64), axis=None, keepdims=True, initial=first)
+    return np.asarray(total).astype(src.dtype if dtype is None else dtype)

@@ -1,12 +1,14 @@
 """NumPy twins of ``nkilib_ext.ops``, with the same arguments and results."""
 
 from ..lanes import with_plain_arguments
-from . import counting, rows
+from . import counting, reductions, rows
 from .counting import *
+from .reductions import *
 from .rows import *
 
 __all__ = []
 __all__ += counting.__all__
+__all__ += reductions.__all__
 __all__ += rows.__all__
 __all__.sort()
 

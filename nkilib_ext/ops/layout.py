@@ -1,0 +1,214 @@
+"""How a tensor is laid over the lanes, to work along any one of its axes.
+
+Any axis is the middle one of ``(outer, rows, inner)``. The ``outer * inner`` problems are covered with *boxes*. In a
+box, each lane holds a few consecutive outer indices, its *groups*, and a run of inner ones, its *columns*. Where that
+would leave lanes idle, the rows are *split* among them too. A box is then loaded in *steps*, each a tile of
+``(lanes, groups, rows, columns)``.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..block.scratch import BANK, Tile
+from ..chips import LANES
+from .cores import core_count, share
+
+_MOST_RESULTS = 2048  # a lane, in one box
+_SHORTEST_STEP = 1024  # bytes a lane
+_SMALL_STORE = 32  # bytes; shorter runs are stored one after another, whichever lanes they come from
+
+
+class Job(NamedTuple):
+    """What the layout needs to know of an op."""
+
+    element_bytes: int
+    step_bytes: int  # the most that a lane loads at once
+    weight: int  # how many passes it takes to merge partial results: 1 for a sum
+    stores_rows: bool = False
+
+
+class Step(NamedTuple):
+    groups: slice
+    first_row: int
+    splits: int  # which take ``rows`` each, one after another. A box's last step may have fewer than the box.
+    rows: int
+
+
+@dataclass(frozen=True)
+class Box:
+    """Lane ``split * problems + p`` holds part p of the box, counting along the inner axis first."""
+
+    outer: range
+    inner: range
+    groups: int
+    columns: int
+    splits: int
+
+    @property
+    def problems(self) -> int:
+        """The lanes of one split."""
+        return len(self.outer) // self.groups * (len(self.inner) // self.columns)
+
+    @property
+    def lanes(self) -> int:
+        return self.splits * self.problems
+
+    def shape(self, step: Step) -> tuple[int, int, int, int]:
+        return step.splits * self.problems, step.groups.stop - step.groups.start, step.rows, self.columns
+
+    def view(self, tensor: Tile, step: Step | None = None) -> Tile:
+        """The elements of a step in an ``(outer, rows, inner)`` tensor, in a tile's order. By default, of row 0."""
+        groups, first, splits, rows = step or Step(slice(0, self.groups), 0, 1, 1)
+        view = tensor[
+            self.outer.start : self.outer.stop, first : first + splits * rows, self.inner.start : self.inner.stop
+        ]
+        view = view.reshape_dim(2, (-1, self.columns)).reshape_dim(1, (splits, rows)).reshape_dim(0, (-1, self.groups))
+        view = view[:, groups].permute((2, 0, 4, 1, 3, 5))
+        for axis in (4, 3, 2, 1, 0):
+            if view.shape[axis] == 1 and (axis > 0 or splits * self.problems > 1):
+                view = view.squeeze_dim(axis)
+        return view
+
+
+class Plan(NamedTuple):
+    """This core's part of a job."""
+
+    boxes: list[Box]
+    rows: range
+    shares_rows: bool  # whether the other core has the same boxes, and the other rows
+
+
+def plan(shape: tuple[int, ...], job: Job) -> Plan:
+    """Two cores share the problems if they can, because then neither needs anything from the other."""
+    outer, rows, inner = shape
+    if core_count() == 2 and outer % 2 and outer < 8:
+        if inner >= (256 if rows < 256 else 1024):
+            return Plan(_cover(range(outer), rows, share(inner, 16), inner, job), range(rows), shares_rows=False)
+        if outer * rows * inner >= 65536:
+            return Plan(_cover(range(outer), rows // 2, range(inner), inner, job), share(rows), shares_rows=True)
+    return Plan(_cover(share(outer), rows, range(inner), inner, job), range(rows), shares_rows=False)
+
+
+def steps(boxes: list[Box], rows: range, job: Job) -> list[list[Step]]:
+    """The steps of each box, row after row. Those near either end are short, since no work overlaps with them."""
+    sizes = [box.groups * (len(rows) // box.splits) * box.columns * job.element_bytes for box in boxes]
+    before, after, result = 0, sum(sizes), []
+    for box, size in zip(boxes, sizes, strict=True):
+        after -= size
+        result.append(list(_steps(box, rows, job, before, after)))
+        before += size
+    return result
+
+
+def _steps(box: Box, rows: range, job: Job, before: int, after: int) -> Iterator[Step]:
+    depth, left_over = divmod(len(rows), box.splits)
+    row_bytes = box.columns * job.element_bytes
+    if box.groups > 2 and depth * row_bytes <= job.step_bytes:
+        most = min(job.step_bytes, BANK * depth * job.element_bytes)
+        for groups in _cuts(box.groups, depth * row_bytes, 4 * _SHORTEST_STEP, most, before, after):
+            yield Step(groups, rows.start, 1, depth)
+        return
+    # Each step leaves a row of partial results, so one must be long enough to pay for merging them.
+    fewest = min(job.step_bytes, max(_SHORTEST_STEP * job.weight, 4 * (job.weight - 1) * row_bytes))
+    together = box.groups if box.groups * box.columns <= BANK and box.groups * depth * row_bytes <= fewest else 1
+    for cut in _cuts(depth, row_bytes, fewest, job.step_bytes, before, after):
+        for group in range(0, box.groups, together):
+            yield Step(
+                slice(group, group + together), rows.start + cut.start * box.splits, box.splits, cut.stop - cut.start
+            )
+    if left_over:
+        yield Step(slice(0, 1), rows.stop - left_over, left_over, 1)
+
+
+def _cuts(count: int, unit: int, fewest: int, most: int, before: int, after: int) -> Iterator[slice]:
+    """Runs of things of ``unit`` bytes, which double from the start of the job and halve towards its end."""
+    first = 0
+    while first < count:
+        left = count - first
+        wanted = min(before + first * unit + fewest, (after + left * unit) // 2)
+        size = max(1, min(max(wanted, fewest), most) // unit)
+        if 2 * left <= 3 * size:  # leave no short remainder
+            size = left if left * unit <= max(most, unit) else (left + 1) // 2
+        yield slice(first, first + size)
+        first += size
+
+
+class _Grid(NamedTuple):
+    outer_lanes: int
+    inner_lanes: int
+    columns: int
+    splits: int
+
+
+def _cover(outer: range, rows: int, inner: range, whole_inner: int, job: Job) -> list[Box]:
+    """Boxes of one kind over as much as they cover exactly, and then other kinds over what is left."""
+    if not outer or not inner:
+        return []
+    outer_lanes, inner_lanes, columns, splits = _best_grid(len(outer), rows, len(inner), whole_inner, job)
+    width, count = inner_lanes * columns, len(outer) // outer_lanes
+    covered_outer, covered_inner = count * outer_lanes, len(inner) // width * width
+    most = _groups(rows, columns, splits, job)
+    boxes = []
+    for group in range(0, count, most):
+        groups = min(most, count - group)
+        mine = outer[group * outer_lanes : (group + groups) * outer_lanes]
+        boxes += [Box(mine, inner[at : at + width], groups, columns, splits) for at in range(0, covered_inner, width)]
+    boxes += _cover(outer[covered_outer:], rows, inner[:covered_inner], whole_inner, job)
+    return boxes + _cover(outer, rows, inner[covered_inner:], whole_inner, job)
+
+
+def _groups(rows: int, columns: int, splits: int, job: Job) -> int:
+    """The most in one box: enough to fill a few steps, and for the results to be stored quickly."""
+    if splits > 1:
+        return 1
+    filling = 2 * job.step_bytes // (rows * columns * job.element_bytes)
+    return min(max(filling, math.ceil(_SMALL_STORE / 2 / columns)), _MOST_RESULTS // columns)
+
+
+@functools.lru_cache(maxsize=1024)
+def _best_grid(outer: int, rows: int, inner: int, whole_inner: int, job: Job) -> _Grid:
+    grids = []
+    for inner_lanes in range(1, min(LANES, inner) + 1):
+        runs = inner_lanes * math.ceil(inner / (inner_lanes * BANK))
+        columns = inner // runs
+        if 0 < inner % runs * job.element_bytes < _SMALL_STORE:  # so narrow a strip would be slow to move
+            columns = (inner - _SMALL_STORE // job.element_bytes) // runs
+        for outer_lanes in range(1, min(LANES // inner_lanes, outer) + 1 if columns > 0 else 0):
+            most = min(rows, LANES // (outer_lanes * inner_lanes))
+            even = next(splits for splits in range(most, 0, -1) if rows % splits == 0)
+            grids += [_Grid(outer_lanes, inner_lanes, columns, splits) for splits in {1, even, most}]
+    return min(grids, key=lambda grid: _estimate(grid, outer, rows, inner, whole_inner, job))
+
+
+def _estimate(grid: _Grid, outer: int, rows: int, inner: int, whole_inner: int, job: Job) -> float:
+    """Rough nanoseconds on Trn2, which only have to rank the grids. What one leaves over is taken to fill all lanes."""
+    outer_lanes, inner_lanes, columns, splits = grid
+    strips, narrow = divmod(inner, inner_lanes * columns)
+    count, short = divmod(outer, outer_lanes)
+
+    def row_ns(columns: int, lanes: int, depth: int) -> float:
+        """For every lane to load one row, work on it, and perhaps store it."""
+        size = columns * job.element_bytes
+        run = size if columns < whole_inner else min(size * depth * (count if splits == 1 else 1), job.step_bytes)
+        moving = max(size + 138 * size / run, 276 * size / run) * min(lanes, 8) / 23
+        if job.stores_rows:
+            moving += lanes * 20 * size / run if run < _SMALL_STORE else moving
+        return moving + columns * min(job.weight, 4) / 4
+
+    def merging_ns(columns: int) -> float:
+        return job.weight * (200 + 1.5 * columns)
+
+    lanes, depth = outer_lanes * inner_lanes * splits, rows // splits
+    boxes = strips * math.ceil(count / _groups(rows, columns, splits, job))
+    total = strips * count * math.ceil(rows / splits) * row_ns(columns, lanes, depth) + 400 * boxes
+    if splits > 1:
+        total += boxes * (1000 + merging_ns(columns) * (3 if rows % splits else 1.5))
+    elif columns * count * job.element_bytes < _SMALL_STORE:
+        total += boxes * lanes * 15
+    for problems, width in ((short * strips * inner_lanes, columns), (outer * (narrow > 0), narrow)):
+        if problems:
+            total += problems * rows / LANES * row_ns(width, LANES, depth) * 1.1 + 1500 + 2 * merging_ns(width)
+    return total

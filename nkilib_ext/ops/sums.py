@@ -1,0 +1,151 @@
+"""Sums on the Tensor Engine, which leave the Vector Engine free for other work.
+
+They multiply by a matrix of ones and zeros, so an infinity or NaN spoils other lanes: they are for quick passes.
+"""
+
+import nki.isa as nisa
+import nki.language as nl
+
+from ..block.operators import VECTOR
+from ..block.rows import fold
+from ..block.scratch import BANK, Scratch, Tile
+from ..chips import LANES
+from ..primitives.core.copies import evict
+from .passes import tile
+
+_CHUNK = 2048  # elements a lane
+_LONG_ROW = 512
+
+
+class Matrices:
+    """The stationary operands of one pass, each made when it is first needed."""
+
+    def __init__(self) -> None:
+        self._made: dict[tuple[str, int, str], Tile] = {}
+
+    def splits(self, problems: int) -> Tile:
+        """A float32 column of ``lane // problems``."""
+        key = ("splits", problems, nl.float32)
+        if key not in self._made:
+            column, whole = self._made.setdefault(key, tile((LANES, 1))), tile((LANES, 1), nl.int32)
+            nisa.iota(dst=column, pattern=[[0, 1]], channel_multiplier=2, offset=1 - problems)
+            nisa.tensor_scalar(whole, column, nl.multiply, 0.5 / problems, engine=VECTOR)  # rounds to the nearest
+            nisa.tensor_copy(dst=column, src=whole, engine=VECTOR)
+        return self._made[key]
+
+    def same_problem(self, problems: int, dtype: str) -> Tile:
+        """1 where two lanes are a multiple of ``problems`` apart. For 128 that is the identity."""
+        key = ("same", problems, dtype)
+        if key not in self._made:
+            matrix = self._made[key] = Scratch().full((LANES, LANES), 1.0, dtype)
+            if problems == LANES:
+                nisa.affine_select(matrix, [[1, LANES]], -1, matrix, 0.0, nl.equal)
+            elif problems > 1:
+                splits = -(-LANES // problems)
+                distance, own = tile((LANES, splits * problems)), tile((LANES, 1))
+                nisa.iota(dst=distance, pattern=[[0, splits], [-1, problems]], channel_multiplier=1)
+                nisa.tensor_scalar(own, self.splits(problems), nl.multiply, float(problems), engine=VECTOR)
+                nisa.tensor_scalar(matrix, distance[:, 0:LANES], nl.equal, own, engine=VECTOR)
+        return self._made[key]
+
+    def earlier_split(self, problems: int) -> Tile:
+        """``same_problem``, but only where the column's lane comes after the row's."""
+        key = ("earlier", problems, nl.float32)
+        if key not in self._made:
+            matrix = self._made[key] = tile((LANES, LANES))
+            same = self.same_problem(problems, nl.float32)
+            nisa.affine_select(matrix, [[1, LANES]], -1, same, 0.0, nl.greater_equal, offset=-1)
+        return self._made[key]
+
+    def scaled_identity(self, exponent: int) -> Tile:
+        """The identity times a power of two, in bfloat16."""
+        key = ("scaled", exponent, nl.bfloat16)
+        if key not in self._made:
+            matrix = self._made[key] = tile((LANES, LANES), nl.bfloat16)
+            nisa.activation(matrix, nl.copy, self.same_problem(LANES, nl.bfloat16), scale=2.0**exponent)
+        return self._made[key]
+
+
+class RowSums:
+    """Adds up the rows of ``(lanes, groups, rows, columns)`` tiles in a bank of PSUM, several rows side by side.
+
+    Lane j of the result is the sum of the lanes i where ``matrix[i, j]`` is 1. The first tile has the most lanes.
+    """
+
+    def __init__(self, matrix: Tile, rows: int) -> None:
+        self._matrix, self._rows = matrix, rows
+        self._sums: Tile | None = None
+
+    def add(self, terms: Tile) -> None:
+        lanes, groups, rows, columns = terms.shape
+        is_first = self._sums is None
+        if self._sums is None:
+            # They are folded afterwards by the Vector Engine, so few rows go side by side where few are enough.
+            depth = max(1, min(BANK // (groups * columns), rows, self._rows // 16))
+            self._sums = nl.ndarray((LANES, groups, depth, columns), dtype=nl.float32, buffer=nl.psum)
+        depth = self._sums.shape[2]
+        for first in range(0, rows, depth):
+            count = min(depth, rows - first)
+            nisa.nc_matmul(
+                dst=self._sums[0 : self._matrix.shape[1], :, 0:count],
+                stationary=self._matrix[0:lanes],
+                moving=terms[:, :, first : first + count],
+                is_stationary_onezero=True,
+                accumulate=not (is_first and first == 0),
+            )
+
+    def finish(self, dst: Tile) -> None:
+        assert self._sums is not None
+        sums = self._sums[0 : dst.shape[0]]
+        if sums.shape[2] == 1:
+            evict(dst, sums)
+        else:
+            nisa.tensor_reduce(dst=dst, op=nl.add, data=sums.permute((0, 1, 3, 2)), axis=3)
+
+
+class FoldedSums:
+    """``RowSums`` by the identity, for a careful pass."""
+
+    def __init__(self) -> None:
+        self._sums: Tile | None = None
+
+    def add(self, terms: Tile) -> None:
+        sums = tile((terms.shape[0], terms.shape[1], terms.shape[3]))
+        fold(sums, terms, nl.add, Scratch())
+        if self._sums is not None:
+            nisa.tensor_tensor(dst=sums, data1=sums, data2=self._sums, op=nl.add, engine=VECTOR)
+        self._sums = sums
+
+    def finish(self, dst: Tile) -> None:
+        assert self._sums is not None
+        evict(dst, self._sums)
+
+
+def chunks(terms: Tile) -> list[Tile]:
+    """Runs of rows that are short enough for float32 temporaries, and for engines to hand on to each other."""
+    _, groups, rows, columns = terms.shape
+    count = -(-groups * rows * columns // _CHUNK)
+    size = -(-rows // count)
+    return [terms[:, :, first : min(rows, first + size)] for first in range(0, rows, size)]
+
+
+def for_each_row(values: Tile, like: Tile) -> Tile:
+    """``(lanes, groups, columns)``, seen once for each row of ``like``."""
+    return values.expand_dim(2).broadcast(2, like.shape[2])
+
+
+def less(terms: Tile, values: Tile) -> Tile:
+    """Each row less ``values``, in float32."""
+    differences = tile(terms.shape)
+    nisa.tensor_tensor(differences, terms, for_each_row(values, terms), nl.subtract, engine=VECTOR)
+    return differences
+
+
+def long_rows(terms: Tile) -> list[Tile]:
+    """Each group as a ``(lanes, rows)`` tile, if it has one column and pays for instructions of its own. Else none.
+
+    Such an instruction takes a number for each lane as an operand, and can sum its results on the way.
+    """
+    _, groups, rows, columns = terms.shape
+    is_worth_it = columns == 1 and (groups == 1 or rows >= _LONG_ROW)
+    return [terms[:, group, :, 0] for group in range(groups)] if is_worth_it else []
