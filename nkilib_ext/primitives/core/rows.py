@@ -92,7 +92,7 @@ def _prepare_replicas(
 
 @dataclass(frozen=True)
 class VectorRows:
-    """By the Vector Engine's transposes. An output's period is 32 if it has one."""
+    """By the Vector Engine's transposes. An output's period, if it has one, is 32, or 1 for whole squares."""
 
     work: Route
     engine: nisa.engine
@@ -103,7 +103,8 @@ class VectorRows:
         return [need and replace(need, flat=True, private=False) for need in self.work.needs()]
 
     def _transposes(self, rows: _Rows) -> VectorTransposes:
-        return VectorTransposes(rows.length, rows.dtype, self.engine, self.height)
+        lanes = max(rows.length, min(rows.lanes, QUADRANT))
+        return VectorTransposes(lanes, rows.dtype, self.engine, self.height)
 
     def _batches(self, count: int) -> list[_Batch]:
         if self.batch is None:
@@ -114,9 +115,13 @@ class VectorRows:
         outputs, inputs, replicated = _operands(self.work)
         if self.height - QUADRANT >= count or ceil_div(count, self.height) * inputs[0].length > _MOST_ELEMENTS:
             return math.inf
+        if count % QUADRANT and any(each.length == 1 < each.lanes for each in outputs):
+            return math.inf
         total = sum(_batches_ns(self.work, self._batches(count)))
         total += sum(self._transposes(each).cost(count) for each in outputs + inputs)
-        total += sum(repeat_ns(each.lanes, each.length, count, each.dtype, self.engine) for each in outputs)
+        total += sum(
+            repeat_ns(each.lanes, max(each.length, QUADRANT), count, each.dtype, self.engine) for each in outputs
+        )
         return total + sum(
             replicate_column_ns(self.height, each.length, each.dtype, self.engine) for each in replicated
         )
@@ -138,8 +143,10 @@ class VectorRows:
                 tiles = {place: tile[0 : batch.height, batch.blocks] for place, tile in rows.items()}
                 work(*(dict(enumerate(given)) | tiles | replicas(given, batch)).values())
             for each in outputs:
-                transposes[self._transposes(each)][1](given[each.place], rows[each.place])
-                repeat(given[each.place], each.length, self.engine)
+                kind, results = self._transposes(each), rows[each.place]
+                results = results if each.length == kind.lanes else results.broadcast(2, kind.lanes)
+                transposes[kind][1](given[each.place], results)
+                repeat(given[each.place], kind.lanes, self.engine)
 
         return run
 

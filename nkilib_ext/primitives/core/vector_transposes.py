@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import nki.isa as nisa
 
-from ...chips import QUADRANT
+from ...chips import LANES, QUADRANT
 from ...prices import Kind
 from .copies import copy_aside, scalar_helps
 from .moves import move, move_ns
@@ -18,6 +18,8 @@ from .prices import copy_ns, quadrant_change_ns, transposes_ns, wait_ns
 from .repeats import repeat, repeat_ns
 from .scratch import Scratch
 from .tiles import Tile, ceil_div, spans
+
+HEIGHTS = (QUADRANT, 2 * QUADRANT, LANES)
 
 
 def transpose_square(dst: Tile, src: Tile) -> None:
@@ -33,9 +35,6 @@ class VectorTransposes:
     dtype: str
     engine: nisa.engine
     height: int = QUADRANT
-
-    def blocks(self, count: int) -> int:
-        return ceil_div(count, self.height)
 
     def _stacks(self, count: int) -> bool:
         """Whether the tile's later quadrants are copied side by side into the first, so that all transposes join it."""

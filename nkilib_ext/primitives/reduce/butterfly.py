@@ -78,12 +78,15 @@ class Butterfly:
     def _tree(self) -> Tree:
         return tree_of(self.job.groups)
 
+    def _holders_of(self, part: int) -> Lanes:
+        """For each lane of dst, a lane that holds this part of its columns after the halvings."""
+        if self.job.everywhere:
+            return tuple([(lane >> self.halvings << self.halvings) + part for lane in range(self.job.dst_lanes)])
+        return tuple(range(part, self.job.dst_lanes * self._tree.width, self._tree.width))
+
     @functools.cached_property
     def _holders(self) -> list[Lanes]:
-        """For each part of the columns, and each lane of dst, a lane that holds them after the halvings."""
-        parts, job = 1 << self.halvings, self.job
-        firsts = [lane - lane % parts if job.everywhere else lane * self._tree.width for lane in range(job.dst_lanes)]
-        return [tuple(first + part for first in firsts) for part in range(parts)]
+        return [self._holders_of(part) for part in range(1 << self.halvings)]
 
     @functools.cached_property
     def _twins(self) -> Lanes:
@@ -103,7 +106,7 @@ class Butterfly:
         if not can_halve(count, self.halvings):
             return math.inf
         job, tree, operator = self.job, self._tree, self.job.operator
-        counts, total = halved(count, self.halvings, operator.dtype), 0.0
+        counts, others, total = halved(count, self.halvings, operator.dtype), (1 << self.halvings) - 1, 0.0
         for level in range(tree.rounds):
             dtype, count = operator.dtype if level else job.input_dtype, counts[min(level + 1, self.halvings)]
             in_place = level > 0 or job.may_overwrite
@@ -117,8 +120,9 @@ class Butterfly:
             total += repeat_ns(lanes, QUADRANT, count, job.result_dtype, job.engine)
         elif job.everywhere:
             total += move_ns(self._twins, tree.lanes, count, job.result_dtype)
-        if not self._ends_in_place:
-            total += sum(move_ns(holders, tree.lanes, count, job.result_dtype) for holders in self._holders)
+        if not self._ends_in_place:  # all parts but the first move alike
+            first, last = (move_ns(self._holders_of(part), tree.lanes, count, job.result_dtype) for part in (0, others))
+            total += first + others * last
         return total
 
     def prepare(self, count: int, scratch: Scratch) -> Run:

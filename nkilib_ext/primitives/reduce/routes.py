@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import nki.isa as nisa
 
-from ...chips import LANES, QUADRANT
+from ...chips import QUADRANT
 from ...prices import Term
 from ..core.copies import copy_all, copy_all_ns
 from ..core.dtypes import size_of
@@ -18,6 +18,7 @@ from ..core.rows import TensorRows, VectorRows
 from ..core.scratch import Scratch
 from ..core.staging import Need, Operand
 from ..core.tiles import Tile, ceil_div, round_up, spans, split
+from ..core.vector_transposes import HEIGHTS
 from .butterfly import butterflies
 from .job import Reduction
 from .rows import ReduceEachColumn, ReduceRows, ReduceRowsByTree
@@ -31,15 +32,16 @@ def reduction_routes(job: Reduction) -> tuple[Route, ...]:
     """For all but the Tensor Engine's sums, which are matmuls."""
     groups, operator = job.groups, job.operator
     if job.engine == nisa.engine.tensor:
-        return (TensorRows(ReduceRows(job), in_psum=True),)
-    heights = (QUADRANT, 2 * QUADRANT, LANES)
+        return (TensorRows(ReduceRows(job, is_repeated=True), in_psum=True),)
     if operator.is_float_product:
-        return tuple(VectorRows(ReduceRows(job), job.engine, height) for height in heights)
+        return tuple(VectorRows(ReduceRows(job), job.engine, height) for height in HEIGHTS)
     routes: list[Route] = [*butterflies(job)]
     if groups.count == 1 and groups.lanes > 1:
         work = ReduceRows(job) if operator.has_reduce_instruction else ReduceRowsByTree(job)
-        routes += [VectorRows(work, job.engine, height) for height in heights]
-        routes += [ReduceEachColumn(job)] if operator.has_reduce_instruction else []
+        routes += [VectorRows(work, job.engine, height) for height in HEIGHTS]
+        if operator.has_reduce_instruction and job.dst_lanes >= QUADRANT:  # transposes can repeat what they read
+            routes += [VectorRows(ReduceRows(job, is_repeated=True), job.engine, height) for height in HEIGHTS]
+            routes += [ReduceEachColumn(job)]
     if groups.count == 1 and groups.lanes > QUADRANT and not operator.is_float_sum:
         routes += [QuadrantsFirst(job, parts=1), QuadrantsFirst(job, parts=4)]
     return tuple(routes)

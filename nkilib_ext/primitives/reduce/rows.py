@@ -30,9 +30,9 @@ def _needs(job: Reduction, length: int, period: int | None) -> Sequence[Need]:
     return dst, Input(dtype=dtype, lanes=job.groups.taking_part(length), pad=job.operator.identity)
 
 
-def _period(job: Reduction) -> int | None:
+def _period(job: Reduction, is_repeated: bool = False) -> int | None:
     """The copies of a lone group's result that its transposes need."""
-    return min(job.dst_lanes, 1 if job.engine == nisa.engine.tensor else QUADRANT) if job.groups.count == 1 else None
+    return min(job.dst_lanes, 1 if is_repeated else QUADRANT) if job.groups.count == 1 else None
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,14 @@ class ReduceRows:
     """By the reduce instruction or, for a product of floats, by a scan of which only the last element counts."""
 
     job: Reduction
+    is_repeated: bool = False  # whether the transposes repeat a lone group's result
 
     def needs(self) -> Sequence[Need]:
-        return _needs(self.job, self.job.groups.lanes, _period(self.job))
+        return _needs(self.job, self.job.groups.lanes, _period(self.job, self.is_repeated))
 
     def _copies(self) -> int:
         """Of each result."""
-        return _period(self.job) or (self.job.groups.width if self.job.everywhere else 1)
+        return _period(self.job, self.is_repeated) or (self.job.groups.width if self.job.everywhere else 1)
 
     def _reduces_again(self, blocks: int) -> bool:
         """Whether it is quicker to reduce a short row once for each copy than to wait and copy its result."""
@@ -136,7 +137,7 @@ class ReduceEachColumn:
         return self.job.needs(QUADRANT)
 
     def cost(self, count: int) -> float:
-        if count > _MOST_COLUMNS_ONE_BY_ONE or self.job.groups.lanes != QUADRANT or not self.job.everywhere:
+        if count > _MOST_COLUMNS_ONE_BY_ONE or self.job.groups.lanes != QUADRANT:
             return math.inf
         return transposes_ns(count) + wait_ns(Kind.TRANSPOSE) + vector_ns(count * QUADRANT) + wait_ns()
 

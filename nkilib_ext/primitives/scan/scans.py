@@ -3,7 +3,6 @@
 import nki.isa as nisa
 import nki.language as nl
 
-from ...chips import LANES, QUADRANT
 from ..core.checks import check_initial, check_lanes, check_pair, check_switch
 from ..core.dtypes import WORD_INTEGERS, tensor_engine_dtype
 from ..core.groups import make_groups
@@ -14,6 +13,7 @@ from ..core.prices import per_chip
 from ..core.routes import Route, run
 from ..core.rows import TensorRows, VectorRows
 from ..core.tiles import Alloc, Tile
+from ..core.vector_transposes import HEIGHTS
 from .job import Scan
 from .rows import ScanRows, TreeInRows
 from .tree import trees
@@ -129,7 +129,7 @@ def _scan(
 def scan_routes(job: Scan) -> tuple[Route, ...]:
     """For all but the Tensor Engine's sums, which are matmuls."""
     operator, groups = job.operator, job.groups
-    in_rows: list[Route] = [VectorRows(ScanRows(job), job.engine, height) for height in (QUADRANT, 2 * QUADRANT, LANES)]
+    in_rows: list[Route] = [VectorRows(ScanRows(job), job.engine, height) for height in HEIGHTS]
     if job.engine == nisa.engine.tensor:
         in_rows = [TensorRows(ScanRows(job), in_psum=True)]
     if job.reverse:
@@ -137,6 +137,6 @@ def scan_routes(job: Scan) -> tuple[Route, ...]:
     if job.engine == nisa.engine.tensor or operator.is_float_product:
         return tuple(in_rows)
     routes: list[Route] = [*trees(job)]
-    if groups.count == 1 and groups.lanes > 1 and not operator.lacks_comparison:
-        routes.append(TreeInRows(job))
+    if groups.width > 1 and not operator.lacks_comparison:
+        routes += [TreeInRows(job, height) for height in HEIGHTS]
     return *routes, *(in_rows if operator.is_extreme and operator.dtype not in WORD_INTEGERS else [])
