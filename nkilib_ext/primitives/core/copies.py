@@ -78,7 +78,7 @@ def copy_aside(dst: Tile, src: Tile, engine: nisa.engine) -> None:
 
 
 def evict(dst: Tile, psum: Tile, engine: nisa.engine = nisa.engine.unknown) -> None:
-    """Copy out of PSUM, converting if need be: by the Scalar Engine if it may help."""
+    """Copy, usually out of PSUM, and convert if need be: by the Scalar Engine if it may help."""
     nisa.tensor_copy(dst=dst, src=psum, engine=nisa.engine.scalar if scalar_helps(engine) else nisa.engine.vector)
 
 

@@ -8,16 +8,16 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ...prices import Form, Kind
-from .copies import copy, evict, fill
-from .dtypes import HALF_FLOATS
+from .copies import evict, fill
+from .dtypes import HALF_FLOATS, tensor_engine_dtype
 from .groups import Groups
 from .operators import Operator
 from .prices import hold_ns
-from .routes import Limits, Run
+from .routes import USUAL_LIMITS, Limits, Route, Run
 from .scratch import Scratch
 from .staging import Input, Need, Output
 from .tensor_transposes import lands_in
-from .tiles import Lanes, Tile
+from .tiles import Lanes, Tile, spans
 
 BANK_COLUMNS = 512  # of float32 in a bank of PSUM
 # A piece fills a bank. There are two of everything, so that one piece is multiplied while the last one leaves.
@@ -29,14 +29,13 @@ def matmul_ns(count: int, dtype: str) -> float:
     return hold_ns(Kind.MATMUL, count, *([] if dtype in HALF_FLOATS else [Form.FLOAT32_ONEZERO]), engine="tensor")
 
 
-def prepare_multiply(scratch: Scratch, vector_is_free: bool, bank: int | None = None) -> Multiply:
+def prepare_multiply(scratch: Scratch, vector_is_free: bool) -> Multiply:
     """A function ``(dst, terms)`` that sums ``matrix.T @ values`` over the terms. A matrix holds ones and zeros.
 
-    It uses the bank of this turn, unless one is named. If the Vector Engine is free, it empties one of the two.
+    Each turn has its bank. If the Vector Engine is free, it empties one of the two.
     """
-    bank = scratch.turn if bank is None else bank
-    psum = scratch.banks(nl.float32)[bank]
-    engine = nisa.engine.vector if vector_is_free and bank == 1 else nisa.engine.unknown
+    psum = scratch.banks(nl.float32)[scratch.turn]
+    engine = nisa.engine.vector if vector_is_free and scratch.turn == 1 else nisa.engine.unknown
 
     def multiply(dst: Tile, terms: Sequence[tuple[Tile, Tile]]) -> None:
         is_direct = len(dst.shape) == 2 and lands_in(dst, nl.float32)
@@ -132,7 +131,10 @@ class BandMatmul:
 
 @dataclass(frozen=True)
 class IntegerBandMatmul:
-    """The same for 32-bit integers, exactly. Their halves are summed apart: 128 of those stay below float32's 2**24."""
+    """The same for 32-bit integers, exactly, within the usual limits.
+
+    Their 16-bit halves are summed apart, since 128 of those stay below float32's 2**24.
+    """
 
     band: Band
     dtype: str
@@ -145,28 +147,51 @@ class IntegerBandMatmul:
         return 2 * matmul_ns(count, nl.float32)
 
     def prepare(self, count: int, scratch: Scratch) -> Run:
-        matrix = self.band.take_matrix(nl.float32, scratch)
-        add = Operator.of("add", self.dtype).prepare(count, scratch)
-        halves = [
-            (scratch.take(count, nl.uint32), scratch.take(count, nl.float32), prepare_multiply(scratch, False, bank))
-            for bank in range(2)
-        ]
+        matrix, banks = self.band.take_matrix(nl.float32, scratch), scratch.banks(nl.float32)
+        parts, vector = spans(count, BANK_COLUMNS // 2), nisa.engine.vector
+        size = parts[0].stop
+        add = Operator.of("add", self.dtype).prepare(size, scratch)
+        words = scratch.take(2 * size, nl.uint32)
+        floats, sums = ([scratch.take(2 * size, dtype) for _ in parts[0:3]] for dtype in (nl.float32, nl.uint32))
 
-        def run(dst: Tile, src: Tile, initial: Tile | None) -> None:
-            lanes, vector = src.shape[0], nisa.engine.vector
-            for (words, floats, multiply), op, operand in zip(
-                halves, (nl.right_shift, nl.bitwise_and), (16, 0xFFFF), strict=True
-            ):
-                nisa.tensor_scalar(
-                    dst=words[0:lanes], data=src.view(nl.uint32), op0=op, operand0=operand, engine=vector
-                )
-                copy(floats[0:lanes], words[0:lanes])
-                multiply(words[0 : dst.shape[0]], [(matrix, floats[0:lanes])])
-            high, low = (words[0 : dst.shape[0]] for words, _, _ in halves)
+        def multiply(index: int, src: Tile, results: int) -> None:
+            lanes, size = src.shape
+            both, high, low = floats[index % 3][0:lanes, 0 : 2 * size], slice(0, size), slice(size, 2 * size)
+            for half, op, operand in (high, nl.right_shift, 16), (low, nl.bitwise_and, 0xFFFF):
+                nisa.tensor_scalar(dst=words[0:lanes, half], data=src, op0=op, operand0=operand, engine=vector)
+            evict(both, words[0:lanes, 0 : 2 * size])
+            nisa.nc_matmul(
+                dst=banks[index % 2][0:results, 0 : 2 * size],
+                stationary=matrix[:, 0:results],
+                moving=both,
+                is_stationary_onezero=True,
+                accumulate=False,
+            )
+
+        def join(dst: Tile, both: Tile, initial: Tile | None) -> None:
+            high, low = both[:, 0 : dst.shape[1]], both[:, dst.shape[1] : 2 * dst.shape[1]].view(self.dtype)
             nisa.tensor_scalar(dst=high, data=high, op0=nl.left_shift, operand0=16, engine=vector)
-            high, low = high.view(self.dtype), low.view(self.dtype)
             if initial is not None:
                 add(low, low, initial)
-            add(dst, high, low)
+            add(dst, high.view(self.dtype), low)
+
+        def run(dst: Tile, src: Tile, initial: Tile | None) -> None:
+            lanes = dst.shape[0]
+            for step in range(len(parts) + 2):  # three parts are under way at once, so that no engine waits
+                if step < len(parts):
+                    multiply(step, src[:, parts[step]].view(nl.uint32), lanes)
+                if 0 <= (index := step - 1) < len(parts):
+                    both = slice(0, 2 * (parts[index].stop - parts[index].start))
+                    evict(sums[index % 3][0:lanes, both], banks[index % 2][0:lanes, both])
+                if (index := step - 2) >= 0:
+                    join(dst[:, parts[index]], sums[index % 3][0:lanes], None if initial is None else initial[:, parts[index]])
 
         return run
+
+
+def sum_by_matmul(
+    band: Band, src_dtype: str, operator: Operator, has_initial: bool = False, vector_is_free: bool = True
+) -> tuple[Route, Limits]:
+    if operator.is_float_sum:
+        return BandMatmul(band, tensor_engine_dtype(src_dtype), has_initial, None, vector_is_free), MATMUL_LIMITS
+    return IntegerBandMatmul(band, operator.dtype), USUAL_LIMITS

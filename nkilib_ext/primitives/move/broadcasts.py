@@ -38,7 +38,7 @@ def stream_shuffle_broadcast(src: Tile, dst: Tile) -> None:
         dst   a a a a
 
     A drop-in for the function of this name in AWS's NKI Library. Like it, and unlike every other primitive here,
-    it takes ``src`` first: pass both by keyword.
+    it takes ``src`` first: pass both by keyword. A ``dst`` of one lane with a taller ``src`` gets a warning.
 
     Args:
         src: 2-D tile in SBUF or PSUM. Only lane 0 is read, so it may be ``dst`` with only that lane written.
@@ -166,7 +166,7 @@ def broadcast_column(
         dst: ``(P, N)`` tile with ``src``'s dtype.
         src: ``(N, 1)`` tile.
         engine: ``nisa.engine.tensor`` does it in one transpose. It takes floats only.
-        alloc: Source of scratch: 3 KiB a lane on the Tensor Engine, and otherwise none.
+        alloc: Source of scratch: at most 5 KiB a lane on the Tensor Engine, and otherwise none.
 
     Example:
         broadcast_column(maxima_as_rows, maxima)

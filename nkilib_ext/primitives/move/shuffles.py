@@ -42,16 +42,16 @@ def permute(
         lanes: For each lane of ``dst``, a lane of ``src``, or ``KEEP`` to leave it alone. Repeats are allowed.
         alloc: Source of scratch: at most 16 KiB a lane. The default engine takes none unless working in place could
             lose a lane.
-        engine: ``nisa.engine.tensor`` takes floats, and pays for irregular patterns. It multiplies, so all of ``src``
-            must be written and finite. ``KEEP`` lanes still keep their bits.
+        engine: ``nisa.engine.tensor`` is as exact, and pays for irregular patterns. It reads all lanes of ``src``, so
+            they must have been written.
 
     Example:
         permute(dst, src, lanes=(2, 2, KEEP, 0))
         permute(wide, wide, lanes=order, engine=nisa.engine.tensor)
 
     Cost: one shuffle if whole quadrants share a pattern that stays within them, and at most 17 instructions for every
-    16 KiB of a lane. The Tensor Engine takes a small fill for every four lanes, and then a matmul and one or two copies
-    for every 512 columns.
+    16 KiB of a lane. The Tensor Engine takes a small fill for every four lanes, and then a matmul and two or three
+    copies for every KiB.
     """
     check_move("permute", dst, src)
     check_engine("permute", engine, nisa.engine.tensor)
@@ -121,7 +121,7 @@ def shuffle_up(
         delta: Lanes to move towards the end; 0 or more.
         width: Lanes in a group. By default the whole tile.
         fill: A number for the lanes that have no source, which the dtype must hold.
-        alloc: Source of scratch: at most 16 KiB a lane, and one word more with ``fill``.
+        alloc: Source of scratch: at most 16 KiB a lane.
         engine: ``nisa.engine.dma`` is as exact, and pays on a wide tile with few groups.
 
     Example:
@@ -129,7 +129,7 @@ def shuffle_up(
 
     Cost: on 128 lanes of up to 16 KiB, one shuffle when ``width`` divides 32. One group takes at most 6 instructions
     to move by one lane, and 9 for any ``delta``. By DMA, every 4 or 8 KiB takes a copy, and up to two DMAs for each
-    group. ``fill`` adds a small fill and a move into the lanes that get it.
+    group. ``fill`` adds a fill, and a shuffle unless the lanes that get it start a quadrant.
     """
     _shift("shuffle_up", dst, src, delta, direction=-1, width=width, fill=fill, alloc=alloc, engine=engine)
 

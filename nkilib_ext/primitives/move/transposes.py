@@ -88,7 +88,8 @@ def _by_tensor(dst: Tile, src: Tile, engine: nisa.engine, scratch: Scratch) -> C
     results = [] if _is_usual(dst) else _take_blocks(dst, _BLOCKS_AT_ONCE, scratch)
 
     def run() -> None:
-        for turn, span in enumerate(spans(src.shape[1], _BLOCKS_AT_ONCE)):
+        last = src.shape[1] - 1  # it goes alone, because nothing overlaps its way out of PSUM
+        for turn, span in enumerate([*spans(last, _BLOCKS_AT_ONCE), slice(last, last + 1)]):
             to, of = dst[:, span], src[:, span]
             if sources:
                 _copy(_like(sources, turn, of), of)

@@ -3,12 +3,11 @@
 import nki.isa as nisa
 
 from ..core.checks import check_lanes, check_pair
-from ..core.dtypes import tensor_engine_dtype
 from ..core.flags import Masked
 from ..core.groups import Groups, Mask, check_mask, make_groups
-from ..core.matmul import MATMUL_LIMITS, Band, BandMatmul, IntegerBandMatmul
+from ..core.matmul import Band, sum_by_matmul
 from ..core.operators import Op, check_operator
-from ..core.routes import Route, run
+from ..core.routes import run
 from ..core.tiles import Alloc, Tile
 from .job import Reduction
 from .routes import reduction_routes
@@ -37,14 +36,15 @@ def reduce(
         width: Lanes in a group. By default the whole tile.
         mask: The lanes that take part: a tuple, or flags, ``(P, 1)`` or with ``src``'s shape. A group with none gives
             ``op``'s identity.
-        engine: ``nisa.engine.tensor`` takes floats. Its sums are several times faster, but need finite data and round
-            differently. Its other operators gain only on wide tiles with large groups.
+        engine: ``nisa.engine.tensor`` takes floats, and sums of integers, which stay exact. Its float sums are several
+            times faster, but round differently, and with ``width`` need finite data. Other operators gain on wide tiles.
         alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         reduce(sums, tile, nl.add, width=32)  # sums has 4 lanes if tile has 128
 
-    Cost: about 7 Vector cycles a float32 column on a wide tile, or 9 with a tile as ``mask``.
+    Cost: about 7 Vector cycles a float32 column on a wide tile, or 9 with a tile as ``mask``. A product of floats
+    takes the lanes in order, as a loop would, which costs more.
     """
     _reduce("reduce", dst, src, op, width, mask, engine, alloc)
 
@@ -95,7 +95,7 @@ def _reduce(
     flags = mask if isinstance(mask, Tile) else None
 
     if engine == nisa.engine.tensor and operator.name == "add":
-        _sum_by_matmul(dst, src, flags, job, alloc)
+        _sum_on_tensor_engine(dst, src, flags, job, alloc)
     elif flags is None:
         run(reduction_routes(job), [dst, src], alloc)
     else:
@@ -103,15 +103,13 @@ def _reduce(
         run(masked, [dst, src, flags], alloc)
 
 
-def _sum_by_matmul(dst: Tile, src: Tile, flags: Tile | None, job: Reduction, alloc: Alloc | None) -> None:
+def _sum_on_tensor_engine(dst: Tile, src: Tile, flags: Tile | None, job: Reduction, alloc: Alloc | None) -> None:
     groups = Groups(job.groups.lanes, job.groups.width)
     band = Band.fixed(groups, groups.width if job.everywhere else 1, 0, groups.width - 1)
     is_masked = flags is not None or bool(job.groups.left_out)
-    route: Route = IntegerBandMatmul(band, job.operator.dtype)
-    if job.operator.is_float_sum:
-        route = BandMatmul(band, tensor_engine_dtype(src.dtype), vector_is_free=not is_masked)
+    route, limits = sum_by_matmul(band, src.dtype, job.operator, vector_is_free=not is_masked)
     if is_masked:  # zeros in the matrix would not keep an infinity out
         masked = Masked(route, 1, groups.lanes, src.dtype, 0, job.groups.left_out)
-        run([masked], [dst, src, None, flags], alloc, MATMUL_LIMITS)
+        run([masked], [dst, src, None, flags], alloc, limits)
     else:
-        run([route], [dst, src, None], alloc, MATMUL_LIMITS)
+        run([route], [dst, src, None], alloc, limits)

@@ -20,6 +20,7 @@ from ..core.staging import Need, Operand
 from ..core.tiles import Tile, ceil_div, round_up, spans, split
 from ..core.vector_transposes import HEIGHTS
 from .butterfly import butterflies
+from .folded import FoldAndTranspose
 from .job import Reduction
 from .rows import ReduceEachColumn, ReduceRows, ReduceRowsByTree
 
@@ -32,7 +33,8 @@ def reduction_routes(job: Reduction) -> tuple[Route, ...]:
     """For all but the Tensor Engine's sums, which are matmuls."""
     groups, operator = job.groups, job.operator
     if job.engine == nisa.engine.tensor:
-        return (TensorRows(ReduceRows(job, is_repeated=True), in_psum=True),)
+        transposed = [TensorRows(ReduceRows(job, is_repeated=True), batch, in_psum=True) for batch in (1, 2)]
+        return *transposed, *([FoldAndTranspose(job)] if FoldAndTranspose.can_do(job) else [])
     if operator.is_float_product:
         return tuple(VectorRows(ReduceRows(job), job.engine, height) for height in HEIGHTS)
     routes: list[Route] = [*butterflies(job)]

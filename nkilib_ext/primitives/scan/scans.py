@@ -4,10 +4,10 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ..core.checks import check_initial, check_lanes, check_pair, check_switch
-from ..core.dtypes import WORD_INTEGERS, tensor_engine_dtype
+from ..core.dtypes import WORD_INTEGERS
 from ..core.groups import make_groups
 from ..core.in_place import Reversed
-from ..core.matmul import MATMUL_LIMITS, Band, BandMatmul, IntegerBandMatmul
+from ..core.matmul import Band, sum_by_matmul
 from ..core.operators import Op, Operator, check_operator
 from ..core.prices import per_chip
 from ..core.routes import Route, run
@@ -46,7 +46,7 @@ def inclusive_scan(
         width: Lanes in a group. By default the whole tile.
         reverse: Run from each group's last lane to its first.
         initial: A number that ``dst`` can hold, or a tile of one lane, folded into every lane of every group.
-        engine: As for ``reduce``. In a sum on the Tensor Engine, an infinity or NaN can spoil earlier lanes too.
+        engine: As for ``reduce``. A sum of floats on the Tensor Engine needs finite data.
         alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
@@ -114,10 +114,8 @@ def _scan(
 
     if engine == nisa.engine.tensor and operator.name == "add":
         band = Band.running(groups, inclusive, reverse)
-        route: Route = IntegerBandMatmul(band, operator.dtype)
-        if operator.is_float_sum:
-            route = BandMatmul(band, tensor_engine_dtype(src.dtype), has_initial)
-        run([route], [dst, src, initial], alloc, MATMUL_LIMITS)
+        route, limits = sum_by_matmul(band, src.dtype, operator, has_initial=has_initial)
+        run([route], [dst, src, initial], alloc, limits)
         return
     if engine == nisa.engine.tensor and has_initial:  # it is a float32, and all that is transposed has one size
         operator = Operator.of(operator.name, nl.float32)
@@ -131,7 +129,7 @@ def scan_routes(job: Scan) -> tuple[Route, ...]:
     operator, groups = job.operator, job.groups
     in_rows: list[Route] = [VectorRows(ScanRows(job), job.engine, height) for height in HEIGHTS]
     if job.engine == nisa.engine.tensor:
-        in_rows = [TensorRows(ScanRows(job), in_psum=True)]
+        in_rows = [TensorRows(ScanRows(job), batch, in_psum=True) for batch in (1, 2, 4)]
     if job.reverse:
         in_rows = [Reversed(route, groups, operator.dtype, job.engine) for route in in_rows]
     if job.engine == nisa.engine.tensor or operator.is_float_product:

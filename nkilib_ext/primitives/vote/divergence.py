@@ -31,8 +31,8 @@ def where(
     Args:
         dst: Tile of any dtype.
         predicate: Flags, ``(P, 1)`` or with ``dst``'s shape.
-        on_true: A tile with ``dst``'s shape and dtype, or a number that this dtype holds. A mask such as -1e9
-            becomes -inf in float16.
+        on_true: A tile with ``dst``'s shape and dtype, or a number that this dtype holds. To mask float16,
+            pass -65504 or ``-math.inf``: it does not hold -1e9.
         on_false: Likewise.
         alloc: Source of scratch: at most 18 KiB a lane.
 
