@@ -17,7 +17,10 @@ pytestmark = pytest.mark.embedded
 
 # Each has dst, src and a tile of flags, with the call on the device and on arrays.
 CALLS = {
-    "all_reduce": (lambda d, s, f: nx.all_reduce(d, s, nl.add, mask=f), lambda s, f: reference.all_reduce(s, np.add, mask=f)),
+    "all_reduce": (
+        lambda d, s, f: nx.all_reduce(d, s, nl.add, mask=f),
+        lambda s, f: reference.all_reduce(s, np.add, mask=f),
+    ),
     "where": (lambda d, s, f: nx.where(d, f, s, 7.0), lambda s, f: reference.where(f, s, 7.0)),
     "shuffle_xor": (lambda d, s, f: nx.shuffle_xor(d, s, 1, f), lambda s, f: reference.shuffle_xor(s, 1, f)),
     "segmented_scan": (

@@ -184,7 +184,11 @@ class IntegerBandMatmul:
                     both = slice(0, 2 * (parts[index].stop - parts[index].start))
                     evict(sums[index % 3][0:lanes, both], banks[index % 2][0:lanes, both])
                 if (index := step - 2) >= 0:
-                    join(dst[:, parts[index]], sums[index % 3][0:lanes], None if initial is None else initial[:, parts[index]])
+                    join(
+                        dst[:, parts[index]],
+                        sums[index % 3][0:lanes],
+                        None if initial is None else initial[:, parts[index]],
+                    )
 
         return run
 

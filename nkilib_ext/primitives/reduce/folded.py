@@ -31,7 +31,9 @@ class FoldAndTranspose:
     @staticmethod
     def can_do(job: Reduction) -> bool:
         is_whole = job.groups.width == LANES and not job.groups.left_out
-        return is_whole and job.operator.is_extreme and job.operator.dtype == nl.float32 and travels_as_itself(nl.float32)
+        return (
+            is_whole and job.operator.is_extreme and job.operator.dtype == nl.float32 and travels_as_itself(nl.float32)
+        )
 
     def needs(self) -> Sequence[Need]:
         return Output(flat=True), Input(dtype=nl.float32, on_lane_zero=True)
@@ -45,7 +47,9 @@ class FoldAndTranspose:
     def prepare(self, count: int, scratch: Scratch) -> Run:
         operator, pairs = self.job.operator, spans(count, 2 * LANES)
         transposes, combine = TensorTransposes(nl.float32, scratch), operator.prepare(LANES, scratch)
-        uppers, folds, totals = ([scratch.take(size, nl.float32) for _ in range(_TURNS)] for size in (2 * LANES, LANES, 2))
+        uppers, folds, totals = (
+            [scratch.take(size, nl.float32) for _ in range(_TURNS)] for size in (2 * LANES, LANES, 2)
+        )
 
         rows: dict[int, Tile] = {}
 

@@ -37,7 +37,7 @@ def reduce(
         mask: The lanes that take part: a tuple, or flags, ``(P, 1)`` or with ``src``'s shape. A group with none gives
             ``op``'s identity.
         engine: ``nisa.engine.tensor`` takes floats, and sums of integers, which stay exact. Its float sums are several
-            times faster, but round differently, and with ``width`` need finite data. Other operators gain on wide tiles.
+            times faster, but round differently, and with ``width`` need finite data. The rest gain on wide tiles.
         alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:

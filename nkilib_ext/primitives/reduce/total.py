@@ -87,7 +87,9 @@ class Total:
 class _Partial(ABC):
     """What has been combined so far."""
 
-    def __init__(self, first: Tile, operator: Operator, engine: nisa.engine, alloc: Alloc | None, scratch: Scratch) -> None:
+    def __init__(
+        self, first: Tile, operator: Operator, engine: nisa.engine, alloc: Alloc | None, scratch: Scratch
+    ) -> None:
         self.first, self.operator, self.engine, self.alloc = first, operator, engine, alloc
         self.lanes = 0  # of ``results`` that have been written
         self.results = scratch.take(columns(first), operator.dtype)
@@ -180,6 +182,10 @@ class _InPsum(_Partial):
         lanes, flat = dst.shape[0], flattened(dst)
         is_direct = len(flat.shape) == 2 and is_packed(flat)
         for (span, bank), engine in zip(self.banks, (self.engine, nisa.engine.vector), strict=False):
-            evict((flat if is_direct else self.results[0:lanes])[:, span], bank[0:lanes, 0 : span.stop - span.start], engine)
+            evict(
+                (flat if is_direct else self.results[0:lanes])[:, span],
+                bank[0:lanes, 0 : span.stop - span.start],
+                engine,
+            )
         for to, of in [] if is_direct else pieces([dst, self.shaped(self.results[0:lanes])]):
             convert(to, of)
