@@ -37,7 +37,7 @@ def traffic_by_core(events: Sequence[Event]) -> list[Traffic]:
     totals: dict[int, Traffic] = defaultdict(Traffic)
     for event in events:
         if event.cost.kind in TRANSFERS and event.cost.kind is not Kind.COLLECTIVE:
-            sources = [region for region, flow in zip(event.inputs, event.flows, strict=True) if not flow.steers]
+            sources = [region for region, flow in zip(event.inputs, event.flows, strict=True) if not flow.is_control]
             elements = min(map(_elements_moved, (*sources, *event.outputs)))
             read, written = (
                 elements * sum(SIZE[region.dtype] for region in side if not region.allocation.on_chip)

@@ -40,7 +40,7 @@ def lane_slots(trace: Trace) -> list[Slots | None]:
         slots.append(_slots(instruction, wanted))
         for region, flow in zip(instruction.inputs, instruction.flows, strict=True):
             if region.allocation.on_chip or region.allocation in written:
-                needed = _ALL_PREDICATES if flow.steers else flow.backward(wanted, region, out)
+                needed = _ALL_PREDICATES if flow.is_control else flow.backward(wanted, region, out)
                 uses.add(region, instruction.program, needed)
         if out.allocation.first_use == index:
             uses.forget(out)

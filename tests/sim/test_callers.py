@@ -56,6 +56,15 @@ def test_the_line_is_the_users_or_else_the_launched_ops(kernel, function, site):
     assert (memset["primitive"], memset["file"], memset["line"]) == (function, *site)
 
 
+def test_an_op_beside_placed_tiles_is_not_told_to_take_an_allocator():
+    def kernel(x):
+        nl.ndarray((1, 1), nl.float32, address=(0, 0))
+        LIBRARY["cleared"](x, 0)
+
+    with pytest.warns(nkilib_ext.SimulationWarning, match="leave address= out in a kernel that calls ops.cleared"):
+        simulate(kernel)(np.ones((1, 1), np.float32))
+
+
 def test_the_upper_layers_may_repair_a_nan_that_their_zeros_spread():
     def kernel(x, repairs):
         tile = nl.load(x)

@@ -161,8 +161,8 @@ def test_an_uninitialised_input_spoils_every_output_or_stops_the_instruction(cas
 
 
 def carries_values(case):
-    steers = isinstance(case.declared.flow, Flow) and case.declared.flow.steers if case.is_input else True
-    return feeds_a_result(case) and not steers and case.tensor.buffer is nl.sbuf
+    is_control = isinstance(case.declared.flow, Flow) and case.declared.flow.is_control if case.is_input else True
+    return feeds_a_result(case) and not is_control and case.tensor.buffer is nl.sbuf
 
 
 @for_each_operand(carries_values)

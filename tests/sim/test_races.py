@@ -272,7 +272,7 @@ def test_races_are_found_byte_by_byte():
 def test_a_weight_of_zero_does_not_mask_a_row_that_was_unwritten_before_the_other_core_wrote_it():
     def kernel():
         cache = shared((4, 4))
-        nl.store(cache[0:3], nl.ones((3, 4), nl.float32))
+        nl.store(cache.reshape((1, 16))[:, :13], nl.full((1, 13), 1.1, nl.float32))  # and the last row's first element
         return read_while_updated(cache, 1, lambda rows: by_weight(rows, 0), value=1.1)  # no byte of it is 0
 
     with pytest.raises(SimulationError, match="race: core 1 reads"):

@@ -56,7 +56,7 @@ def _run_length(region: Region) -> int:
 
 def transfer_of(event: Event) -> Transfer:
     cost = event.cost
-    sources = [region for region, flow in zip(event.inputs, event.flows, strict=True) if not flow.steers]
+    sources = [region for region, flow in zip(event.inputs, event.flows, strict=True) if not flow.is_control]
     out, source = (*event.outputs, *sources)[0], (*sources, *event.outputs)[0]
     tile = out if out.allocation.on_chip else source
     # An indexed side may name more than is moved, so the smaller side counts.
@@ -73,7 +73,9 @@ def transfer_of(event: Event) -> Transfer:
         engines = range(tile.start_lane // _LANES_OF_AN_ENGINE, last_lane // _LANES_OF_AN_ENGINE + 1)
         share = min(tile.lanes, _LANES_OF_AN_ENGINE) / tile.lanes
     passes = len(sources) if cost.kind is Kind.DMA_COMPUTE else 1
-    indexed_by_lane = any(flow.steers and each.lanes > 1 for each, flow in zip(event.inputs, event.flows, strict=True))
+    indexed_by_lane = any(
+        flow.is_control and each.lanes > 1 for each, flow in zip(event.inputs, event.flows, strict=True)
+    )
     return Transfer(
         kind=cost.kind,
         mode="swdge" if indexed_by_lane else cost.descriptors,

@@ -39,7 +39,7 @@ def store(
         read = operand.marks(flow.lanes_read)
         if read is not None:
             inherited = flow.forward(read if moves_bits else by_element(read), operand.region, result.region)
-            if flow.steers:
+            if flow.is_control:
                 control = earliest(control, inherited)
             else:
                 marks = earliest(marks, inherited)

@@ -76,4 +76,7 @@ def _check_not_mixed(automatic: list[Allocation], placed: Allocation) -> None:
     for tile in automatic:
         if tile.scratch_of is not None:
             problem = f"{tile.scratch_of} leaves its scratch for the compiler to place, but {placed} has an address"
-            warn(Rule.PLACEMENT, problem, f"pass alloc= to {tile.scratch_of}, and place its scratch there", tile.site)
+            way_out = f"pass alloc= to {tile.scratch_of}, and place its scratch there"
+            if tile.scratch_of.startswith("ops."):  # which takes no alloc
+                way_out = f"leave address= out in a kernel that calls {tile.scratch_of}"
+            warn(Rule.PLACEMENT, problem, way_out, tile.site)

@@ -17,7 +17,7 @@ from ..regions import Region
 
 
 class Flow(ABC):
-    steers = False  # the input is a predicate or an index: it decides what moves, but its values go nowhere
+    is_control = False  # the input is a predicate or an index: it decides what moves, but its values go nowhere
     lanes_read: Array | None = None  # for each lane that is written, the lane that it reads, if that is another
     crossing: str | None = None  # in words, if every lane that is read can reach every lane that is written
 
@@ -253,7 +253,7 @@ class Sent(Flow):
 class Control(Elementwise):
     """A predicate or an index. If it is undefined, so is the element that it controls, whether written or not."""
 
-    steers = True
+    is_control = True
 
 
 class CheckedIndex(Control):
