@@ -19,6 +19,10 @@ CHOICES = [
     (Call("reduce"), 128, "int32"),
     (Call("inclusive_scan"), 128, "float32"),
     (Call("exclusive_scan", op="maximum", width=32), 96, "bfloat16"),
+    (Call("inclusive_scan", width=4), 128, "float32"),
+    (Call("reduce", op="multiply"), 128, "float32"),
+    (Call("rotate", shift=45), 128, "float32"),
+    (Call("broadcast", lane=77), 128, "bfloat16"),
 ]
 
 
@@ -40,6 +44,7 @@ ORDERED = [
     Call("exclusive_scan", initial=0.3),
     Call("inclusive_scan", op="multiply", reverse=True),
     Call("exclusive_scan", "vector", reverse=True),
+    Call("inclusive_scan", reverse=True, initial=-0.0),
 ]
 
 

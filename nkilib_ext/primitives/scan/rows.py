@@ -72,7 +72,8 @@ class TreeInRows:
         if not self.height - QUADRANT < count <= _MOST_COLUMNS or (job.reverse and groups.lanes % groups.width):
             return math.inf
         elements = ceil_div(count, self.height) * groups.count * self._width
-        total = sum(2 * job.operator.cost(elements // (2 * gap)) for gap in _powers_below(block))
+        gaps = _powers_below(block) + _powers_below(min(block, self._width // 2))  # on the way up, and down
+        total = sum(job.operator.cost(elements // (2 * gap)) for gap in gaps)
         total += len(_powers_below(self._width // block)) * job.operator.cost(elements // (2 * block))
         return total + 2 * self._transposes().cost(count) + (job.finish_ns(count) if job.has_initial else 0)
 

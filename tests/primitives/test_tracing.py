@@ -1,0 +1,35 @@
+"""What is worked out for one call is remembered for the next, but never across chips."""
+
+import pytest
+
+from nkilib_ext import all_reduce, inclusive_scan, nisa, nl, profile, rotate, simulate
+from nkilib_ext.primitives.core import prices, routes
+
+pytestmark = pytest.mark.embedded
+
+
+def calls():
+    tile = nl.zeros((128, 777), nl.float32)
+    all_reduce(tile, tile, nl.maximum)
+    inclusive_scan(tile, tile, nl.add)
+    rotate(tile, tile, 45)
+
+
+def test_a_repeated_call_plans_nothing(monkeypatch):
+    simulate(calls)()
+    monkeypatch.setattr(routes, "plans", lambda *_: pytest.fail("a route was planned again"))
+    simulate(calls)()
+
+
+def test_each_chip_gets_its_own_plan():
+    engines = [
+        {each["engine"] for each in profile(calls, target=target)()[1].to_dict()["instructions"]}
+        for target in ("trn2", "trn1", "trn2")
+    ]
+    assert engines == [{"vector", "scalar"}, {"vector"}, {"vector", "scalar"}]
+
+
+def test_an_unknown_chip_is_an_error(monkeypatch):
+    monkeypatch.setattr(nisa, "get_nc_version", lambda: nisa.engine.vector)
+    with pytest.raises(AssertionError, match=r"does not know the chip vector.*chips\.py"):
+        prices.chip()
