@@ -83,6 +83,7 @@ VOYAGER = Source(Basis.MEASURED, "voyager-compiler")
 NEFF_DOC = Source(Basis.MEASURED, "neuron-neff-doc")
 BOTH = Source(Basis.MEASURED, "voyager-compiler, neuron-neff-doc")
 ENGINESMITH = Source(Basis.MEASURED, "enginesmith")
+VLLM_NEURON = Source(Basis.MEASURED, "vllm-neuron")
 INFERENCE_X = Source(Basis.MEASURED, "InferenceX")
 TRN3_BENCH = Source(Basis.MEASURED, "trn3-bench")
 AWS_REFERENCE = Source(Basis.AWS, "API reference")
@@ -142,7 +143,7 @@ _TRN2_ROWS = {
     Row(Kind.REDUCE, "vector"): _pipelined(153, 1.04, VOYAGER),
     Row(Kind.SCAN, "vector"): _pipelined(158, 2.083, VOYAGER),
     Row(Kind.RECIPROCAL, "vector"): _pipelined(152, 6.25, VOYAGER),
-    Row(Kind.SEARCH, "vector"): _pipelined(155, 1.04, AWS_REFERENCE),
+    Row(Kind.SEARCH, "vector"): _pipelined(170, 1.04, VLLM_NEURON),
     Row(Kind.STATISTICS, "vector"): _pipelined(155, 1.04, AWS_REFERENCE),
     Row(Kind.MERGED_STATISTICS, "vector"): _pipelined(155, 4.51, AWS_REFERENCE),
     Row(Kind.EXPONENTIAL, "vector"): _ONE_A_CYCLE,
@@ -195,6 +196,9 @@ _TRN2_TERMS = {
     Term.DMA_ISSUE_STATIC: Figure(170, NEFF_DOC),
     Term.DMA_ISSUE_SOFTWARE: Figure(560, NEFF_DOC),
     Term.DMA_ISSUE_SOFTWARE_EACH: Figure(0.75, NEFF_DOC),
+    Term.GPSIMD_WAKE_UP: Figure(550, NEFF_DOC),
+    Term.DMA_ISSUE_TRANSPOSE: Figure(1317, NEFF_DOC),
+    Term.DMA_RUN_TIME_ADDRESS: Figure(650, ENGINESMITH),
     Term.DESCRIPTOR: Figure(6, NEFF_DOC),
     Term.SHORTEST_DESCRIPTOR: Figure(12, NEFF_DOC),
     Term.TINY_LOAD: Figure(3.6, NEFF_DOC),
@@ -204,6 +208,7 @@ _TRN2_TERMS = {
     Term.STORE_RATE: Figure(23, AWS_GUIDE),
     Term.SBUF_RATE: Figure(23, _assumed("as to and from HBM")),
     Term.HBM_RATE: Figure(23 / 2, _assumed("half of a load's, about as on Trn3")),
+    Term.TWO_CORE_SHARE: Figure(657 / (2 * 16 * 23), ENGINESMITH),  # together they stream at most 657 GB/s
     Term.TRANSPOSING_LOAD_SHARE: Figure(0.9, AWS_GUIDE),
     Term.TRANSPOSING_SBUF_SHARE: Figure(0.5, AWS_GUIDE),
     # Each is the measured time of a small DMA, less what this table charges for its transfer.
@@ -263,6 +268,7 @@ def _trn3() -> Table:
         Term.STORE_LATENCY: 590,
     }
     terms.update({term: Figure(value, INFERENCE_X) for term, value in measured.items()})
+    terms[Term.TWO_CORE_SHARE] = Figure(1, TRN3_BENCH)
     terms[Term.SBUF_LATENCY] = Figure(590, _assumed("as a load"))
     terms[Term.HBM_RATE] = Figure(15.6, TRN3_BENCH)
     return table

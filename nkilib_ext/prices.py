@@ -128,6 +128,9 @@ class Term(Enum):
     DMA_ISSUE_STATIC = "Issuing a DMA with static descriptors"
     DMA_ISSUE_SOFTWARE = "Issuing a DMA with descriptors from GpSimd"
     DMA_ISSUE_SOFTWARE_EACH = "Each descriptor from GpSimd adds"
+    GPSIMD_WAKE_UP = "An idle GpSimd starts on descriptors after"
+    DMA_ISSUE_TRANSPOSE = "Issuing a transposing DMA with descriptors from hardware"
+    DMA_RUN_TIME_ADDRESS = "A run-time address adds, with descriptors from hardware"
     DESCRIPTOR = "A descriptor, besides its bytes"
     SHORTEST_DESCRIPTOR = "The shortest descriptor, with its bytes"
     # These three do not overlap between DMA engines.
@@ -139,6 +142,7 @@ class Term(Enum):
     STORE_RATE = "Rate of a store"
     SBUF_RATE = "Rate within SBUF"
     HBM_RATE = "Rate within HBM"
+    TWO_CORE_SHARE = "Share of its rate to or from HBM that each of two cores keeps"
     TRANSPOSING_LOAD_SHARE = "Share of its rate that a transposing load keeps"
     TRANSPOSING_SBUF_SHARE = "Share of its rate that a transposing DMA within SBUF keeps"
     # From a DMA's issue to its data, besides the transfer

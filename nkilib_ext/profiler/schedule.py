@@ -7,8 +7,9 @@ from ..chips import Target
 from ..prices import Term
 from ..sim.machine.trace.events import Event
 from .model.dependencies import find_dependencies
-from .model.durations import Duration, duration_of, work_of
+from .model.durations import Duration, duration_of, planned_duration, work_of
 from .model.scheduler import Run, Timeline
+from .model.transfers import surroundings_of
 from .model.whole_tiles import cautious_waits
 
 
@@ -20,7 +21,8 @@ class Schedule:
         self._graph = find_dependencies(events, target)
         self._target = target
         self.prices = target.prices
-        self.work = [work_of(event) for event in events]
+        surroundings = surroundings_of(events, target)
+        self.work = [work_of(event, surroundings) for event in events]
         self.durations: list[Duration] = [duration_of(work, target) for work in self.work]
 
     @property
@@ -34,8 +36,11 @@ class Schedule:
 
     @cached_property
     def plain(self) -> Timeline:
-        """The best estimate. Taking whatever is ready is now and then a mistake, which a compiler need not make."""
-        reordered = Run(self._events, self.durations, self.prices, self._graph).when_ready()
+        """The best estimate. The compiler fixes an order by what it expects, and the device has to keep to that."""
+        planned = [planned_duration(work, self._target) for work in self.work]
+        order = Run(self._events, planned, self.prices, self._graph).ready_order()
+        reordered = Run(self._events, self.durations, self.prices, self._graph).in_order(order)
+        # Taking whatever is ready is now and then a mistake, which a compiler need not make.
         return min(reordered, self.in_order, key=lambda timeline: timeline.total)
 
     @cached_property

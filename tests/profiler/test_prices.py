@@ -16,6 +16,8 @@ from nkilib_ext.sim.machine.options import Options
 pytestmark = pytest.mark.embedded
 BF16, F16, F32, I32, PSUM = nl.bfloat16, nl.float16, nl.float32, nl.int32, nl.psum
 N = 512
+hardware_dma = functools.partial(nisa.dma_copy, dge_mode=nisa.dge_mode.hwdge)
+vector_scalar = functools.partial(nisa.tensor_scalar, engine=nisa.engine.vector)
 
 
 def t(dtype=F32, buffer=nl.sbuf, shape=(128, N)):
@@ -45,15 +47,23 @@ def copy():
 
 
 def load():
-    nisa.dma_copy(t(), hbm())
+    hardware_dma(t(), hbm())
+
+
+def load_at_an_offset():
+    hardware_dma(t(), hbm().ap([[N, 128], [1, N]], scalar_offset=nl.zeros((1, 1), I32), indirect_dim=0))
+
+
+def gather():
+    nisa.nc_n_gather(t()[:, :128], t(shape=(128, 1024)), nl.zeros((128, 128), nl.uint32))
 
 
 def within_sbuf():
-    nisa.dma_copy(t(), t())
+    hardware_dma(t(), t())
 
 
 def within_hbm():
-    nisa.dma_copy(hbm(), hbm())
+    hardware_dma(hbm(), hbm())
 
 
 def tiny_load(mode):
@@ -111,7 +121,7 @@ HBM_RATES = 17, 23, 38.3
 ONE_A_CYCLE = 155 + 1.04 * N
 NAMES = [chip.name for chip in CHIPS]
 HALF_ON_TRN3 = {"trn3": (115 + 0.417 * N, 7 + 0.417 * N)}
-ACTIVATION = scalar(296 + 0.83 * N, trn3_hold=19 + 0.833 * N)
+ACTIVATION = scalar(205 + 0.83 * N, trn3_hold=18 + 0.833 * N)
 CASES = {
     "shuffle": (
         of(lambda: nisa.nc_stream_shuffle(t(BF16), t(BF16), [0] * 32)),
@@ -129,19 +139,19 @@ CASES = {
     ),
     "widely strided copy": (
         of(lambda: nisa.tensor_copy(t(), t(shape=(128, 8 * N))[:, ::8])),
-        vector(154 + 0.53 * N, 2 * N),
+        vector(156 + 1.05 * N, 2 * N),
     ),
     "copy from PSUM": (
         of(lambda: nisa.tensor_copy(t(), t(F32, PSUM))),
         vector(156 + 1.05 * N, N) | {"trn3": (532.5, 439.5)},
     ),
     "copy to PSUM": (of(lambda: nisa.tensor_copy(t(F32, PSUM), t())), vector(156 + 1.05 * N, N)),
-    "tensor_scalar": (of(lambda: nisa.tensor_scalar(t(), t(), nl.add, 1.0)), vector(154 + 0.53 * N, N)),
-    "by a column": (of(lambda: nisa.tensor_scalar(t(), t(), nl.add, t()[:, :1])), vector(219 + 0.53 * N, N)),
-    "16-bit tensor_scalar": (of(lambda: nisa.tensor_scalar(t(F16), t(F16), nl.add, 1.0)), vector(156 + 0.27 * N, N)),
-    "PSUM tensor_scalar": (of(lambda: nisa.tensor_scalar(t(), t(F32, PSUM), nl.add, 1.0)), vector(156 + 1.05 * N, N)),
+    "tensor_scalar": (of(lambda: vector_scalar(t(), t(), nl.add, 1.0)), vector(154 + 0.53 * N, N)),
+    "by a column": (of(lambda: vector_scalar(t(), t(), nl.add, t()[:, :1])), vector(219 + 0.53 * N, N)),
+    "16-bit tensor_scalar": (of(lambda: vector_scalar(t(F16), t(F16), nl.add, 1.0)), vector(156 + 0.27 * N, N)),
+    "PSUM tensor_scalar": (of(lambda: vector_scalar(t(), t(F32, PSUM), nl.add, 1.0)), vector(156 + 1.05 * N, N)),
     "16-bit PSUM tensor_scalar": (
-        of(lambda: nisa.tensor_scalar(t(BF16), t(BF16, PSUM), nl.add, 1.0)),
+        of(lambda: vector_scalar(t(BF16), t(BF16, PSUM), nl.add, 1.0)),
         vector(156 + 0.53 * N, N),
     ),
     "tensor_tensor": (of(lambda: nisa.tensor_tensor(t(), t(), t(), nl.add)), vector(157 + 1.02 * N, 2 * N)),
@@ -180,7 +190,7 @@ CASES = {
     ),
     "scan": (of(lambda: nisa.tensor_tensor_scan(t(), t(), t(), 0.0, nl.multiply, nl.add)), vector(1224.4, 2 * N)),
     "reciprocal": (of(lambda: nisa.reciprocal(t(), t())), vector(152 + 6.25 * N, 8 * N)),
-    "max8": (of(lambda: nisa.max8(t()[:, :8], t())), vector(ONE_A_CYCLE, N)),
+    "max8": (of(lambda: nisa.max8(t()[:, :8], t())), vector(170 + 1.04 * N, N)),
     "statistics": (of(copy, Kind.STATISTICS), vector(ONE_A_CYCLE)),
     "merged statistics": (of(lambda: nisa.bn_aggr(t()[:, :2], t()[:, :300])), vector(155 + 300 * 13 / 3 / 0.96)),
     "tensor_scalar with its sum": (
@@ -207,15 +217,28 @@ CASES = {
         scalar(205 + 0.83 * N) | HALF_ON_TRN3,
     ),
     "activation": (of(lambda: nisa.activation(t(), nl.square, t())), ACTIVATION),
+    "with a bias": (
+        of(lambda: nisa.activation(t(), nl.square, t(), t()[:, :1])),
+        scalar(296 + 0.83 * N, trn3_hold=19 + 0.833 * N),
+    ),
+    "tensor_scalar that names no engine": (of(lambda: nisa.tensor_scalar(t(), t(), nl.multiply, 2.0)), ACTIVATION),
+    "by a column, with no engine named": (
+        of(lambda: nisa.tensor_scalar(t(), t(), nl.multiply, t()[:, :1])),
+        scalar(387 + 0.83 * N, trn3_hold=20 + 0.833 * N),
+    ),
     "with a table": (
         of(lambda: nisa.activation(t(), nl.exp, t())),
         {target: (1283 + ns, busy) for target, (ns, busy) in ACTIVATION.items()},
     ),
     "with its sum": (
         of(lambda: nisa.activation_reduce(t(), nl.square, t(), nl.add, t()[:, :1])),
-        scalar(296 + 293 + 0.83 * N, N + 64, trn3_hold=19 + 293 + 0.833 * N),
+        scalar(205 + 293 + 0.83 * N, N + 64, trn3_hold=18 + 293 + 0.833 * N),
     ),
     "matmul": (matmul(BF16), tensor(N, 203)),
+    "matmul of one column": (
+        of(lambda: nisa.nc_matmul(t(F32, PSUM)[:, :1], t(BF16)[:, :128], t(BF16)[:, :1])),
+        {"trn1": (tensor(1, 203)["trn1"][0], 64 / 2.8)} | dict.fromkeys(("trn2", "trn3"), (203.8, 26.67)),
+    ),
     "float32 matmul": (matmul(F32), tensor(4 * N, 381)),
     "matmul of tfloat32 with float32": (
         of(lambda: nisa.nc_matmul(t(F32, PSUM), t(nl.tfloat32)[:, :128], t())),
@@ -256,7 +279,7 @@ CASES = {
     "GpSimd activation": (of(copy, Kind.ACTIVATION, "gpsimd"), gpsimd(1271)),
     "GpSimd copy": (of(copy, engine="gpsimd"), gpsimd(177 + 0.85 * N)),
     "GpSimd memset": (of(copy, Kind.MEMSET, "gpsimd"), gpsimd(177 + 0.85 * N)),
-    "gather": (of(copy, Kind.GATHER, "gpsimd"), gpsimd(177 + 3.33 * N)),
+    "gather": (lambda: trace(gather)[-1:], gpsimd(177 + 3.33 * (128 + 1024 / 4))),
     "nonzero": (of(copy, Kind.NONZERO, "gpsimd"), gpsimd(177 + 3.33 * N)),
     "partition reduce": (of(lambda: nisa.tensor_partition_reduce(t()[:1], nl.add, t())), gpsimd(177 + 13.33 * N)),
     "topk": (of(copy, Kind.TOPK, "gpsimd", searched=8000), gpsimd((150 + 4 * 8000 + N) / 1.2)),
@@ -271,29 +294,44 @@ CASES = {
         },
     ),
     "load": (of(load), dma(LOAD, moving(HBM_RATES))),
-    "load of 3 lanes": (of(lambda: nisa.dma_copy(t()[:3], hbm()[:3])), dma(LOAD, moving(HBM_RATES, rows=3))),
-    "store": (of(lambda: nisa.dma_copy(hbm(), t())), dma(STORE, moving(HBM_RATES))),
+    "load of 3 lanes": (of(lambda: hardware_dma(t()[:3], hbm()[:3])), dma(LOAD, moving(HBM_RATES, rows=3))),
+    "store": (of(lambda: hardware_dma(hbm(), t())), dma(STORE, moving(HBM_RATES))),
     "DMA within SBUF": (of(within_sbuf), dma(IN_SBUF, moving())),
     "DMA within HBM": (of(within_hbm), dma(LOAD, moving((8.5, 11.5, 15.6), 512 * N, rows=1 / 16))),
     "repeating load": (
-        of(lambda: nisa.dma_copy(t(), hbm().ap([[0, 128], [0, 4], [1, 128]]))),
+        of(lambda: hardware_dma(t(), hbm().ap([[0, 128], [0, 4], [1, 128]]))),
         dma(LOAD, moving(HBM_RATES, size=512, rows=32)),
     ),
-    "strided load": (of(lambda: nisa.dma_copy(t()[:, :256], hbm()[:, ::2])), dma(LOAD, 8 * 256 * 12)),
+    "strided load": (of(lambda: hardware_dma(t()[:, :256], hbm()[:, ::2])), dma(LOAD, 8 * 256 * 12)),
     "transposing load of 2-byte elements": (
-        of(lambda: nisa.dma_copy(t(BF16)[:, :100], hbm(BF16).ap([[1, 128], [N, 100]]))),
+        of(lambda: hardware_dma(t(BF16)[:, :100], hbm(BF16).ap([[1, 128], [N, 100]]))),
         dma(LOAD, 12_800 * 3.6),
     ),
-    "store of 2 bytes a lane": (of(lambda: nisa.dma_copy(hbm(BF16)[:, :1], t(BF16)[:, :1])), dma(STORE, 128 * 26)),
-    "store of 8 bytes a lane": (of(lambda: nisa.dma_copy(hbm()[:, :2], t()[:, :2])), dma(STORE, 128 * 11)),
+    "store of 2 bytes a lane": (of(lambda: hardware_dma(hbm(BF16)[:, :1], t(BF16)[:, :1])), dma(STORE, 128 * 26)),
+    "store of 8 bytes a lane": (of(lambda: hardware_dma(hbm()[:, :2], t()[:, :2])), dma(STORE, 128 * 11)),
     "tiny load": (tiny_load(nisa.dge_mode.hwdge), dma(LOAD, 96)),
     "static descriptors": (tiny_load(nisa.dge_mode.none), dma(LOAD, 96, issues=(170, 170, 120))),
-    "descriptors from GpSimd": (tiny_load(nisa.dge_mode.swdge), dma((1356, 1356, 1115), 96, issues=(656, 656, 690))),
-    "dma_transpose": (
-        of(load, Kind.DMA_TRANSPOSE),
-        dma(LOAD, moving([0.9 * rate for rate in HBM_RATES], 512 * N, rows=1 / 16)),
+    "descriptors from GpSimd": (tiny_load(nisa.dge_mode.swdge), dma((1850, 1850, 1569), 96, issues=(1206, 1206, 1240))),
+    "many descriptors from GpSimd": (
+        of(lambda: nisa.dma_copy(t()[:, :4], hbm()[:, :8:2], dge_mode=nisa.dge_mode.swdge)),
+        dma((1850, 1850, 1569), 384, issues=(1494, 1494, 1528)),
     ),
-    "dma_transpose within SBUF": (of(within_sbuf, Kind.DMA_TRANSPOSE), dma(IN_SBUF, moving((8.5, 11.5, 16.5)))),
+    "run-time address": (
+        lambda: trace(load_at_an_offset)[-1:],
+        dma((1950, 1950, 1240), moving(HBM_RATES), issues=(1250, 1250, 815)),
+    ),
+    "loads on two cores": (
+        lambda: [*trace(load), trace(load)[0]._replace(program=1)],
+        dma(LOAD, moving((17 * 657 / 736, 657 / 32, 38.3))),
+    ),
+    "dma_transpose": (
+        of(load, Kind.DMA_TRANSPOSE, descriptors="none"),
+        dma(LOAD, moving([0.9 * rate for rate in HBM_RATES], 512 * N, rows=1 / 16), issues=(170, 170, 120)),
+    ),
+    "dma_transpose within SBUF": (
+        of(within_sbuf, Kind.DMA_TRANSPOSE),
+        dma((1817, 1817, 1742), moving((8.5, 11.5, 16.5)), issues=[1317] * 3),
+    ),
     "dma_compute": (of(load, Kind.DMA_COMPUTE), dma(LOAD, moving(HBM_RATES))),
     "exchange": (of(within_sbuf, Kind.EXCHANGE), dma([1300] * 3, moving())),
     "collective": (of(within_hbm, Kind.COLLECTIVE), dma([7200] * 3, 512 * N / 223)),
@@ -367,7 +405,7 @@ def test_every_kind_has_a_price_on_every_engine():
         (CASES["onezero matmul"][0], Basis.ASSUMED, 381 + 8 * N / 2.4),
         (CASES["widely strided copy"][0], Basis.ASSUMED, 156 + 1.05 * 2 * N),
         (CASES["int32 sum"][0], Basis.ASSUMED, 2 * 1271),
-        (CASES["max8"][0], Basis.AWS, ONE_A_CYCLE),
+        (CASES["select"][0], Basis.AWS, ONE_A_CYCLE),
     ],
 )
 def test_the_cautious_model_settles_each_doubt_against_the_kernel(events, basis, cautious_ns):

@@ -15,10 +15,11 @@ from nkilib_ext.sim.machine.trace.work import Cost
 
 pytestmark = pytest.mark.embedded
 # On Trn2, for 512 float32 elements: from an instruction's start to its result
-COPY, HALF_COPY, SQUARE, SHUFFLE = 425.36, 289.68, 720.96, 680.6
+COPY, HALF_COPY, SQUARE, SHUFFLE = 425.36, 289.68, 629.96, 680.6
 HANDOFF, OVERLAP = 35, 83
 COLD_MATMUL = 512 / 1.2  # how long one of bfloat16 holds an engine that is not yet warm
 MOVING = 8 * (6 + 2048 / 23)  # a DMA of such a tile
+SHARING = 8 * 2048 * (32 / 657 - 1 / 23)  # what it takes longer beside another core
 LOAD, STORE = 1300 + MOVING, 1080 + MOVING
 
 
@@ -28,6 +29,15 @@ def t(dtype=nl.float32, buffer=nl.sbuf, shape=(128, 512), **placement):
 
 def hbm(shape=(128, 512)):
     return nl.ndarray(shape, nl.float32, nl.hbm)
+
+
+def hardware_dma(dst, src):
+    nisa.dma_copy(dst, src, dge_mode=nisa.dge_mode.hwdge)
+    return dst
+
+
+def load(src):
+    return hardware_dma(t(), src)
 
 
 def trace(kernel, *args):
@@ -132,7 +142,7 @@ def test_matmuls_run_ahead_only_by_the_eight_banks_of_psum():
 
 def test_an_engine_takes_what_is_ready():
     def kernel():
-        nisa.tensor_copy(t(), nl.load(hbm()))
+        nisa.tensor_copy(t(), load(hbm()))
         nisa.tensor_copy(t(), t())
 
     times = schedule(kernel)
@@ -265,10 +275,10 @@ def test_function_tables_are_loaded_when_the_function_is_not_in_the_last_one(fun
 
 def test_dmas_take_turns_and_a_load_waits_for_the_store_of_its_bytes():
     def kernel():
-        first, _ = nl.load(hbm()), nl.load(hbm())
+        first, _ = load(hbm()), load(hbm())
         spill = hbm()
-        nl.store(spill, first)
-        nl.load(spill)
+        hardware_dma(spill, first)
+        load(spill)
 
     assert schedule(kernel).plain.starts == pytest.approx([0, MOVING, LOAD + HANDOFF, LOAD + STORE + 2 * HANDOFF])
 
@@ -276,7 +286,7 @@ def test_dmas_take_turns_and_a_load_waits_for_the_store_of_its_bytes():
 def test_dmas_on_other_lanes_use_other_dma_engines():
     def kernel(second_lane):
         for lane in (0, second_lane):
-            nisa.dma_copy(t()[lane : lane + 8], hbm()[:8])
+            hardware_dma(t()[lane : lane + 8], hbm()[:8])
 
     assert [schedule(kernel, lane).plain.starts[1] for lane in (0, 8)] == pytest.approx([MOVING, 600])
 
@@ -285,14 +295,16 @@ def test_dmas_on_other_lanes_use_other_dma_engines():
 def test_blocks_of_columns_in_hbm_are_told_apart(first_column, waits):
     def kernel():
         matrix = hbm((128, 2048))
-        nl.store(matrix[:, :512], t())
-        nl.load(matrix[:, first_column : first_column + 512])
+        hardware_dma(matrix[:, :512], t())
+        load(matrix[:, first_column : first_column + 512])
 
     assert schedule(kernel).plain.starts[1] == pytest.approx(STORE + HANDOFF if waits else MOVING)
 
 
 @pytest.mark.parametrize("slow_core", [0, 1])
-@pytest.mark.parametrize(("meeting", "ns"), [("barrier", STORE + 275 + LOAD + 2 * HANDOFF), ("exchange", LOAD)])
+@pytest.mark.parametrize(
+    ("meeting", "ns"), [("barrier", STORE + 275 + LOAD + 2 * (HANDOFF + SHARING)), ("exchange", LOAD)]
+)
 def test_a_core_waits_for_the_other_at_a_meeting(meeting, ns, slow_core):
     def kernel():
         me, shared = nl.program_id(0), nl.ndarray((128, 512), nl.float32, nl.shared_hbm)
@@ -303,9 +315,9 @@ def test_a_core_waits_for_the_other_at_a_meeting(meeting, ns, slow_core):
             nisa.sendrecv(mine, theirs, 1 - me, 1 - me, pipe_id=0)
         else:
             if me == slow_core:
-                nl.store(shared, mine)
+                hardware_dma(shared, mine)
             nisa.core_barrier(shared[:1], (0, 1))
-            nisa.dma_copy(theirs, shared)
+            hardware_dma(theirs, shared)
         if me != slow_core:
             nisa.reciprocal(t(), theirs)
 
@@ -416,7 +428,7 @@ def test_the_report_gives_the_launch_apart_and_prices_every_instruction():
 def test_no_reorder_keeps_an_engine_in_the_order_written():
     def kernel():
         with nl.no_reorder():
-            nisa.tensor_copy(t(), nl.load(hbm()))
+            nisa.tensor_copy(t(), load(hbm()))
             nisa.tensor_copy(t(), t())
         nisa.tensor_copy(t(), t())
 

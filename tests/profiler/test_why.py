@@ -27,10 +27,10 @@ def report_of(kernel):
 
 
 def round_trip():
-    tile = nl.load(hbm())
+    nisa.dma_copy(tile := t(), hbm(), dge_mode=nisa.dge_mode.hwdge)
     nisa.memset(t(), 0.0)
     nisa.reciprocal(tile, tile)
-    nl.store(hbm(), tile)
+    nisa.dma_copy(hbm(), tile, dge_mode=nisa.dge_mode.hwdge)
 
 
 def test_the_critical_path_gives_each_line_its_time_and_what_it_waited_for():

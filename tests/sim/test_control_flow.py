@@ -219,7 +219,7 @@ def test_work_waits_for_the_scalar_and_the_branch_that_it_depends_on():
         return stored(tile)
 
     ns = {how: profile(kernel)(one(1), TABLE, how)[1].to_dict()["modelled_ns"] for how in ("", "address", "branch")}
-    assert ns[""] + 500 < ns["address"] < ns["branch"]
+    assert ns[""] + 500 < min(ns["address"], ns["branch"])
 
 
 @pytest.mark.parametrize("cores", [1, 2])

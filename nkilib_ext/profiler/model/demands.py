@@ -34,6 +34,7 @@ class Demand(NamedTuple):
     tile: tuple[int, int, int, int] | None = None  # as in Cost
     sbuf_streams: int = 0  # how many of its inputs are streamed from SBUF
     in_psum: bool = False  # whether any operand is
+    columns: int | None = None  # of a matmul that may take longer to load its stationary operand than to stream them
 
 
 def demand_of(event: Event) -> Demand:
@@ -46,8 +47,8 @@ def demand_of(event: Event) -> Demand:
     forms, sure = _forms(event)
     function = event.operators[0] if kind is Kind.ACTIVATION and engine == "scalar" and event.operators else None
     lane_operands = max(0, len(event.inputs) - _STREAMED_INPUTS.get(kind, len(event.inputs)))
-    if function not in (None, "copy"):
-        lane_operands = max(lane_operands, 1)  # the compiler supplies a bias of zeros
+    if function is not None and any(each.role != "bias" for each in event.inputs[1:]):
+        lane_operands = 2  # with a column to scale by, the compiler has the engine fetch a second one, needed or not
     quadrants = None
     if kind is Kind.TRANSPOSE:
         quadrants = event.inputs[0].start_lane // QUADRANT, event.outputs[0].start_lane // QUADRANT
@@ -68,8 +69,8 @@ def demand_of(event: Event) -> Demand:
 
 
 def _elements(event: Event) -> int:
-    if event.cost.kind is Kind.GATHER:
-        return event.outputs[0].elements
+    if event.cost.kind is Kind.GATHER:  # it first takes in all of its data, four times as fast as it looks anything up
+        return event.outputs[0].elements + event.inputs[0].elements // 4
     if event.cost.kind is Kind.TOPK:  # AWS's formula: four cycles for each element of 16 lanes, and one for each result
         return 4 * event.cost.searched + event.outputs[0].elements
     return max([region.elements for region in event.outputs + event.inputs])
@@ -87,7 +88,8 @@ def _tensor_engine_demand(event: Event) -> Demand:
     elements = max(min(_FEWEST_TENSOR_CYCLES, out.lanes), out.elements)
     # A stride was measured to slow a matmul's moving operand, and not to slow a transpose.
     wide_strides = cost.kind is Kind.MATMUL and any(map(_has_wide_stride, event.inputs[1:2]))
-    return Demand(cost.kind, "tensor", elements, forms, sure_forms, wide_strides=wide_strides, tile=cost.tile)
+    demand = Demand(cost.kind, "tensor", elements, forms, sure_forms, wide_strides=wide_strides, tile=cost.tile)
+    return demand._replace(columns=out.elements) if cost.kind is Kind.MATMUL and not forms else demand
 
 
 def _forms(event: Event) -> tuple[tuple[Form, ...], bool]:
@@ -119,6 +121,8 @@ def _copy_forms(event: Event) -> tuple[tuple[Form, ...], bool]:
         if halves and contiguous and in_psum == 1:
             return (Form.HALF_INDIRECT, *forms), _is_usual(operands)
         return forms, True
+    if any(map(_has_wide_stride, operands)):
+        return (), True
     sure = _is_usual(operands) and (halves or contiguous)
     if halves:
         return (Form.HALF if contiguous else Form.HALF_INDIRECT,), sure

@@ -11,7 +11,7 @@ from ...sim.machine.trace.events import Allocation, Event, MemoryRegion, Region
 from .footprints import Runs, Sheet, lanes_of, runs_of
 from .graph import Graph, Reason
 from .history import History
-from .rotation import Stay, Stays, add_reuse_waits, add_space_waits
+from .rotation import Stay, add_space_waits
 
 
 def find_dependencies(events: Sequence[Event], target: Target) -> Graph:
@@ -40,6 +40,11 @@ def _whole(region: Region) -> Region:
     return region._replace(dtype="uint8", start_byte=tensor.first_byte, shape=(size,), strides=(1,), elements=size)
 
 
+def _is_all_of_its_tile(region: Region) -> bool:
+    tile = region.allocation
+    return (region.lanes, region.elements * SIZE[region.dtype]) == (tile.lanes, tile.lane_bytes) and not region.columns
+
+
 def _sheets(events: Sequence[Event]) -> dict[Allocation, Sheet]:
     """The tensors in HBM that a core both reads and writes. No other can make it wait."""
     read: dict[Allocation, list[Region]] = defaultdict(list)
@@ -60,23 +65,21 @@ class _Core:
         self._sheets = sheets
         self._histories: dict[Allocation, History] = {}
         self._placed = {buffer: History(graph) for buffer in (MemoryRegion.sbuf, MemoryRegion.psum)}
-        self._stays: dict[Allocation, Stays] = {}  # of the tiles that the compiler is free to place
+        self._stays: dict[Allocation, list[Stay]] = {}  # of the tiles that the compiler is free to place
         self._last_to_sum: dict[str, int] = {}  # by engine
         self._last_in_block: dict[tuple[Hashable, str], int] = {}  # by no_reorder block and engine
         self._last_branch: int | None = None
         self._since_branch: list[int] = []
 
     def add(self, index: int, event: Event) -> None:
-        waits, earliest = self._graph.waits[index], self._graph.earliest
+        waits = self._graph.waits[index]
         for region, flow in zip(event.inputs, event.flows, strict=True):
-            if (history := self._history(region.allocation)) is not None:
-                writers = history.read(index, *self._footprint(region, flow.lanes_read))
-                oldest = index
-                for writer in writers:
+            if (history := self._history(region.allocation, index)) is not None:
+                for writer in history.read(index, *self._footprint(region, flow.lanes_read)):
                     waits[writer] = Reason.data
-                    oldest = min(oldest, earliest[writer])
                 if stays := self._stays.get(region.allocation):
-                    stays.read(index, oldest)
+                    stays[-1].last = index
+                    stays[-1].readers.append(index)
         for place, region in enumerate(_written(event)):
             self._write(index, region, None if place else event.written)
         self._keep_sums_in_order(index, event)
@@ -87,19 +90,20 @@ class _Core:
             self._last_in_block[event.ordered_block, event.engine] = index
 
     def _write(self, index: int, region: Region, part: Array | None) -> None:
-        if (history := self._history(region.allocation)) is None:
+        tile = region.allocation
+        if (history := self._history(tile, index)) is None:
             return
-        runs, lanes = self._footprint(region, part)
-        replaced = history.write(index, runs, lanes)
-        if (stays := self._stays.get(region.allocation)) is None:
+        replaced = history.write(index, *self._footprint(region, part))
+        stays = self._stays.get(tile)
+        if stays and stays[-1].last < index and part is None and _is_all_of_its_tile(region):
+            stays.append(Stay(tile, index, index))
+            self._graph.rotatable += [(index, earlier) for earlier in replaced]
+        else:
             for earlier in replaced:
                 self._graph.waits[index].setdefault(earlier, Reason.reuse)
-            return
-        size = region.elements * SIZE[region.dtype]
-        leaves_gaps = runs[0][1] - runs[0][0] > size or (part is not None and part.ndim == 2)
-        if leaves_gaps and replaced:  # what lies in the gaps is still live
-            stays.read(index, min(self._graph.earliest[earlier] for earlier in replaced))
-        stays.write(index, size, replaced)
+        if stays:
+            stays[-1].last = index
+            stays[-1].writers.append(index)
 
     def _keep_between_branches(self, index: int, event: Event) -> None:
         """Every sequencer takes a branch. It has started all that comes before, and can start nothing that follows."""
@@ -121,12 +125,12 @@ class _Core:
             if len(event.outputs) == 1:
                 self._last_to_sum[event.engine] = index
 
-    def _history(self, tensor: Allocation) -> History | None:
+    def _history(self, tensor: Allocation, index: int) -> History | None:
         history = self._histories.get(tensor)
         if history is None and (tensor.on_chip or tensor in self._sheets):
             history = self._histories[tensor] = self._placed[tensor.buffer] if tensor.placed else History(self._graph)
             if tensor.on_chip and not tensor.placed:
-                self._stays[tensor] = Stays(tensor)
+                self._stays[tensor] = [Stay(tensor, index, index)]
         return history
 
     def _footprint(self, region: Region, chosen_lanes: Array | None) -> tuple[Runs, int]:
@@ -137,9 +141,7 @@ class _Core:
     def allocate(self, target: Target) -> None:
         by_buffer: dict[MemoryRegion, list[Stay]] = defaultdict(list)
         for tile, stays in self._stays.items():
-            by_buffer[tile.buffer] += stays.all
-            for stay in stays.all:
-                add_reuse_waits(self._graph, stay)
+            by_buffer[tile.buffer] += stays
         for buffer, capacity in ((MemoryRegion.sbuf, target.sbuf_bytes), (MemoryRegion.psum, PSUM_BYTES)):
             placed = [tile for tile in self._histories if tile.placed and tile.buffer is buffer]
             add_space_waits(self._graph, by_buffer[buffer], capacity - _bytes_under(placed))

@@ -10,7 +10,7 @@ from ...sim.machine.trace.events import Event
 from .demands import Demand, demand_of
 from .function_tables import Tables, tables_with
 from .sharing import parts_held
-from .transfers import TRANSFERS, Transfer, issue_ns, transfer_ns, transfer_of
+from .transfers import TRANSFERS, Surroundings, Transfer, issue_ns, making_ns, transfer_ns, transfer_of
 
 Work = Demand | Transfer
 _LANE_OPERAND = {"vector": Term.VECTOR_LANE_OPERAND, "scalar": Term.SCALAR_LANE_OPERAND}
@@ -36,16 +36,26 @@ class Duration(NamedTuple):
     dma_engines: range | None = None
     transfer: float = 0  # how long those are kept
     to_chip: bool = True
+    wake_up: float = 0  # how much later everything happens if its unit was idle
 
 
-def work_of(event: Event) -> Work:
-    return transfer_of(event) if event.cost.kind in TRANSFERS else demand_of(event)
+def work_of(event: Event, surroundings: Surroundings) -> Work:
+    return transfer_of(event, surroundings) if event.cost.kind in TRANSFERS else demand_of(event)
 
 
 @functools.lru_cache(maxsize=4096)
 def duration_of(work: Work, target: Target, cautious: bool = False) -> Duration:
     table = target.cautious_prices if cautious else target.prices
     return _transfer_duration(work, table) if isinstance(work, Transfer) else _compute_duration(work, target, table)
+
+
+@functools.lru_cache(maxsize=4096)
+def planned_duration(work: Work, target: Target) -> Duration:
+    """What the compiler seems to expect as it fixes the order: no table loads, and DMAs that cost only bytes."""
+    duration = duration_of(work, target)
+    if isinstance(work, Transfer):
+        return duration._replace(hold=0, result=duration.transfer, wake_up=0)
+    return duration._replace(tables=None, cold_factor=1)
 
 
 def stride_factor(demand: Demand, table: Table) -> Figure:
@@ -70,6 +80,8 @@ def _compute_duration(demand: Demand, target: Target, table: Table) -> Duration:
     if table.cautious:
         hold, result = max(hold, sure.hold.at(elements)), max(result, sure.result.at(elements))
         cold_hold = max(cold_hold, sure.cold_hold.at(elements))
+    if demand.columns is not None:  # loading the stationary operand is no slower when cold, and delays no result
+        result, cold_hold = (line.at(demand.columns * stride.value) for line in (hoped.result, hoped.cold_hold))
     if engine in _LANE_OPERAND:
         extra = demand.lane_operands * table[_LANE_OPERAND[engine]] + demand.reads_out * table[_READ_OUT[engine]]
         hold, result = hold + extra, result + extra
@@ -85,11 +97,13 @@ def _compute_duration(demand: Demand, target: Target, table: Table) -> Duration:
 
 
 def _transfer_duration(transfer: Transfer, table: Table) -> Duration:
-    issue, moving = issue_ns(transfer, table), transfer_ns(transfer, table)
+    issue, moving, making = issue_ns(transfer, table), transfer_ns(transfer, table), making_ns(transfer, table)
     rate, latency = transfer.terms
-    # The latencies were measured from the start of an ordinary issue.
-    result = table[latency] + moving + max(0, issue - table[Term.DMA_ISSUE])
+    # The latencies were measured from the start of an ordinary issue. GpSimd's first descriptors move as it makes more.
+    result = table[latency] + max(0, issue - table[Term.DMA_ISSUE]) + max(moving, making)
     basis = _least_sure(table.terms[rate].source.basis, table.terms[latency].source.basis)
-    # A core has two generators of descriptors in hardware, and GpSimd makes them in software.
-    unit = "gpsimd" if transfer.mode == "swdge" else "second dma" if transfer.trigger == "scalar" else "dma"
-    return Duration(unit, issue, result, basis, dma_engines=transfer.engines, transfer=moving, to_chip=transfer.to_chip)
+    duration = Duration("dma", issue + making, result, basis, dma_engines=transfer.engines, transfer=moving)
+    if transfer.mode == "swdge":
+        return duration._replace(unit="gpsimd", to_chip=transfer.to_chip, wake_up=table[Term.GPSIMD_WAKE_UP])
+    # A core has two generators of descriptors in hardware.
+    return duration._replace(unit="second dma" if transfer.trigger == "scalar" else "dma", to_chip=transfer.to_chip)

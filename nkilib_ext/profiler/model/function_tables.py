@@ -4,7 +4,7 @@ The sets are the compiler's, as neuron-neff-doc lists them. A function that is n
 """
 
 # These are in every table, so they never cause a load.
-_IN_EVERY_TABLE = frozenset(("copy", "relu", "prelu", "square", "sign", "abs"))
+_IN_EVERY_TABLE = frozenset(("copy", "multiply", "add", "relu", "prelu", "square", "sign", "abs"))
 _SHARED_TABLES = (
     frozenset(("exp", "tanh")),
     frozenset(("exp", "log")),

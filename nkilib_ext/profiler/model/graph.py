@@ -45,8 +45,7 @@ class Graph(Waits):
         super().__init__([{} for _ in range(size)])
         self.size = size
         self.previous: dict[int, int] = {}  # the instruction before each on its core, if the cores ever meet
-        self.earliest = list(range(size))  # for each node, the first instruction that it stands for
-        self.latest = list(range(size))
+        self.latest = list(range(size))  # for each node, the last instruction that it stands for
         # Waits that vanish if the compiler gives a reused tile a new place, as pairs of (later, earlier) nodes
         self.rotatable: list[tuple[int, int]] = []
 
@@ -55,7 +54,6 @@ class Graph(Waits):
         if len(members) == 1:
             return next(iter(members))
         self.waits.append(dict.fromkeys(members, Reason.data))
-        self.earliest.append(min(self.earliest[member] for member in members))
         self.latest.append(max(self.latest[member] for member in members))
         return len(self.waits) - 1
 

@@ -61,12 +61,13 @@ class _Unit:
 
 
 class Run:
-    """One pass over the graph, in order of time. Call either ``in_order`` or ``when_ready``, once."""
+    """One pass over the graph, in order of time. Call either ``in_order`` or ``ready_order``, once."""
 
     def __init__(self, events: Sequence[Event], durations: Sequence[Duration], table: Table, graph: Waits) -> None:
         size, nodes = len(events), len(graph.waits)
         self.size, self.durations, self.waits, self.followers = size, durations, graph.waits, graph.followers
         self.unfinished = list(map(len, graph.waits))
+        self.order: list[int] = []  # in which the instructions started
         self.least_busy: Sequence[float] = [0.0] * size
         self.handoff, self.table_load = table[Term.HANDOFF], table[Term.TABLE_LOAD]
         self.warm_up = table[Term.WARM_UP]
@@ -128,24 +129,29 @@ class Run:
             hold *= duration.cold_factor
             timeline.cold.add(node)
         unit.last, unit.setting = node, duration.setting
+        self.order.append(node)
+        result = duration.result
         if duration.dma_engines is None:
             unit.free = end = start + max(hold * duration.issue_share, self.least_busy[node])
             taken = start + hold, node
             for part in duration.parts:
                 parts[part] = taken
         else:
-            unit.free = start + hold
-            start = self._move(node, unit, start, duration.dma_engines)
-            end = start + max(hold, duration.transfer, self.least_busy[node])
-        timeline.starts[node], timeline.ends[node], timeline.results[node] = start, end, start + duration.result
+            delay = duration.wake_up if self.ready_at[node] >= unit.free else 0
+            unit.free, result = start + delay + hold, delay + result
+            start = self._move(node, unit, start + delay, duration.dma_engines) - delay
+            end = start + max(delay + hold, delay + duration.transfer, self.least_busy[node])
+        timeline.starts[node], timeline.ends[node], timeline.results[node] = start, end, start + result
 
-    def _move(self, node: int, unit: _Unit, start: float, engines: range) -> float:
-        """When a DMA starts to move. It may be issued while the one before is still moving, and then takes its turn."""
-        free, last = max(unit.core.dma_engines[engines.start : engines.stop])
-        if free > start:
-            start, self.timeline.causes[node], self.timeline.reasons[node] = free, last, Reason.engine
-        taken = start + self.durations[node].transfer, node
-        unit.core.dma_engines[engines.start : engines.stop] = [taken] * len(engines)
+    def _move(self, node: int, unit: _Unit, issued: float, engines: range) -> float:
+        """When the last of a DMA's engines starts on it. Each first finishes its part of earlier ones."""
+        own, transfer = slice(engines.start, engines.stop), self.durations[node].transfer
+        before = unit.core.dma_engines[own]
+        unit.core.dma_engines[own] = [((free if free > issued else issued) + transfer, node) for free, _ in before]
+        start, last = max(before)
+        if start > issued:
+            self.timeline.causes[node], self.timeline.reasons[node] = last, Reason.engine
+        start = max(start, issued)
         unit.queued.append(start)
         if len(unit.queued) == _QUEUED_DMAS:
             unit.free = max(unit.free, unit.queued[0])
@@ -182,8 +188,8 @@ class Run:
                     heapq.heappush(agenda, (time if unit is None else max(time, unit.free), follower))
         return self._finished()
 
-    def when_ready(self) -> Timeline:
-        """Whenever a unit is free, it takes the earliest instruction of the program that is ready."""
+    def ready_order(self) -> list[int]:
+        """The order that results if each unit, when it is free, takes the earliest instruction that is ready."""
         unfinished = self.unfinished
         # At equal times, instructions become ready before a unit chooses among them. Any of its nodes names a unit.
         becomes_ready, unit_chooses = 0, 1
@@ -206,4 +212,4 @@ class Run:
                 unfinished[follower] -= 1
                 if not unfinished[follower]:
                     heapq.heappush(agenda, (self._note_when_ready(follower), becomes_ready, follower))
-        return self._finished()
+        return self.order

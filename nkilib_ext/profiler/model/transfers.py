@@ -1,17 +1,21 @@
-"""How a DMA breaks into descriptors, and how long they keep the DMA engines."""
+"""How a DMA breaks into descriptors, who makes them, and how long they keep the DMA engines."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ...chips import Feature, Target
 from ...prices import Kind, Table, Term
 from ...sim.machine.dtypes import SIZE
 from ...sim.machine.tensors.layout import merged_axes
-from ...sim.machine.trace.events import Event, Region
+from ...sim.machine.trace.events import Allocation, Event, Region
 
 DMA_ENGINES = 16
 TRANSFERS = frozenset((Kind.DMA, Kind.DMA_TRANSPOSE, Kind.DMA_COMPUTE, Kind.EXCHANGE, Kind.COLLECTIVE))
 _LANES_OF_AN_ENGINE = 8
 _WORD_BYTES = 4
+_GENERATED_AXES = 2  # the most that a generator of descriptors can step through, besides the run
+_GENERATED_TRANSPOSE_ROWS = 16
 _SMALL_STORE_BYTES = 32
 # The rate and the latency, by whether the source and the destination are on the chip
 _DIRECTIONS = {
@@ -20,6 +24,25 @@ _DIRECTIONS = {
     (True, True): (Term.SBUF_RATE, Term.SBUF_LATENCY),
     (False, False): (Term.HBM_RATE, Term.LOAD_LATENCY),
 }
+
+
+class Surroundings(NamedTuple):
+    """What the rest of the trace means for a DMA."""
+
+    scratch: frozenset[Allocation]  # the tensors in HBM that are written and then read again
+    has_two_cores: bool
+    has_generators: bool  # of descriptors, in hardware
+
+
+def surroundings_of(events: Sequence[Event], target: Target) -> Surroundings:
+    written: set[Allocation] = set()
+    scratch: set[Allocation] = set()
+    for event in events:
+        if event.cost.kind in TRANSFERS:
+            scratch.update(region.allocation for region in event.inputs if region.allocation in written)
+            written.update(region.allocation for region in event.outputs if not region.allocation.on_chip)
+    cores = {event.program for event in events}
+    return Surroundings(frozenset(scratch), len(cores) > 1, target.has(Feature.HARDWARE_DESCRIPTORS))
 
 
 class Transfer(NamedTuple):
@@ -34,6 +57,9 @@ class Transfer(NamedTuple):
     descriptor_bytes: int
     engines: range
     busiest_share: float  # of the descriptors, that fall to one engine
+    is_compilers_choice: bool  # its mode
+    has_run_time_address: bool
+    shares_hbm: bool  # with another core
 
     @property
     def bytes(self) -> int:
@@ -54,7 +80,29 @@ def _run_length(region: Region) -> int:
     return axes[-1][0] if axes and axes[-1][1] == SIZE[region.dtype] else 1
 
 
-def transfer_of(event: Event) -> Transfer:
+def _outer_axes(region: Region) -> int:
+    return len(merged_axes(region.shape, region.strides)) + region.allocation.on_chip - (_run_length(region) > 1)
+
+
+def _compilers_choice(kind: Kind, out: Region, source: Region, surroundings: Surroundings) -> tuple[str, str]:
+    """The mode and the trigger of a DMA that names none, as neuron-neff-doc's profiles of NKI 0.6 show them."""
+    tile, other = (out, source) if out.allocation.on_chip else (source, out)
+    generated = "hwdge" if surroundings.has_generators else "swdge"
+    if kind is Kind.DMA_TRANSPOSE:
+        return generated if out.elements == _GENERATED_TRANSPOSE_ROWS and SIZE[out.dtype] == 2 else "none", "sync"
+    if kind is not Kind.DMA:
+        return "hwdge", "sync"
+    if tile.lanes == 1:  # also seen static, but an older compiler's are as slow as generated ones
+        return generated, "sync"
+    if tile.lanes < DMA_ENGINES or max(_outer_axes(out), _outer_axes(source)) > _GENERATED_AXES:
+        return "none", "sync"
+    is_argument_or_result = not other.allocation.on_chip and other.allocation not in surroundings.scratch
+    if is_argument_or_result or out.dtype != source.dtype:
+        return "swdge", "gpsimd"
+    return generated, "sync" if out.allocation.on_chip else "scalar"
+
+
+def transfer_of(event: Event, surroundings: Surroundings) -> Transfer:
     cost = event.cost
     sources = [region for region, flow in zip(event.inputs, event.flows, strict=True) if not flow.is_control]
     out, source = (*event.outputs, *sources)[0], (*sources, *event.outputs)[0]
@@ -73,26 +121,37 @@ def transfer_of(event: Event) -> Transfer:
         engines = range(tile.start_lane // _LANES_OF_AN_ENGINE, last_lane // _LANES_OF_AN_ENGINE + 1)
         share = min(tile.lanes, _LANES_OF_AN_ENGINE) / tile.lanes
     passes = len(sources) if cost.kind is Kind.DMA_COMPUTE else 1
-    indexed_by_lane = any(
-        flow.is_control and each.lanes > 1 for each, flow in zip(event.inputs, event.flows, strict=True)
-    )
+    mode, trigger, is_indexed = cost.descriptors, cost.trigger, len(sources) < len(event.inputs)
+    if mode == "unknown":
+        mode, trigger = ("swdge", "gpsimd") if is_indexed else _compilers_choice(cost.kind, out, source, surroundings)
     return Transfer(
         kind=cost.kind,
-        mode="swdge" if indexed_by_lane else cost.descriptors,
-        trigger=cost.trigger,
+        mode=mode,
+        trigger=trigger,
         from_chip=source.allocation.on_chip,
         to_chip=out.allocation.on_chip,
         descriptors=passes * max(1, elements // run),
         descriptor_bytes=run * max(SIZE[out.dtype], SIZE[source.dtype]),
         engines=engines,
         busiest_share=share,
+        is_compilers_choice=cost.descriptors == "unknown",
+        has_run_time_address=is_indexed,
+        shares_hbm=surroundings.has_two_cores and not (source.allocation.on_chip and out.allocation.on_chip),
     )
 
 
 def issue_ns(transfer: Transfer, table: Table) -> float:
     if transfer.mode == "swdge":
-        return table[Term.DMA_ISSUE_SOFTWARE] + table[Term.DMA_ISSUE_SOFTWARE_EACH] * transfer.descriptors
-    return table[Term.DMA_ISSUE_STATIC if transfer.mode == "none" else Term.DMA_ISSUE]
+        return table[Term.DMA_ISSUE_SOFTWARE]
+    if transfer.mode == "none":
+        return table[Term.DMA_ISSUE if table.cautious and transfer.is_compilers_choice else Term.DMA_ISSUE_STATIC]
+    issue = table[Term.DMA_ISSUE_TRANSPOSE if transfer.kind is Kind.DMA_TRANSPOSE else Term.DMA_ISSUE]
+    return issue + table[Term.DMA_RUN_TIME_ADDRESS] * transfer.has_run_time_address
+
+
+def making_ns(transfer: Transfer, table: Table) -> float:
+    """How long GpSimd works on the descriptors themselves."""
+    return table[Term.DMA_ISSUE_SOFTWARE_EACH] * transfer.descriptors if transfer.mode == "swdge" else 0
 
 
 def bytes_ns(transfer: Transfer, table: Table) -> float:
@@ -100,6 +159,8 @@ def bytes_ns(transfer: Transfer, table: Table) -> float:
     rate = table[transfer.terms[0]]
     if transfer.kind is Kind.COLLECTIVE:
         return transfer.bytes / rate
+    if transfer.shares_hbm:
+        rate *= table[Term.TWO_CORE_SHARE]
     if transfer.kind is Kind.DMA_TRANSPOSE:
         rate *= table[Term.TRANSPOSING_SBUF_SHARE if transfer.from_chip else Term.TRANSPOSING_LOAD_SHARE]
     return transfer.bytes * transfer.busiest_share / rate
@@ -107,7 +168,8 @@ def bytes_ns(transfer: Transfer, table: Table) -> float:
 
 def is_bound_by_descriptors(transfer: Transfer, table: Table) -> bool:
     """Whether its descriptors take longer than its bytes would alone, and longer than its issue."""
-    return transfer_ns(transfer, table) > max(2 * bytes_ns(transfer, table), issue_ns(transfer, table))
+    slowest = max(transfer_ns(transfer, table), making_ns(transfer, table))
+    return slowest > max(2 * bytes_ns(transfer, table), issue_ns(transfer, table))
 
 
 def transfer_ns(transfer: Transfer, table: Table) -> float:

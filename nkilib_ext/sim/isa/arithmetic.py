@@ -12,6 +12,7 @@ from ..machine.errors import Rule, refuse
 from ..machine.run import warn_or_refuse
 from ..machine.tensors.operand import Operand
 from ..machine.trace.flows import ELEMENTWISE, PREFIX, WHOLE_LANE
+from ..machine.trace.work import Cost
 from . import enums, rules
 from .accumulator import Accumulation, checked_command
 from .declarations import Reads, Writes
@@ -143,6 +144,9 @@ def _are_bitvec(operators: tuple[str, ...]) -> bool:
     return bitvec
 
 
+_AS_ACTIVATION = Cost(Kind.ACTIVATION)
+
+
 def _scalar_engines(operators: tuple[str, ...]) -> tuple[str, ...]:
     if "power" in operators or "rsqrt" in operators:
         return ("gpsimd",)
@@ -191,7 +195,11 @@ def tensor_scalar(
     if engine is enums.engine.gpsimd and operators == ("multiply", "add"):  # it has been seen to run on a Trn2
         warn_or_refuse(Rule.ENGINE, "AWS does not list a product and a sum for GpSimd here", "leave engine out")
         return Outcome(values, operators, "gpsimd")
-    return Outcome(values, operators, rules.pick_engine(engine, _scalar_engines(operators)))
+    offered = _scalar_engines(operators)
+    if engine is enums.engine.unknown and "scalar" in offered and data.dtype in FLOATS and dst.dtype in FLOATS:
+        # Profiles show the compiler making this an activation, even when the Scalar Engine is the busiest.
+        return Outcome(values, operators, "scalar", cost=_AS_ACTIVATION)
+    return Outcome(values, operators, rules.pick_engine(engine, offered))
 
 
 @instruction(

@@ -87,8 +87,6 @@ def activate(op: Function, x: NkiTensor, dtype: str | None) -> NkiTensor:
         activation(result, op, x)
     elif op is symbols.copy:
         tensor_copy(result, x)
-    elif op is symbols.reciprocal:
-        arithmetic.reciprocal(result, x)
     elif op is symbols.log1p:
         activation(result, op, x, engine=enums.engine.gpsimd)
     elif op is symbols.rsqrt:
