@@ -1,12 +1,12 @@
 """The limits on time and on the profiler's record, which stop a Python loop that never ends."""
 
-import itertools
 import time
 import tracemalloc
 
 import pytest
 
 from nkilib_ext import SimulationError, nisa, nki, nl, profile, simulate
+from nkilib_ext.sim.machine.run import current
 
 pytestmark = pytest.mark.embedded
 
@@ -19,7 +19,7 @@ def memsets(count):
 @pytest.fixture
 def slow_instructions(monkeypatch):
     """Each instruction takes a second."""
-    monkeypatch.setattr(time, "thread_time", itertools.count(1000).__next__)
+    monkeypatch.setattr(time, "thread_time", lambda: 1000 + len(current().tiles))
 
 
 @pytest.mark.usefixtures("slow_instructions")
@@ -27,7 +27,7 @@ def slow_instructions(monkeypatch):
 def test_a_chip_has_two_minutes(cores):
     simulate(nki.jit(memsets)[cores])(120 // cores)
     with pytest.raises(SimulationError, match=r"(?s)not ended after 120 s.*nl.zeros.*NKILIB_EXT_MAX_SECONDS"):
-        simulate(nki.jit(memsets)[cores])(120 // cores + 2)
+        simulate(nki.jit(memsets)[cores])(120 // cores + 32)
 
 
 @pytest.mark.usefixtures("slow_instructions")

@@ -66,7 +66,7 @@ class Declaration:
             rules.dtype_in(operand, self.dtypes)
 
     def check_among(self, operand: Operand, operands: Mapping[str, Operand]) -> None:
-        if self.like is not None:
+        if self.like is not None and operands[self.like].shape != operand.shape:
             rules.same_lanes(operands[self.like], operand)
             rules.same_count(operands[self.like], operand)
         if self.lanes_of is not None:
@@ -103,8 +103,7 @@ class Reads(Declaration):
     overlap: Overlap | None = None  # by default, an input that is ``like`` another streams through beside the result
 
     def check_against(self, operand: Operand, result: Operand) -> None:
-        if operand.memory is not result.memory:
-            return
+        """For an input that lies in the main result's memory."""
         overlap = self.overlap or (Overlap.SAME_COLUMNS if self.like else Overlap.FREELY)
         if overlap is Overlap.NEVER:
             rules.no_overlap(result, operand)
@@ -124,7 +123,8 @@ def _refuse_buffer(operand: Operand, allowed: Collection[MemoryRegion]) -> None:
 def _check_addressable(operand: Operand, rank: int, psum_elements: int) -> None:
     """An engine's operand starts on a legal lane, and is within what an instruction can address."""
     region = operand.region
-    rules.rank_within(operand, rank)
+    if len(operand.shape) > rank:
+        rules.rank_within(operand, rank)
     if region.start_lane:
         rules.check_start(operand, operand.lanes)
     if operand.count > _SBUF_ELEMENTS:

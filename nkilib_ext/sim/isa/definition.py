@@ -8,10 +8,11 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...chips import Feature
 from ...prices import Kind
+from ..machine.dtypes import Array
 from ..machine.errors import Rule, SimulationError, find_caller, refuse
 from ..machine.regions import REGISTERS, MemoryRegion
 from ..machine.run import Core, current
@@ -35,6 +36,7 @@ from .storing import Read, store
 
 __tracebackhide__ = True  # pytest shows the user's frames, not these
 _ELEMENTWISE = (Kind.COPY, Kind.IOTA, Kind.TENSOR_SCALAR, Kind.TENSOR_TENSOR, Kind.SCALAR_TENSOR_TENSOR)
+_CLOCK_EVERY = 16  # instructions; reading the clock is a system call
 _WITH_INDEX = (IndirectOperand, ColumnsOperand)
 
 
@@ -119,54 +121,79 @@ def _check_call(definition: Definition, signature: inspect.Signature, given: int
             raise TypeError(f"{definition.name}() is missing the argument {role!r}") from None
 
 
-class _Operands(NamedTuple):
+@dataclass(slots=True)
+class _Operands:
     """The tensors of one call, in the order of their declarations."""
 
     outputs: list[Operand]
     inputs: list[tuple[Operand, Reads]]
 
+    @property
+    def has_words(self) -> bool:
+        dtypes = [each.dtype for each in self.outputs] + [each.dtype for each, _ in self.inputs]
+        return "int32" in dtypes or "uint32" in dtypes
+
 
 def _issue(definition: Definition, args: list[Any], kwargs: dict[str, Any]) -> Any:
     core = current()
-    core.count_time()
-    number = core.run.count_instruction()
+    run = core.run
+    number = run.count_instruction()
+    if not number % _CLOCK_EVERY:
+        core.count_time()
     if core.visit is not None:
         core.visit.issue(fingerprint(definition.name, args, kwargs))
-    outputs, inputs = operands = _bind(definition, args, kwargs, number)
+    operands = _bind(definition, args, kwargs, number)
+    outputs, inputs = operands.outputs, operands.inputs
     for role in definition.switches:
         position = definition.positions[role]
-        rules.switch(role, args[position] if position < len(args) else kwargs.get(role))
-    if core.run.races is not None:
+        if position < len(args) or role in kwargs:
+            rules.switch(role, args[position] if position < len(args) else kwargs[role])
+    if run.races is not None:
         for operand, declared in inputs:
             if operand.buffer is MemoryRegion.shared_hbm and not declared.named_only:
-                core.run.races.read(operand, core.program)
+                run.races.read(operand, core.program)
     outcome = definition.body(*args, **kwargs)
     engine = outcome.engine or definition.engine
     if engine == "gpsimd":
         rules.not_in_psum(*outputs, *(operand for operand, _ in inputs))
-    if core.run.target.has(Feature.TENSOR_INDIRECTION):
+    if run.target.has(Feature.TENSOR_INDIRECTION):
         check_columns(definition.operands, outputs, [operand for operand, _ in inputs], engine)
     reads = _flows(definition, operands, outcome)
-    if core.run.trace is not None:
-        core.run.record(_event(definition, core, engine, outputs, reads, outcome))
+    if run.trace is not None:
+        run.record(_event(definition, core, engine, outputs, reads, outcome))
     received: Marks = None
     if outcome.rendezvous is not None:
         values, received = outcome.rendezvous.wait()
         outcome = outcome._replace(values=values)
     if outputs:
-        read = [each.operand for each in reads]
-        trap = NanTrap(read, [*args, *kwargs.values()], outcome.operators) if core.run.options.trap_nan else None
-        doubtful = at_risk(outputs, read, outcome.operators)
-        if doubtful and definition.cost.kind in _ELEMENTWISE and all(each.flow is ELEMENTWISE for each in reads):
-            assert outcome.values is not None
-            constants = [each for each in (*args, *kwargs.values()) if isinstance(each, int | float)]
-            if stays_small([*(each.array for each in read), *constants, outcome.values], outcome.operators):
-                doubtful = [each for each in doubtful if each is not outputs[0]]
-        exact = exact_results(outputs[0], lambda: definition.body(*args, **kwargs)) if doubtful else {}
+        trap = None
+        if run.options.trap_nan:
+            trap = NanTrap([each.operand for each in reads], [*args, *kwargs.values()], outcome.operators)
+        exact = _exact_integers(definition, args, kwargs, outputs, reads, outcome) if operands.has_words else {}
         store(outputs, reads, outcome, engine, received, trap)
-        for output in doubtful:
-            warn_if_rounded(output.values(), exact[output], output.defined() & output.mask_of(outcome.written))
+        for output, values_if_exact in exact.items():
+            warn_if_rounded(output.values(), values_if_exact, output.defined() & output.mask_of(outcome.written))
     return outcome.returns
+
+
+def _exact_integers(
+    definition: Definition,
+    args: list[Any],
+    kwargs: dict[str, Any],
+    outputs: list[Operand],
+    reads: list[Read],
+    outcome: Outcome,
+) -> dict[Operand, Array]:
+    """For each output that may have lost bits in float32, what it would get if it had lost none."""
+    inputs = [each.operand for each in reads]
+    doubtful = at_risk(outputs, inputs, outcome.operators)
+    if doubtful and definition.cost.kind in _ELEMENTWISE and all(each.flow is ELEMENTWISE for each in reads):
+        assert outcome.values is not None
+        constants = [each for each in (*args, *kwargs.values()) if isinstance(each, int | float)]
+        if stays_small([*(each.array for each in inputs), *constants, outcome.values], outcome.operators):
+            doubtful = [each for each in doubtful if each is not outputs[0]]
+    exact = exact_results(outputs[0], lambda: definition.body(*args, **kwargs)) if doubtful else {}
+    return {output: exact[output] for output in doubtful}
 
 
 def _bind(definition: Definition, args: list[Any], kwargs: dict[str, Any], number: int) -> _Operands:
@@ -199,11 +226,12 @@ def _bind(definition: Definition, args: list[Any], kwargs: dict[str, Any], numbe
             inputs.append((operand, declared))
         else:
             outputs.append(operand)
+    operands = _Operands(outputs, inputs)
     try:
-        _check_together(definition, by_role, _Operands(outputs, inputs))
+        _check_together(definition, by_role, operands)
     except KeyError as missing:
         raise TypeError(f"{definition.name}() needs a tensor as {missing}") from None
-    return _Operands(outputs, inputs)
+    return operands
 
 
 def _operand(role: str, tensor: object, declared: Declaration, number: int) -> Operand:
@@ -229,7 +257,7 @@ def _check_together(definition: Definition, by_role: dict[str, Operand], operand
     for role, operand in by_role.items():
         definition.operands[role].check_among(operand, by_role)
     for operand, declared in operands.inputs:
-        if operands.outputs:
+        if operands.outputs and operand.memory is operands.outputs[0].memory:
             declared.check_against(operand, operands.outputs[0])
         if declared.must_be_written:
             rules.written(operand)

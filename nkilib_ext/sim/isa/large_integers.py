@@ -22,12 +22,11 @@ _WAY_OUT = (
 
 
 def at_risk(outputs: Sequence[Operand], inputs: Sequence[Operand], operators: Sequence[str]) -> list[Operand]:
-    """The outputs that may have lost bits: integers, or answers to a comparison, from 32-bit integers in float32.
+    """Of an instruction with 32-bit integers, the outputs that may have lost bits: integers, or comparisons' answers.
 
     A float is meant to be rounded, and one that is converted to an integer has no further bits to lose.
     """
-    operands = (*outputs, *inputs)
-    if not any(each.dtype in WORDS for each in operands) or not any(each.through_float32 for each in operands):
+    if not any(each.through_float32 for each in (*outputs, *inputs)):
         return []
     if inputs and not any(each.dtype in INTEGERS for each in inputs):
         return []

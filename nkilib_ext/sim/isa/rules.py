@@ -32,6 +32,8 @@ def needs(feature: Feature, way_out: str) -> None:
 
 
 def number(role: str, value: object) -> int | float:
+    if type(value) is float:
+        return value
     if isinstance(value, int | np.integer):
         if abs(int(value)) >= 2**128:
             refuse(Rule.RANGE, f"{role} is an integer that not even float32 can hold", "pass a smaller number")
@@ -180,6 +182,8 @@ def written(operand: Operand) -> None:
 
 def _same_columns(dst: Operand, src: Operand) -> bool:
     a, b = dst.region, src.region
+    if (a.start_byte, a.starts, a.shape, a.strides) == (b.start_byte, b.starts, b.shape, b.strides):
+        return True
     same_start = (a.start_byte, a.starts) == (b.start_byte, b.starts)
     return same_start and merged_axes(a.shape, a.strides) == merged_axes(b.shape, b.strides)
 

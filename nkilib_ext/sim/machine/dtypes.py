@@ -67,7 +67,7 @@ def keeping_large_numbers() -> Iterator[None]:
 
 def cast(values: Array, dtype: str) -> Array:
     """Convert as the engines do: through float32, to nearest even, saturating at an integer's range."""
-    if values.dtype == np.bool_:
+    if values.dtype.kind == "b":
         return values.astype(STORAGE[dtype])
     values = to_float32(values)
     if dtype == "bool":

@@ -39,6 +39,8 @@ class Window(RunTimeIndex):
 
 
 def whole(value: object, what: str) -> int:
+    if type(value) is int:
+        return value
     if isinstance(value, int | np.integer):
         return int(value)
     if isinstance(value, RunTimeIndex | NoPythonValue):
@@ -56,9 +58,9 @@ def wholes(values: object, what: str) -> tuple[int, ...]:
 
 
 def checked_shape(shape: object) -> Shape:
-    if not isinstance(shape, Sequence) or not shape:
+    if not isinstance(shape, (tuple, Sequence)) or not shape:
         refuse(Rule.ARGUMENT, f"a shape is a tuple of sizes, got {shape!r}", "write it as (lanes, columns)")
-    sizes = tuple(whole(size, "a size") for size in shape)
+    sizes = tuple([whole(size, "a size") for size in shape])
     if min(sizes) < 0:
         refuse(Rule.SIZE, f"shape {sizes} has a negative size", "write every size out; only .reshape_dim infers a -1")
     if min(sizes) < 1:
