@@ -81,7 +81,7 @@ def install(folder, kind, version=None):
 
     if kind == "sdk":
         shutil.copytree(ROOT / "nkilib_ext/sim", folder / "standin/sim")
-        for name in ("arrays.py", "chips.py", "prices.py"):
+        for name in ("arrays.py", "chips.py", "prices.py", "warning.py"):
             shutil.copy(ROOT / "nkilib_ext" / name, folder / "standin")
         write("nki/__init__.py", _SDK)
         write("nki/compiler/frontend.py", _FRONTEND)

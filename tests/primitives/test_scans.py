@@ -115,15 +115,13 @@ def test_a_running_maximum_mends_a_float_sum_that_falls():
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16", "float8_e4m3", "float8_e4m3fn", "float8_e5m2"])
-def test_a_number_is_refused_just_where_it_would_become_plus_infinity_or_nan(dtype):
+def test_a_number_is_refused_just_where_it_would_become_an_infinity_or_nan(dtype):
     info = ml_dtypes.finfo(dtype)
     spacing = 2.0 ** (np.floor(np.log2(float(info.max))) - info.nmant)
     for value in (float(info.max) + share * spacing for share in (0, 0.49, 0.5, 0.51)):
         with np.errstate(over="ignore"):
             stays_finite = np.isfinite(np.float32(value).astype(dtype))
-        assert holds_float(dtype, value) == stays_finite
-        masks = dtype not in ("float32", "float8_e4m3fn")  # these turn a negative float32 into -inf
-        assert holds_float(dtype, -value) == (stays_finite or masks)
+        assert holds_float(dtype, value) == holds_float(dtype, -value) == stays_finite
     assert holds_float(dtype, -np.inf) == (dtype != "float8_e4m3fn")
 
 
