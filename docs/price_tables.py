@@ -16,7 +16,7 @@ nanoseconds from an instruction's start: until its *result* can be read, and the
 another.
 
 - n is the elements in each lane. On the Tensor Engine it is the result's columns, but no less than its lanes or 64,
-  whichever is smaller. For `topk` it is four times the elements searched, plus k.
+  whichever is smaller. For `topk` it is four times the elements searched in a lane, plus k.
 - An activation other than a copy always has one (P, 1) operand, its bias.
 - Where AWS gives only a rate, the fixed part is that of a measured instruction like it.
 - A stride is *wide* from 16 bytes on.

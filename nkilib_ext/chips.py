@@ -175,7 +175,9 @@ _TRN2_ROWS = {
     Row(Kind.GATHER, "gpsimd"): _GPSIMD_LOOKUP,
     Row(Kind.NONZERO, "gpsimd"): _GPSIMD_LOOKUP,
     Row(Kind.PARTITION_REDUCE, "gpsimd"): _blocking(177, 13.33, _assumed("a cycle for each of a processor's 16 lanes")),
-    Row(Kind.TOPK, "gpsimd"): _blocking(125, 0.833, AWS_REFERENCE),  # its "elements" are AWS's count of cycles
+    # AWS gives "4n + k cycles per partition". With n for all 16 lanes of a group, one instruction of its chunked_topk
+    # would take longer than the whole kernel was measured to. The "elements" here are the cycles.
+    Row(Kind.TOPK, "gpsimd"): _blocking(125, 0.833, _assumed("AWS's formula, read as for one lane")),
     Row(Kind.REGISTER, "sync"): _blocking(100, 0, _assumed("as a sequencer's write to a register")),
     Row(Kind.BARRIER, "gpsimd"): _blocking(275, 0, _assumed("as on Trn3")),
 }

@@ -282,7 +282,7 @@ CASES = {
     "gather": (lambda: trace(gather)[-1:], gpsimd(177 + 3.33 * (128 + 1024 / 4))),
     "nonzero": (of(copy, Kind.NONZERO, "gpsimd"), gpsimd(177 + 3.33 * N)),
     "partition reduce": (of(lambda: nisa.tensor_partition_reduce(t()[:1], nl.add, t())), gpsimd(177 + 13.33 * N)),
-    "topk": (of(copy, Kind.TOPK, "gpsimd", searched=8000), gpsimd((150 + 4 * 8000 + N) / 1.2)),
+    "topk": (of(copy, Kind.TOPK, "gpsimd", searched=8000), gpsimd((150 + 4 * 8000 / 16 + N) / 1.2)),
     "register": (of(copy, Kind.REGISTER, "sync"), everywhere(100, 100)),
     "barrier": (of(copy, Kind.BARRIER, "gpsimd"), gpsimd(275)),
     "a reader": (

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ...chips import LANES, QUADRANT
+from ...chips import GROUP, LANES, QUADRANT
 from ...prices import Form, Kind
 from ...sim.machine.dtypes import SIZE
 from ...sim.machine.trace.events import Event, MemoryRegion, Region
@@ -71,8 +71,8 @@ def demand_of(event: Event) -> Demand:
 def _elements(event: Event) -> int:
     if event.cost.kind is Kind.GATHER:  # it first takes in all of its data, four times as fast as it looks anything up
         return event.outputs[0].elements + event.inputs[0].elements // 4
-    if event.cost.kind is Kind.TOPK:  # AWS's formula: four cycles for each element of 16 lanes, and one for each result
-        return 4 * event.cost.searched + event.outputs[0].elements
+    if event.cost.kind is Kind.TOPK:  # four cycles for each element of a lane, and one for each result
+        return 4 * -(-event.cost.searched // GROUP) + event.outputs[0].elements
     return max([region.elements for region in event.outputs + event.inputs])
 
 
