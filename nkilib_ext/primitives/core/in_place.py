@@ -112,8 +112,10 @@ class Reversed:
     is_wide: tuple[bool, ...] = (True,)  # for each input to flip; the first is, and another may be one column
 
     def needs(self) -> Sequence[Need | None]:
-        inputs = [Input(dtype=self.dtype, flat=True) for _ in self.is_wide]
-        return Output(dtype=self.dtype, flat=True), *inputs, *self.route.needs()[1 + len(inputs) :]
+        _, *needs = self.route.needs()
+        flipped = needs[: len(self.is_wide)]
+        inputs = [Input(dtype=self.dtype, flat=True, lanes=need.lanes if need else None) for need in flipped]
+        return Output(dtype=self.dtype, flat=True), *inputs, *needs[len(inputs) :]
 
     def _flip(self, count: int) -> Plan:
         tile = Operand(self.groups.lanes, count, self.dtype)

@@ -72,7 +72,7 @@ class Plan:
             run_route(*tiles)
             for stage, tile, each in zip(self.stages, tiles, given, strict=True):
                 if stage and isinstance(stage.need, Output):
-                    convert(each, tile)
+                    convert(each, tile[0 : each.shape[0]])
 
         return run_staged
 

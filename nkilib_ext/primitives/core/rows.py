@@ -80,7 +80,7 @@ def _prepare_replicas(
     @once
     def write(given: Sequence[Tile]) -> None:
         for place, replica in replicas.items():
-            replicate_column(replica, given[place], engine)
+            replicate_column(replica, given[place], engine, may_repeat=False)
 
     def rows(given: Sequence[Tile], batch: _Batch) -> dict[int, Tile]:
         write(given)
@@ -137,6 +137,7 @@ class VectorRows:
 
         def run(*given: Tile) -> None:
             rows = {each.place: split(tile, each.length) for each, tile in room.items()}
+            replicas(given, batches[0])  # first, so that the transposes hide the wait for them
             for each in inputs:
                 transposes[self._transposes(each)][0](rows[each.place], given[each.place])
             for batch in batches:

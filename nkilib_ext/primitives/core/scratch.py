@@ -26,12 +26,14 @@ class Scratch:
     def __init__(self) -> None:
         self.turn = 0  # which of two sets of tiles is being taken, where pieces use them in turn
         self._constants: dict[Hashable, Tile] = {}
+        self._shared: dict[Hashable, object] = {}
+        self._is_sharing = False
         self._banks: tuple[Tile, Tile] | None = None
         self.psum_dtype: str | None = None
 
     def take(self, count: int, dtype: str, lanes: int = LANES) -> Tile:
         """A ``(lanes, count)`` tile in SBUF. It starts on a word."""
-        return self._new(count, dtype, lanes, lasts=False)
+        return self._new(count, dtype, lanes, lasts=self._is_sharing)
 
     def constant(self, write: Callable[..., None], count: int, dtype: str, lanes: int, *args: object) -> Tile:
         """A tile that ``write(tile, *args)`` fills at once. All takers in a call share it, so nothing may change it."""
@@ -41,6 +43,14 @@ class Scratch:
             self._write(write, self._constants[key], *args)
         return self._constants[key]
 
+    def shared(self, key: Hashable, prepare: Callable[[], _T]) -> _T:
+        """What ``prepare`` returned to the call's first taker, whose piece is the widest. Its tiles outlast a plan."""
+        if key not in self._shared:
+            was_sharing, self._is_sharing = self._is_sharing, True
+            self._shared[key] = prepare()
+            self._is_sharing = was_sharing
+        return cast(_T, self._shared[key])
+
     def banks(self, dtype: str) -> tuple[Tile, Tile]:
         """The call's two banks of PSUM. Every taker gets the same two, so all must name one dtype."""
         assert self.psum_dtype in (None, dtype), "a call's routes disagree on PSUM's dtype: a fault in nkilib_ext"
@@ -49,7 +59,7 @@ class Scratch:
         return self._banks
 
     def release(self) -> None:
-        """All that was taken is dead, but for constants and PSUM."""
+        """All that was taken is dead, but for constants, what is shared, and PSUM."""
 
     def _new(self, count: int, dtype: str, lanes: int, lasts: bool) -> Tile:
         return request(None, 4 * _words(count, dtype) // size_of(dtype), dtype)[0:lanes, 0:count]

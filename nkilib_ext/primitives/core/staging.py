@@ -35,7 +35,8 @@ NUMBER = Operand(0, 0, "")
 def describe(given: Given) -> Operand | None:
     if not isinstance(given, Tile):
         return None if given is None else NUMBER
-    flat, count, size = len(given.shape) == 2, columns(given), size_of(given.dtype)
+    count, size = columns(given), size_of(given.dtype)
+    flat = len(given.shape) == 2 and (given.strides[1] != 0 or count == 1)
     in_words = size == 4 or count <= FEWEST_TO_PACK or count * size % 4 != 0 or is_in_words(given)
     return Operand(given.shape[0], count, given.dtype, flat, is_packed(given), starts_on_lane_zero(given), in_words)
 
@@ -50,7 +51,7 @@ class Need:
     """What a route needs of an operand. Without a demand, it gets any view, as one-input instructions can take."""
 
     dtype: str | None = None  # by default the operand's own
-    flat: bool = False  # one free axis, so that columns can be sliced
+    flat: bool = False  # one free axis, which does not repeat an element, so that columns can be sliced
     packed: bool = False  # flat, in SBUF and without gaps, so that it can be seen as another dtype
     on_lane_zero: bool = False  # flat, in SBUF and sure to start on lane 0, so that it can meet scratch
     in_words: bool = False  # laid out so that shuffles can move a small dtype as words, if that would gain

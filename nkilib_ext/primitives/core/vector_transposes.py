@@ -87,15 +87,15 @@ class VectorTransposes:
         ]
 
 
-def replicate_column(dst: Tile, column: Tile, engine: nisa.engine) -> None:
+def replicate_column(dst: Tile, column: Tile, engine: nisa.engine, may_repeat: bool = True) -> None:
     """Give every lane of dst the column as its row, without scratch.
 
     Transposing a column that repeats also broadcasts it, but only in whole squares. What is left over is transposed
-    into lane 0, and shuffled from there.
+    into lane 0, and shuffled from there. Without ``may_repeat`` all of it is, which rests on no assumption.
     """
     lanes, count = dst.shape
     first_quadrant = dst[0 : min(lanes, QUADRANT)]
-    whole = _in_whole_squares(lanes, count)
+    whole = _in_whole_squares(lanes, count) if may_repeat else 0
     for span in spans(count, QUADRANT):
         if span.start < whole:
             transpose_square(first_quadrant[:, span], column[span].broadcast(1, QUADRANT))
@@ -111,6 +111,6 @@ def _in_whole_squares(lanes: int, count: int) -> int:
 
 
 def replicate_column_ns(lanes: int, count: int, dtype: str, engine: nisa.engine) -> float:
-    rest = count - _in_whole_squares(lanes, count)
-    shuffling = move_ns((0,) * min(lanes, QUADRANT), 1, rest, dtype) if rest else 0
+    """Without ``may_repeat``."""
+    shuffling = move_ns((0,) * min(lanes, QUADRANT), 1, count, dtype)
     return ceil_div(count, QUADRANT) * transposes_ns(1) + shuffling + repeat_ns(lanes, QUADRANT, count, dtype, engine)
