@@ -46,9 +46,10 @@ def segmented_all_reduce(src: Array, heads: Array, op: Op, dtype: DTypeLike | No
 def linear_scan(
     a: Array, b: Array, initial: Array | float | None = None, reverse: bool = False, dtype: DTypeLike | None = None
 ) -> Array:
-    """``state = a[i] * state + b[i]`` for each lane in turn. ``dtype`` defaults to b's."""
+    """``state = a[i] * state + b[i]`` for each lane in turn. ``a`` is broadcast, and ``dtype`` defaults to b's."""
     check_number("initial", initial, np.float64 if b.itemsize > 4 else np.float32)
-    factors, result = np.broadcast_to(per_lane(a, b), b.shape).astype(np.float64), b.astype(np.float64)
+    factors = np.broadcast_to(a if a.ndim == b.ndim else per_lane(a, b), b.shape).astype(np.float64)
+    result = b.astype(np.float64)
     state = np.full_like(result[:1], 0 if initial is None else initial)[0]
     for lane in reversed(range(len(b))) if reverse else range(len(b)):
         result[lane] = state = factors[lane] * state + result[lane]

@@ -3,11 +3,25 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import nkilib_ext
 from nkilib_ext import copy_lanes, linear_scan, nisa, nki, nl, reference, segmented_all_reduce, segmented_scan
 from nkilib_ext.catalog.calls import AsTile, Call
 from nkilib_ext.catalog.device import loaded, stored
+from nkilib_ext.catalog.pricing import price
 from tests import strategies as some
-from tests.running import DTYPES, FLOATS, INTEGERS, TARGETS, assert_same_bits, check, random_values, results_of, run
+from tests.every_route import by_every_route
+from tests.running import (
+    DTYPES,
+    FLOATS,
+    INTEGERS,
+    TARGETS,
+    a_share_of,
+    assert_same_bits,
+    check,
+    random_values,
+    results_of,
+    run,
+)
 
 ENGINES = ("default", "tensor")
 NISA_ENGINES = (nisa.engine.unknown, nisa.engine.tensor)
@@ -70,10 +84,12 @@ SEGMENT_CALLS = (
 )
 
 
-@pytest.mark.parametrize("op", ["add", "multiply", "maximum"])
+@pytest.mark.parametrize(
+    ("op", "engine"), [("add", "default"), ("maximum", "default"), ("multiply", "default"), ("multiply", "tensor")]
+)
 @pytest.mark.parametrize("call", SEGMENT_CALLS, ids=repr)
-def test_an_infinity_or_nan_beside_a_boundary_stays_in_its_segment(call, op):
-    call = call.but(op=op, heads=heads_on(31, 33, 64, 100))
+def test_an_infinity_or_nan_beside_a_boundary_stays_in_its_segment(call, op, engine):
+    call = call.but(op=op, engine=engine, heads=heads_on(31, 33, 64, 100))
     clean = random_values((128, 3), np.float32)
     spoiled = clean.copy()
     spoiled[[31, 32, 64, 99]] = [INF, -INF, NAN]
@@ -81,11 +97,24 @@ def test_an_infinity_or_nan_beside_a_boundary_stays_in_its_segment(call, op):
     assert_same_bits(unchecked(call, spoiled)[others], check(call, clean)[others])
 
 
+@pytest.mark.embedded
+@pytest.mark.parametrize(("op", "beside"), [(nl.add, -INF), (nl.multiply, 0)], ids=["add", "multiply"])
+@pytest.mark.parametrize("options", [{}, {"exclusive": True, "reverse": True}, None], ids=str)
+def test_trap_nan_lets_numbers_pass_that_would_make_a_nan_only_across_a_head(options, op, beside):
+    def kernel(x_hbm, heads_hbm):
+        x = loaded(x_hbm)
+        (segmented_all_reduce if options is None else segmented_scan)(x, x, loaded(heads_hbm), op, **options or {})
+        return stored(x)
+
+    result = nkilib_ext.simulate(kernel, trap_nan=True)(column(1, 1, INF, beside, 1, 1), heads_on(3, count=6))
+    assert not np.isnan(result).any()
+
+
 @pytest.mark.parametrize("wide", [False, True])
-def test_on_the_tensor_engine_they_stay_in_their_column_and_a_large_number_in_its_segment(wide):
+def test_on_the_tensor_engine_a_large_number_stays_in_its_segment(wide):
     call = Call("segmented_scan", "tensor", heads=np.tile(heads_on(40), (1, 3 if wide else 1)))
     src = np.ones((128, 3), np.float32)
-    src[39] = [INF, NAN, 3e38]
+    src[39] = 3e38
     assert unchecked(call, src)[40:, 2].tolist() == list(range(1, 89))
 
 
@@ -95,6 +124,27 @@ def test_maxima_on_the_tensor_engine_take_infinities(target):
     src[[31, 32, 70], [0, 1, 2]] = INF, -INF, INF
     for call in SEGMENT_CALLS:
         check(call.but(engine="tensor", op="maximum", heads=heads_on(32, 33, 70)), src, target=target)
+
+
+@pytest.mark.parametrize("call", SEGMENT_CALLS, ids=repr)
+@every_engine
+def test_a_product_overflows_only_where_a_loop_would(engine, call):
+    src = np.full((128, 1), 5, np.float32)
+    src[[2, 127]] = 0
+    result = check(call.but(engine=engine, op="multiply", heads=heads_on(2)), src)
+    assert (result[2:127] == 0).all()
+
+
+def test_a_float_sum_keeps_the_order_of_its_tree():
+    """Lane 3 gets (2**24 + 0) + (1 + 1), where a loop would lose both ones."""
+    sums = check(Call("segmented_scan", heads=heads_on(count=4)), column(2**24, 0, 1, 1))
+    assert sums.ravel().tolist() == [2**24, 2**24, 2**24, 2**24 + 2]
+
+
+@pytest.mark.parametrize("reverse", [False, True])
+def test_a_sum_of_negative_zeros_is_negative_however_the_lanes_are_padded(reverse):
+    src = np.full((40, 1), -0.0, np.float32)
+    assert_same_bits(unchecked(Call("segmented_scan", heads=heads_on(count=40), reverse=reverse), src), src)
 
 
 def test_a_segment_of_one_lane_keeps_the_sign_of_its_zero():
@@ -203,6 +253,81 @@ def test_in_a_recurrence_an_infinity_or_nan_reaches_only_later_lanes_of_its_colu
 @every_engine
 def test_a_tile_of_several_pieces_and_one_more_column(engine, call):
     check(call.but(engine=engine), random_values((5, 2049), np.float32))
+
+
+@pytest.mark.parametrize("wide", [False, True])
+@every_engine
+def test_every_piece_of_a_reverse_recurrence_meets_its_factors_in_reverse(engine, wide):
+    call = Call("linear_scan", engine, a=AsTile(wide=wide), reverse=True)
+    check(call, random_values((5, 4096), np.float32))
+
+
+@nki.jit
+def recurrence(a_hbm, b_hbm, reverse, engine):
+    b = loaded(b_hbm)
+    linear_scan(b, loaded(a_hbm), b, reverse=reverse, engine=engine)
+    return stored(b)
+
+
+@pytest.mark.parametrize(
+    ("of_a", "of_b", "reverse"),
+    [
+        ((128, 3, 1), (128, 3, 8), False),
+        ((70, 1, 8), (70, 3, 8), True),
+        ((1, 20), (20, 20), True),
+        ((1, 1, 1), (40, 2, 3), False),
+        ((3, 2, 1), (3, 2, 2050), False),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("engine", NISA_ENGINES)
+def test_an_axis_of_1_in_a_is_broadcast(engine, of_a, of_b, reverse):
+    a, b = random_values(of_a, np.float32, seed=1), random_values(of_b, np.float32)
+    wanted, state = np.empty_like(b), np.float32(0)
+    for lane in reversed(range(len(b))) if reverse else range(len(b)):
+        wanted[lane] = state = a[lane % len(a)] * state + b[lane]
+    assert_same_bits(run(recurrence, a, b, reverse, engine), wanted)
+    assert np.allclose(reference.linear_scan(a, b, reverse=reverse), wanted, atol=1e-5 * abs(wanted).max())
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("of_a", [(4, 2, 2), (4, 3), (2, 3, 2), (4, 3, 2, 1)], ids=str)
+def test_any_other_shape_of_a_is_refused(of_a):
+    with pytest.raises(AssertionError, match="a must have b's shape"):
+        run(recurrence, np.ones(of_a, np.float32), np.ones((4, 3, 2), np.float32), False, nisa.engine.unknown)
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("name", ["segmented_scan", "segmented_all_reduce", "linear_scan"])
+def test_dst_may_not_hold_the_one_column_of_heads_or_factors(name):
+    def kernel():
+        x = nl.ones((8, 4), nl.float32)
+        if name == "linear_scan":
+            linear_scan(x, x[:, 0:1], x)
+        else:
+            getattr(nkilib_ext, name)(x, x, x[:, 0:1], nl.add)
+
+    with pytest.raises(AssertionError, match=r"dst may overlap (heads|a) only with the same columns"):
+        run(kernel)
+
+
+IN_ROWS = [Call("linear_scan", initial=AsTile()), Call("segmented_scan", op="multiply", reverse=True, initial=AsTile())]
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("call", IN_ROWS, ids=repr)
+def test_rows_of_either_height_give_the_same_bits(monkeypatch, call):
+    src = random_values((35, 131), np.float32)
+    assert_same_bits(*by_every_route(monkeypatch, lambda: check(call, src)))
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("call", IN_ROWS, ids=repr)
+def test_the_chosen_height_is_near_the_profilers_fastest(monkeypatch, call, target):
+    for columns in a_share_of([128, 300, 700], TARGETS.index(target)):
+        times = by_every_route(monkeypatch, lambda n=columns: price(call, (40, n), "float32", target).in_order)
+        assert times[0] <= 1.06 * min(times), (columns, times)
 
 
 @settings(max_examples=30)

@@ -6,6 +6,7 @@ from ..calls import AsTile
 from ..entry import FLOAT_DTYPES, KIB, Arguments, Baseline, Case, Engine, Entry, Family, Form, Job
 from ..parts import (
     DST,
+    PRODUCT_BY_TRANSPOSING,
     SRC,
     accumulated,
     always,
@@ -24,7 +25,7 @@ _WIDE_HEADS = AsTile(wide=True, dtype="bfloat16")
 _ENGINES = (
     by_matmul("add"),
     by_transposing("maximum", "minimum"),
-    Engine("tensor", lambda case: case.tile.is_float and case["op"] == "multiply", "it takes the default route"),
+    PRODUCT_BY_TRANSPOSING,
 )
 _JOBS = (Job("add"), Job("maximum", {"op": "maximum"}), Job("add, wide heads", {"heads": _WIDE_HEADS}))
 

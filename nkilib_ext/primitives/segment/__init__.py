@@ -1,0 +1,1 @@
+"""Scans whose course depends on data: segments with run-time boundaries, and recurrences."""
