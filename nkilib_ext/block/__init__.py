@@ -12,6 +12,7 @@ from .histograms import histogram
 from .ranks import rank_by_key
 from .reductions import reduce
 from .scans import scan
+from .selection import sort
 from .transfers import load, store
 
 __all__ = [
@@ -24,5 +25,6 @@ __all__ = [
     "rank_by_key",
     "reduce",
     "scan",
+    "sort",
     "store",
 ]

@@ -9,6 +9,7 @@ from .counting import bincount, nonzero
 from .dispatching import moe_dispatch
 from .lookups import take
 from .reductions import argmax, argmin, cumsum, logsumexp, max, mean_var, min, sum
+from .selection import sort
 
 __all__ = [
     "argmax",
@@ -22,6 +23,7 @@ __all__ = [
     "moe_combine",
     "moe_dispatch",
     "nonzero",
+    "sort",
     "sum",
     "take",
 ]

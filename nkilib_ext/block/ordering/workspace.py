@@ -1,0 +1,117 @@
+"""Scratch for long chains of small steps."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import nki.isa as nisa
+import nki.language as nl
+
+from ...chips import LANES
+from ...primitives.core.dtypes import size_of
+from ...primitives.core.operators import Op
+from ...primitives.core.scratch import typed
+from ...primitives.core.tiles import ceil_div
+from ..operators import VECTOR
+from ..scratch import BANK, Alloc, Scratch, Tile
+
+Operand = Tile | float
+
+
+class Workspace(Scratch):
+    """Scratch that is used again after a ``scope``, with the Vector Engine's instructions as expressions.
+
+    Each expression returns its result: ``out`` if that is a tile, or else a new tile of that dtype.
+    """
+
+    def __init__(self, alloc: Alloc | None = None) -> None:
+        super().__init__(None if alloc is None else self._pooled)
+        self._source, self._turn = alloc, 0
+        self._free: list[Tile] = []
+        self._taken: list[Tile] = []
+        self._psum = None if alloc is None else alloc((LANES, 2 * BANK), nl.float32, nl.psum)
+        if self._psum is not None:
+            self._banks = {0: self._psum[:, 0:BANK], 1: self._psum[:, BANK:]}
+
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """The tiles that are taken inside are dead afterwards."""
+        mark = len(self._taken)
+        yield
+        self._free += self._taken[mark:]
+        del self._taken[mark:]
+
+    def _pooled(self, shape: tuple[int, ...], dtype: str, buffer: Any) -> Tile:
+        assert self._source is not None and self._psum is not None
+        if nl.is_psum(buffer):
+            return self._psum.view(dtype)
+        count = math.prod(shape[1:])
+        words = ceil_div(count * size_of(dtype), 4)
+        fits = [i for i, tile in enumerate(self._free) if words <= tile.shape[1] <= 8 * words]
+        if fits:
+            self._taken.append(self._free.pop(min(fits, key=lambda i: self._free[i].shape[1])))
+        else:
+            self._taken.append(self._source((LANES, words), nl.uint32, buffer))
+        tile = typed(self._taken[-1], count, dtype)
+        return tile if len(shape) == 2 else tile.reshape_dim(1, shape[1:])
+
+    def next_bank(self) -> Tile:
+        """The two banks of PSUM in turn, so that one is filled while the other is read."""
+        self._turn ^= 1
+        return self.bank(self._turn)
+
+    def _result(self, out: Tile | str, shape: tuple[int, ...]) -> Tile:
+        return out if isinstance(out, nl.NkiTensor) else self.tile(shape, out)
+
+    def copy(self, data: Tile, out: Tile | str = nl.float32) -> Tile:
+        dst = self._result(out, data.shape)
+        nisa.tensor_copy(dst=dst, src=data, engine=VECTOR)
+        return dst
+
+    def scalar(
+        self, data: Tile, op: Op, by: Operand, op1: Op | None = None, by1: Operand | None = None, out: Any = nl.float32
+    ) -> Tile:
+        """``(data op by) op1 by1``, for numbers or columns."""
+        dst = self._result(out, data.shape)
+        nisa.tensor_scalar(dst, data, op, by, op1=op1, operand1=by1, engine=VECTOR)
+        return dst
+
+    def pair(self, left: Tile, op: Op, right: Tile, out: Tile | str = nl.float32) -> Tile:
+        dst = self._result(out, left.shape)
+        nisa.tensor_tensor(dst=dst, data1=left, data2=right, op=op, engine=VECTOR)
+        return dst
+
+    def fused(self, data: Tile, op: Op, by: Operand, op1: Op, right: Tile, out: Tile | str = nl.float32) -> Tile:
+        """``(data op by) op1 right``, where ``by`` is a number or a column."""
+        dst = self._result(out, data.shape)
+        nisa.scalar_tensor_tensor(dst, data, op, by, op1, right)
+        return dst
+
+    def reduce(self, data: Tile, op: Op, out: Tile | str = nl.float32) -> Tile:
+        """Along the last axis, which goes unless it is the only free one."""
+        dst = self._result(out, data.shape[:-1] if len(data.shape) > 2 else (data.shape[0], 1))
+        nisa.tensor_reduce(dst=dst, op=op, data=data, axis=len(data.shape) - 1)
+        return dst
+
+    def iota(self, shape: tuple[int, ...], steps: tuple[int, ...], first: int = 0, dtype: str = nl.float32) -> Tile:
+        """``first``, plus each axis's index times its step."""
+        dst = self.tile(shape, dtype)
+        pattern = [[step, count] for step, count in zip(steps[1:], shape[1:], strict=True)]
+        nisa.iota(dst=dst, pattern=pattern, offset=first, channel_multiplier=steps[0])
+        return dst
+
+
+def in_hbm(shape: tuple[int, ...], dtype: str = nl.float32) -> Tile:
+    """Scratch in this core's own HBM."""
+    return nl.ndarray(shape, dtype=dtype, buffer=nl.private_hbm)
+
+
+def repeated(tile: Tile, axis: int, count: int) -> Tile:
+    """A view with a new axis, along which the tile repeats."""
+    return tile.expand_dim(axis).broadcast(axis, count)
+
+
+def power_of_two(count: int) -> int:
+    """The least that is at least ``count``."""
+    return 1 << (count - 1).bit_length()

@@ -1,0 +1,33 @@
+"""Entries for sorting, selecting and sampling."""
+
+from ... import block, ops
+from ...reference import block as block_twins
+from ...reference import ops as op_twins
+from ..examples import KIB, BlockEntry, Example, OpEntry, empty, integers, normal
+
+ENTRIES = (
+    BlockEntry(
+        block.sort,
+        block_twins.sort,
+        outputs=("dst", "dst_index"),
+        scratch_bytes=lambda example: 32 * KIB + 128 * example["src"].shape[1],
+        examples=(
+            Example(dst=empty((35, 7)), dst_index=empty((35, 7), "int32"), src=normal((35, 7))),
+            Example(
+                dst=empty((5, 9), "int8"),
+                dst_index=empty((5, 9), "int32"),
+                src=integers((5, 9), -9, 9, "int8"),
+                descending=True,
+            ),
+        ),
+    ),
+    OpEntry(
+        ops.sort,
+        op_twins.sort,
+        examples=(
+            Example(x=normal((3, 45, 13), "bfloat16"), descending=True),
+            Example(x=integers((201,), -(2**31), 2**31)),
+        ),
+        benchmarks=(Example(x=normal((16384,), "bfloat16")), Example(x=normal((16384,))), Example(x=normal((131072,)))),
+    ),
+)

@@ -1,0 +1,12 @@
+"""References for sorting a tile, and selecting from it."""
+
+from ..lanes import Array
+from ..ops import selection
+
+__all__ = ["sort"]
+
+
+def sort(src: Array, descending: bool = False) -> tuple[Array, Array]:
+    """A stable sort of all the elements, and their flat indices, both in ``src``'s shape."""
+    values, indices = selection.sort(src.ravel(), descending)
+    return values.reshape(src.shape), indices.reshape(src.shape)
