@@ -159,6 +159,16 @@ def test_matmuls_add_to_one_result_without_a_pause():
     assert schedule(kernel).plain.total == pytest.approx(203 + 3 * COLD_MATMUL)
 
 
+def test_a_matmul_waits_for_a_transpose_that_it_adds_to():
+    def kernel():
+        product = t(buffer=nl.psum)[:, :128]
+        nisa.nc_transpose(product, t()[:, :128])
+        nisa.nc_matmul(product, t()[:, :128], t()[:, :128], accumulate=True)
+
+    timeline = schedule(kernel).plain
+    assert timeline.starts[1] == pytest.approx(timeline.results[0] + HANDOFF)
+
+
 @pytest.mark.parametrize(("tiles", "last_start"), [(1, 7), (2, 3.25), (4, 1.75)])
 def test_matmuls_run_side_by_side_only_on_different_tiles_of_the_array(tiles, last_start):
     (matmul,) = trace(lambda: nisa.nc_matmul(t(buffer=nl.psum)[:32], t(nl.bfloat16)[:, :32], t(nl.bfloat16)))
@@ -263,7 +273,7 @@ def test_a_vector_transpose_is_quicker_on_the_same_quadrants():
 
 @pytest.mark.parametrize(
     ("functions", "loads"),
-    [("exp exp square exp", 1), ("exp log exp", 1), ("exp tanh log", 2), ("exp sqrt exp sqrt", 4), ("relu copy", 0)],
+    [("exp exp square exp", 1), ("exp log exp", 1), ("tanh exp log", 2), ("exp sqrt exp sqrt", 4), ("relu copy", 0)],
 )
 def test_function_tables_are_loaded_when_the_function_is_not_in_the_last_one(functions, loads):
     def kernel():
