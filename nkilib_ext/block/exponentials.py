@@ -7,13 +7,15 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ..primitives.core.copies import fill
+from ..primitives.core.dtypes import finite_range
 from .checks import FLOATS, check_column, check_tile
 from .lanes import reduce_lanes
 from .operators import VECTOR, are_nan, check_initial, write_initial
 from .reductions import WIDEST
 from .scratch import Alloc, Scratch, Tile
 
-_LARGEST = 3.4028234663852886e38
+LARGEST = finite_range(nl.float32)[1]
+LEAST_SUM = 2.0**-60  # that is given to the logarithm, which takes 2^-64 to 2^64
 
 
 def logsumexp(dst: Tile, src: Tile, initial: Tile | float | None = None, alloc: Alloc | None = None) -> None:
@@ -69,20 +71,19 @@ def logsumexp(dst: Tile, src: Tile, initial: Tile | float | None = None, alloc: 
     add_logarithm(dst, maximum, total, scratch)
 
 
-def clamp(dst: Tile, maxima: Tile) -> None:
+def clamp(dst: Tile, maxima: Tile, highest: float = LARGEST) -> None:
     """Make maxima finite, so that an infinity less one of them is that infinity, and not NaN."""
-    nisa.tensor_scalar(dst, maxima, nl.maximum, -_LARGEST, op1=nl.minimum, operand1=_LARGEST, engine=VECTOR)
+    nisa.tensor_scalar(dst, maxima, nl.maximum, -LARGEST, op1=nl.minimum, operand1=highest, engine=VECTOR)
 
 
-def add_logarithm(dst: Tile, maxima: Tile, sums: Tile, scratch: Scratch, may_be_nan: bool = True) -> None:
+def add_logarithm(dst: Tile, maxima: Tile, sums: Tile, scratch: Scratch) -> None:
     """``maxima + log(sums)``, which may overwrite ``maxima``.
 
     The Scalar Engine has no logarithm of 0 or infinity. But a sum is one of those only where its maximum is infinite,
     and there any finite logarithm will do.
     """
     logarithms = scratch.tile(sums.shape)
-    nisa.tensor_scalar(logarithms, sums, nl.maximum, 2.0**-60, op1=nl.minimum, operand1=2.0**60, engine=VECTOR)
+    nisa.tensor_scalar(logarithms, sums, nl.maximum, LEAST_SUM, op1=nl.minimum, operand1=1 / LEAST_SUM, engine=VECTOR)
     nisa.activation(dst=logarithms, op=nl.log, data=logarithms)
-    if may_be_nan:
-        nisa.tensor_copy_predicated(dst=maxima, src=math.nan, predicate=are_nan(sums, scratch))
+    nisa.tensor_copy_predicated(dst=maxima, src=math.nan, predicate=are_nan(sums, scratch))
     nisa.tensor_tensor(dst=dst, data1=logarithms, data2=maxima, op=nl.add, engine=VECTOR)

@@ -9,18 +9,21 @@ from ..block.checks import FLOATS
 from ..block.operators import GPSIMD, VECTOR, are_equal, are_nan, operator_for
 from ..block.rows import fold
 from ..block.scratch import BANK, Scratch, Tile
+from ..chips import LANES
 from ..primitives.core.copies import convert
-from ..primitives.core.dtypes import size_of
+from ..primitives.core.dtypes import HALF_FLOATS, size_of
 from ..primitives.core.operators import Op
+from ..primitives.core.tiles import spans
 from .layout import Job, Step
 from .passes import Watch, tile
-from .reducing import Field, Reduction
+from .reducing import Field, Reduction, Rest
 from .sums import for_each_row
 
-# An index is kept as the float32 whose bits are this less the index. Those floats are normal and in order, so their
-# maximum finds the first index exactly, however far beyond 2^24 it lies.
+# The key of an index is the number of rows less the index, as long as float32 holds that exactly, with halves.
+_EXACT = 2**23
+# Beyond that, it is the float32 whose bits are this less the index. Such floats are normal, and in the same order.
 _FIRST_KEY = 0x7F7FFFFF
-_MOST_SLABS = 16
+_SLABS = 16  # or up to 64, if a bank of PSUM cannot hold so deep a slab
 
 
 class Extreme(Reduction):
@@ -30,11 +33,11 @@ class Extreme(Reduction):
         super().__init__(x, watch)
         self.op, self.flags_nan = op, watch is None and x.dtype in FLOATS
         self.fields = (Field(x.dtype, operator_for(op, x.dtype).identity), *[Field(nl.uint16, 0)] * self.flags_nan)
-        self.job = Job(size_of(x.dtype), step_bytes=16384, weight=1)
+        self.job = Job(size_of(x.dtype), most_elements=8192, merging_ns=1)
 
     def start(self, partial: list[Tile], terms: Tile, step: Step) -> None:
         if self.watch:
-            self.watch.for_nan(terms)
+            self.watch.look_at(terms)
         self.merge(partial, [terms, are_nan(terms, Scratch())] if self.flags_nan else [terms])
 
     def merge(self, partial: list[Tile], parts: list[Tile]) -> None:
@@ -48,59 +51,55 @@ class Extreme(Reduction):
 
 
 class FirstExtreme(Reduction):
-    """A partial result is the extreme and the key of its first index. A careful pass replaces NaN before it looks."""
+    """A partial result is the extreme, and a positive key that is larger the earlier that first stands."""
 
     def __init__(self, x: Tile, watch: Watch | None, op: Op) -> None:
         super().__init__(x, watch)
         self.op = op
         self.fields = (Field(x.dtype, operator_for(op, x.dtype).identity), Field(nl.float32, 0))
-        self.job = Job(size_of(x.dtype), step_bytes=8192 * min(2, size_of(x.dtype)), weight=3)
-
-    def start(self, partial: list[Tile], terms: Tile, step: Step) -> None:
-        extreme, key = partial
-        if self.watch:
-            self.watch.for_nan(terms)
-        elif terms.dtype in FLOATS:
-            nisa.tensor_copy_predicated(
-                dst=terms, src=operator_for(self.op, terms.dtype).identity, predicate=are_nan(terms, Scratch())
-            )
-        fold(extreme, terms, self.op, Scratch())
-        row = self._first_row(are_equal(terms, for_each_row(extreme, terms), Scratch()), step.splits)
-        _subtract_from(key.view(nl.int32), _FIRST_KEY - step.first_row, row)
-
-    def _first_row(self, flags: Tile, splits: int) -> Tile:
-        """Where the first 1 stands, counted from the first row of the step.
-
-        The Tensor Engine adds up slabs of rows, each with a quarter of the weight of the one before. The exponent of
-        a sum then names its first slab with a 1, and only one slab's worth is left for the Vector Engine to search.
-        """
-        lanes, groups, rows, columns = flags.shape
-        depth = min(BANK // (groups * columns), -(-rows // _MOST_SLABS))
-        shape, flat = (lanes, groups, depth, columns), (lanes, groups * depth * columns)
-        sums = nl.ndarray((nl.tile_size.pmax, *shape[1:]), dtype=nl.float32, buffer=nl.psum)[0:lanes]
-        for slab, first in enumerate(range(0, rows, depth)):
-            count, weight = min(depth, rows - first), self.matrices.scaled_identity(-2 * slab)[0:lanes, 0:lanes]
-            nisa.nc_matmul(sums[:, :, 0:count], weight, flags[:, :, first : first + count], accumulate=slab > 0)
-        exponents = tile(flat, nl.uint32)  # 127 - 2 * slab
-        nisa.tensor_scalar(exponents, sums.view(nl.uint32), nl.right_shift, 23, engine=VECTOR)
-        last_places, places = tile(flat), tile(flat)
-        pattern = [[0, groups], [2, depth], [0, columns]]
-        nisa.iota(dst=last_places, pattern=pattern, offset=127 * depth)
-        nisa.scalar_tensor_tensor(places, exponents, nl.multiply, -float(depth), nl.add, last_places)  # twice each row
-        least, row = (
-            places.reshape((lanes, groups, columns)) if depth == 1 else tile((lanes, groups, columns)),
-            tile((lanes, groups, columns), nl.int32),
+        self.job = Job(
+            size_of(x.dtype), most_elements=16384 if x.dtype in HALF_FLOATS and watch else 8192, merging_ns=7
         )
+
+    def start(self, partial: list[Tile], terms: Tile, step: Step) -> Rest:
+        """The Tensor Engine adds up the flags of the extremes in slabs of rows, each slab at a quarter of the last."""
+        extreme, key = partial
+        if terms.dtype in FLOATS and not self.watch:
+            nisa.tensor_copy_predicated(dst=terms, src=self.fields[0].of_no_rows, predicate=are_nan(terms, Scratch()))
+        fold(extreme, terms, self.op, Scratch())
+        lanes, groups, rows, columns = terms.shape
+        depth = min(BANK // (groups * columns), -(-rows // _SLABS))
+        sums = nl.ndarray((LANES, groups, depth, columns), dtype=nl.float32, buffer=nl.psum)[0:lanes]
+        flags = are_equal(terms, for_each_row(extreme, terms), Scratch())
+        for slab, its_rows in enumerate(spans(rows, depth)):
+            weight, moving = self.matrices.scaled_identity(-2 * slab)[0:lanes, 0:lanes], flags[:, :, its_rows]
+            nisa.nc_matmul(sums[:, :, 0 : moving.shape[2]], weight, moving, accumulate=slab > 0)
+        if self.watch:
+            self.watch.look_at(terms)
+        return lambda: self._write_key(key, sums, step)
+
+    def _write_key(self, key: Tile, sums: Tile, step: Step) -> None:
+        """The exponent of a sum is 127 less twice its first slab with a flag, so only one slab is left to search."""
+        lanes, groups, depth, columns = sums.shape
+        scores = tile((lanes, groups * depth * columns), nl.uint32)
+        nisa.tensor_scalar(scores, sums.view(nl.uint32), nl.right_shift, 23, engine=VECTOR)
         if depth > 1:
-            fold(least, places.reshape(shape), nl.minimum, Scratch())
-        before: Tile | float = 0.0
-        if splits > 1:
-            before = tile((lanes, 1))
+            each, scores, exponents = tile(scores.shape), tile(key.shape), scores
+            nisa.iota(dst=each, pattern=[[0, groups], [2, depth], [0, columns]])
+            nisa.scalar_tensor_tensor(each, exponents, nl.multiply, float(depth), nl.subtract, each)
+            fold(scores, each.reshape(sums.shape), nl.maximum, Scratch())
+        # A score is now 127 * depth less twice the row within its split.
+        is_long = self.rows > _EXACT
+        offset: Tile | float = (0 if is_long else self.rows - step.first_row) - 127 * depth / 2
+        if step.splits > 1:
+            splits, first, offset = self.matrices.splits(lanes // step.splits)[0:lanes], offset, tile((lanes, 1))
             nisa.tensor_scalar(
-                before, self.matrices.splits(lanes // splits)[0:lanes], nl.multiply, float(rows), engine=VECTOR
+                offset, splits, nl.multiply, -float(step.rows), op1=nl.add, operand1=first, engine=VECTOR
             )
-        nisa.tensor_scalar(row, least, nl.multiply, 0.5, op1=nl.add, operand1=before, engine=VECTOR)
-        return row
+        written = key.view(nl.int32) if is_long else key
+        nisa.tensor_scalar(written, scores, nl.multiply, 0.5, op1=nl.add, operand1=offset, engine=VECTOR)
+        if is_long:
+            _exactly(written, _FIRST_KEY - step.first_row, nl.add, written)
 
     def merge(self, partial: list[Tile], parts: list[Tile]) -> None:
         fold(partial[0], parts[0], self.op, Scratch())
@@ -109,9 +108,12 @@ class FirstExtreme(Reduction):
         fold(partial[1], keys, nl.maximum, Scratch())
 
     def finish(self, results: list[Tile], partial: list[Tile]) -> None:
-        _subtract_from(results[0], _FIRST_KEY, partial[1].view(nl.int32))
+        if self.rows > _EXACT:
+            _exactly(results[0], _FIRST_KEY, nl.subtract, partial[1].view(nl.int32))
+        else:
+            nisa.tensor_scalar(results[0], partial[1], nl.subtract, float(self.rows), reverse0=True, engine=VECTOR)
 
 
-def _subtract_from(dst: Tile, number: int, words: Tile) -> None:
+def _exactly(dst: Tile, number: int, op: Op, words: Tile) -> None:
     numbers = Scratch().full((dst.shape[0], 1), number, nl.int32).broadcast(1, math.prod(dst.shape[1:]))
-    nisa.tensor_tensor(dst=dst, data1=numbers, data2=words, op=nl.subtract, engine=GPSIMD)
+    nisa.tensor_tensor(dst=dst, data1=numbers, data2=words, op=op, engine=GPSIMD)

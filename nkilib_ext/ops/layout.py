@@ -17,7 +17,6 @@ from ..chips import LANES
 from .cores import core_count, share
 
 _MOST_RESULTS = 2048  # a lane, in one box
-_SHORTEST_STEP = 1024  # bytes a lane
 _SMALL_STORE = 32  # bytes; shorter runs are stored one after another, whichever lanes they come from
 
 
@@ -25,9 +24,18 @@ class Job(NamedTuple):
     """What the layout needs to know of an op."""
 
     element_bytes: int
-    step_bytes: int  # the most that a lane loads at once
-    weight: int  # how many passes it takes to merge partial results: 1 for a sum
+    most_elements: int  # that a lane may load in one step
+    merging_ns: float  # roughly what each step adds, for each of its columns
     stores_rows: bool = False
+
+    def overhead_ns(self, columns: int) -> float:
+        """Of one step. An instruction's fixed time is that of about 150 columns."""
+        return self.merging_ns * (columns + 150)
+
+    def step_elements(self, columns: int) -> tuple[int, int]:
+        """The fewest that pay for a step's overhead where nothing overlaps with it, and the most that are of use."""
+        fewest = int(2 * self.overhead_ns(columns))
+        return min(max(fewest, 256), self.most_elements), min(max(4 * fewest, 4096), self.most_elements)
 
 
 class Step(NamedTuple):
@@ -94,7 +102,7 @@ def plan(shape: tuple[int, ...], job: Job) -> Plan:
 
 def steps(boxes: list[Box], rows: range, job: Job) -> list[list[Step]]:
     """The steps of each box, row after row. Those near either end are short, since no work overlaps with them."""
-    sizes = [box.groups * (len(rows) // box.splits) * box.columns * job.element_bytes for box in boxes]
+    sizes = [box.groups * (len(rows) // box.splits) * box.columns for box in boxes]
     before, after, result = 0, sum(sizes), []
     for box, size in zip(boxes, sizes, strict=True):
         after -= size
@@ -105,16 +113,15 @@ def steps(boxes: list[Box], rows: range, job: Job) -> list[list[Step]]:
 
 def _steps(box: Box, rows: range, job: Job, before: int, after: int) -> Iterator[Step]:
     depth, left_over = divmod(len(rows), box.splits)
-    row_bytes = box.columns * job.element_bytes
-    if box.groups > 2 and depth * row_bytes <= job.step_bytes:
-        most = min(job.step_bytes, BANK * depth * job.element_bytes)
-        for groups in _cuts(box.groups, depth * row_bytes, 4 * _SHORTEST_STEP, most, before, after):
+    group_size = depth * box.columns
+    if box.groups > 2 and group_size <= job.most_elements:
+        most = min(job.most_elements, BANK * depth, max(8192, group_size))
+        for groups in _cuts(box.groups, group_size, 2048, most, before, after):
             yield Step(groups, rows.start, 1, depth)
         return
-    # Each step leaves a row of partial results, so one must be long enough to pay for merging them.
-    fewest = min(job.step_bytes, max(_SHORTEST_STEP * job.weight, 4 * (job.weight - 1) * row_bytes))
-    together = box.groups if box.groups * box.columns <= BANK and box.groups * depth * row_bytes <= fewest else 1
-    for cut in _cuts(depth, row_bytes, fewest, job.step_bytes, before, after):
+    fewest, most = job.step_elements(box.columns)
+    together = box.groups if box.groups * box.columns <= BANK and box.groups * group_size <= fewest else 1
+    for cut in _cuts(depth, box.columns, fewest, most, before, after):
         for group in range(0, box.groups, together):
             yield Step(
                 slice(group, group + together), rows.start + cut.start * box.splits, box.splits, cut.stop - cut.start
@@ -124,7 +131,7 @@ def _steps(box: Box, rows: range, job: Job, before: int, after: int) -> Iterator
 
 
 def _cuts(count: int, unit: int, fewest: int, most: int, before: int, after: int) -> Iterator[slice]:
-    """Runs of things of ``unit`` bytes, which double from the start of the job and halve towards its end."""
+    """Runs of things of ``unit`` elements, which double from the start of the job and halve towards its end."""
     first = 0
     while first < count:
         left = count - first
@@ -164,7 +171,7 @@ def _groups(rows: int, columns: int, splits: int, job: Job) -> int:
     """The most in one box: enough to fill a few steps, and for the results to be stored quickly."""
     if splits > 1:
         return 1
-    filling = 2 * job.step_bytes // (rows * columns * job.element_bytes)
+    filling = 2 * job.most_elements // (rows * columns)
     return min(max(filling, math.ceil(_SMALL_STORE / 2 / columns)), _MOST_RESULTS // columns)
 
 
@@ -189,26 +196,32 @@ def _estimate(grid: _Grid, outer: int, rows: int, inner: int, whole_inner: int, 
     strips, narrow = divmod(inner, inner_lanes * columns)
     count, short = divmod(outer, outer_lanes)
 
-    def row_ns(columns: int, lanes: int, depth: int) -> float:
+    def row_ns(columns: int, depth: int) -> float:
         """For every lane to load one row, work on it, and perhaps store it."""
-        size = columns * job.element_bytes
-        run = size if columns < whole_inner else min(size * depth * (count if splits == 1 else 1), job.step_bytes)
-        moving = max(size + 138 * size / run, 276 * size / run) * min(lanes, 8) / 23
+        size, step = columns * job.element_bytes, job.step_elements(columns)[1]
+        run = (
+            size
+            if columns < whole_inner
+            else min(columns * depth * (count if splits == 1 else 1), step) * job.element_bytes
+        )
+        moving = size / run * max(run / 23 + 6, 12) * 8
         if job.stores_rows:
-            moving += lanes * 20 * size / run if run < _SMALL_STORE else moving
-        return moving + columns * min(job.weight, 4) / 4
+            moving += size / run * LANES * 20 if run < _SMALL_STORE else moving
+        working = columns * (min(job.merging_ns / 4, 1.4) + job.overhead_ns(columns) / step)
+        return max(moving, working) + min(moving, working) / 4
 
-    def merging_ns(columns: int) -> float:
-        return job.weight * (200 + 1.5 * columns)
+    def crossing_ns(columns: int) -> float:
+        return 1000 + 1.5 * job.overhead_ns(columns)
 
-    lanes, depth = outer_lanes * inner_lanes * splits, rows // splits
     boxes = strips * math.ceil(count / _groups(rows, columns, splits, job))
-    total = strips * count * math.ceil(rows / splits) * row_ns(columns, lanes, depth) + 400 * boxes
+    total = strips * count * math.ceil(rows / splits) * row_ns(columns, rows // splits) + boxes * job.overhead_ns(
+        columns
+    )
     if splits > 1:
-        total += boxes * (1000 + merging_ns(columns) * (3 if rows % splits else 1.5))
+        total += boxes * (crossing_ns(columns) + (1.5 * job.overhead_ns(columns) if rows % splits else 0))
     elif columns * count * job.element_bytes < _SMALL_STORE:
-        total += boxes * lanes * 15
+        total += boxes * outer_lanes * inner_lanes * 15
     for problems, width in ((short * strips * inner_lanes, columns), (outer * (narrow > 0), narrow)):
         if problems:
-            total += problems * rows / LANES * row_ns(width, LANES, depth) * 1.1 + 1500 + 2 * merging_ns(width)
+            total += problems * rows / LANES * row_ns(width, rows // splits) * 1.1 + 2 * crossing_ns(width)
     return total

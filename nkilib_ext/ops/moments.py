@@ -10,13 +10,13 @@ from ..block.reductions import sum_each_lane
 from ..block.rows import fold
 from ..block.scratch import Scratch, Tile
 from ..chips import LANES
-from ..primitives.core.copies import convert
+from ..primitives.core.copies import convert, fill
 from ..primitives.core.dtypes import HALF_FLOATS, size_of
 from ..primitives.core.operators import Op
 from .layout import Job, Step
 from .passes import Watch, tile
-from .reducing import Field, Reduction
-from .sums import RowSums, chunks, for_each_row, less, long_rows
+from .reducing import Field, Reduction, Rest
+from .sums import RowSums, differences_in_chunks, for_each_row, less, long_rows
 
 _SAMPLE = 16  # a pivot is the mean of one row in this many, so it lies within 4 standard deviations of the mean
 _CAREFUL_SCALE = 0.25  # so that no difference of two terms overflows
@@ -32,14 +32,15 @@ class Moments(Reduction):
 
     def __init__(self, x: Tile, watch: Watch | None) -> None:
         super().__init__(x, watch)
-        self.job = Job(size_of(x.dtype), step_bytes=32768, weight=8)
+        self.job = Job(size_of(x.dtype), most_elements=32768 // size_of(x.dtype), merging_ns=17)
 
-    def start(self, partial: list[Tile], terms: Tile, step: Step) -> None:
+    def start(self, partial: list[Tile], terms: Tile, step: Step) -> Rest | None:
         weight, pivot, deviations, squares = partial
-        nisa.memset(dst=weight, value=float(step.rows), engine=nisa.engine.gpsimd)
+        fill(weight, step.rows)
         _write_pivot(pivot, terms)
         # Where the mean dwarfs the spread, 16-bit terms have an exact sum, and that is the quicker one to form.
         sums_terms = terms.dtype in HALF_FLOATS
+        sums = []
         if rows := long_rows(terms):
             negated = tile(pivot.shape)
             nisa.tensor_scalar(negated, pivot, nl.multiply, -1.0, engine=VECTOR)
@@ -51,18 +52,20 @@ class Moments(Reduction):
                 else:
                     nisa.tensor_scalar_reduce(tile(row.shape, nl.bfloat16), row, nl.add, bias, nl.add, total)
         else:
-            first_sums, second_sums = (
-                RowSums(self.matrices.same_problem(LANES, dtype), step.rows) for dtype in (terms.dtype, nl.float32)
-            )
-            for chunk in chunks(terms):
-                differences, squared = less(chunk, pivot), tile(chunk.shape)
+            sums = [RowSums(self.matrices.same_problem(LANES, dtype), step.rows) for dtype in (terms.dtype, nl.float32)]
+            for chunk, differences in differences_in_chunks(terms, pivot):
+                squared = tile(chunk.shape)
                 nisa.activation(dst=squared, op=nl.square, data=differences)
-                first_sums.add(chunk if sums_terms else differences)
-                second_sums.add(squared)
-            first_sums.finish(deviations)
-            second_sums.finish(squares)
-        if sums_terms:
-            nisa.scalar_tensor_tensor(deviations, pivot, nl.multiply, -float(step.rows), nl.add, deviations)
+                sums[0].add(chunk if sums_terms else differences)
+                sums[1].add(squared)
+
+        def rest() -> None:
+            for each, dst in zip(sums, (deviations, squares), strict=False):
+                each.finish(dst)
+            if sums_terms:
+                nisa.scalar_tensor_tensor(deviations, pivot, nl.multiply, -float(step.rows), nl.add, deviations)
+
+        return rest
 
     def merge(self, partial: list[Tile], parts: list[Tile]) -> None:
         weight, pivot, deviations, squares = partial[0:4]
@@ -83,7 +86,7 @@ class Moments(Reduction):
     def finish(self, results: list[Tile], partial: list[Tile]) -> None:
         assert self.watch
         _write_results(results, partial, 1 / self.rows)
-        self.watch.for_infinity_or_nan(results[1])
+        self.watch.look_at(results[1])
 
 
 class CarefulMoments(Moments):
@@ -96,7 +99,7 @@ class CarefulMoments(Moments):
 
     def __init__(self, x: Tile, watch: Watch | None) -> None:
         super().__init__(x, watch)
-        self.job = self.job._replace(step_bytes=4096 * size_of(x.dtype))
+        self.job = self.job._replace(most_elements=4096)
 
     def start(self, partial: list[Tile], terms: Tile, step: Step) -> None:
         def repeated(value: float) -> Tile:

@@ -4,7 +4,6 @@ The quickest ways to sum or search floats go wrong on an infinity or a NaN. So a
 those values. If it meets one, it runs again by ways that are right for every input, and overwrites its results.
 """
 
-from collections import deque
 from collections.abc import Callable, Iterator
 
 import nki.isa as nisa
@@ -16,8 +15,9 @@ from ..block.transfers import dma
 from ..chips import LANES
 from .cores import either
 from .layout import Box, Step
+from .rows import ahead
 
-_AHEAD = 2  # loads in flight, so that none waits behind a store even if the compiler keeps their order
+_WATCHED = 64  # columns
 
 
 def tile(shape: tuple[int, ...], dtype: str = nl.float32) -> Tile:
@@ -25,45 +25,50 @@ def tile(shape: tuple[int, ...], dtype: str = nl.float32) -> Tile:
 
 
 def loads(x: Tile, boxes: list[Box], steps: list[list[Step]]) -> Iterator[Tile]:
-    """The tile of each step of each box, loaded a little ahead of its use."""
-    waiting: deque[Tile] = deque()
-    for box, its_steps in zip(boxes, steps, strict=True):
-        for step in its_steps:
-            waiting.append(tile(box.shape(step), x.dtype))
-            dma(waiting[-1], box.view(x, step))
-            if len(waiting) >= _AHEAD:
-                yield waiting.popleft()
-    yield from waiting
+    """The tile of each step of each box. Each is loaded a turn early, so that it waits behind no store."""
+
+    def load(box: Box, step: Step) -> Tile:
+        terms = tile(box.shape(step), x.dtype)
+        dma(terms, box.view(x, step))
+        return terms
+
+    return ahead((load(box, step) for box, its_steps in zip(boxes, steps, strict=True) for step in its_steps), 1)
 
 
 class Watch:
-    """Notices, on the Scalar Engine, the values that a quick pass cannot be trusted with."""
+    """Notices NaN, and if asked infinities too, in the sums that the Scalar Engine forms of what it is shown."""
 
-    def __init__(self) -> None:
-        self._seen = Scratch().full((LANES, 1), 0.0)  # NaN in each lane that has met one
+    def __init__(self, infinities: bool) -> None:
+        # So small a share of finite numbers has a finite sum. A sum of squares is NaN only if a term is.
+        self._function, self._scale = (nl.copy, 2.0**-32) if infinities else (nl.square, 1.0)
+        self._sums, self._used = Scratch().full((LANES, _WATCHED), 0.0), 0
 
-    def for_nan(self, values: Tile) -> None:
-        """A sum of squares is NaN only if a term is."""
-        self._add(values, nl.square, 1.0, keep=1.0)
+    def look_at(self, values: Tile) -> None:
+        unused = tile(values.shape, nl.bfloat16)
+        nisa.activation_reduce(unused, self._function, values, nl.add, self.column(values.shape[0]), scale=self._scale)
 
-    def for_infinity_or_nan(self, values: Tile) -> None:
-        """So small a share of finite numbers has a finite sum, and zero times any other is NaN."""
-        self._add(values, nl.copy, 2.0**-32, keep=0.0)
-
-    def _add(self, values: Tile, function: Callable[..., object], scale: float, keep: float) -> None:
-        total, seen = tile((values.shape[0], 1)), self._seen[0 : values.shape[0]]
-        nisa.activation_reduce(tile(values.shape, nl.bfloat16), function, values, nl.add, total, scale=scale)
-        nisa.scalar_tensor_tensor(seen, total, nl.multiply, keep, nl.add, seen)
+    def column(self, lanes: int) -> Tile:
+        """A place for sums that the caller forms anyway."""
+        if self._used == _WATCHED:
+            full, self._sums, self._used = self._sums, Scratch().full((LANES, _WATCHED), 0.0), 0
+            self.look_at(full)
+        self._used += 1
+        return self._sums[0:lanes, self._used - 1 : self._used]
 
     def flag(self) -> Tile:
         """One int32, which is not 0 if either core has noticed anything."""
-        total, flag = tile((1, 1)), tile((1, 1), nl.int32)
-        nisa.tensor_partition_reduce(dst=total, op=nl.add, data=self._seen)
-        nisa.tensor_tensor(dst=flag, data1=total, data2=total, op=nl.not_equal, engine=VECTOR)
+        by_lane, total, flag = tile((LANES, 1)), tile((1, 1)), tile((1, 1), nl.int32)
+        nisa.tensor_reduce(dst=by_lane, op=nl.add, data=self._sums[:, 0 : max(1, self._used)], axis=1)
+        nisa.tensor_partition_reduce(dst=total, op=nl.add, data=by_lane)
+        if self._function == nl.copy:  # zero times an infinity is NaN
+            nisa.tensor_scalar(flag, total, nl.multiply, 0.0, op1=nl.not_equal, operand1=0.0, engine=VECTOR)
+        else:
+            nisa.tensor_tensor(flag, total, total, nl.not_equal, engine=VECTOR)
         return either(flag)
 
 
-def quickly_or_carefully(quick: Callable[[Watch], None], careful: Callable[[], None]) -> None:
-    watch = Watch()
+def quickly_or_carefully(quick: Callable[[Watch], None], careful: Callable[[], None], infinities: bool = True) -> None:
+    """``infinities`` says whether the quick pass fails on those, besides NaN."""
+    watch = Watch(infinities)
     quick(watch)
     nl.if_else(nisa.scalar_load(watch.flag()), careful)

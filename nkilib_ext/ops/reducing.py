@@ -4,9 +4,10 @@ Each step of rows gives a *partial* result. Partial results are merged within ea
 split the rows, and then across the cores.
 """
 
+import functools
 import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import NamedTuple
 
 from ..block.scratch import Tile
@@ -19,6 +20,8 @@ from .passes import Watch, loads, tile
 from .sums import Matrices
 
 _MOST_WAITING = 1024  # elements a lane, of partial results that are not yet merged
+
+Rest = Callable[[], None]
 
 
 class Field(NamedTuple):
@@ -42,8 +45,11 @@ class Reduction(ABC):
         self.matrices = Matrices()
 
     @abstractmethod
-    def start(self, partial: list[Tile], terms: Tile, step: Step) -> None:
-        """From a ``(lanes, groups, rows, columns)`` tile of the tensor, with at most 512 groups and columns."""
+    def start(self, partial: list[Tile], terms: Tile, step: Step) -> Rest | None:
+        """From a ``(lanes, groups, rows, columns)`` tile of the tensor, with at most 512 groups and columns.
+
+        Work that would have to wait for another engine is returned, and done after the next step has started.
+        """
 
     @abstractmethod
     def merge(self, partial: list[Tile], parts: list[Tile]) -> None:
@@ -69,35 +75,44 @@ def reduce_rows(outputs: list[Tile], x: Tile, reduction: Reduction) -> None:
     boxes, rows, shares_rows = plan(x.shape, reduction.job)
     all_steps = steps(boxes, rows, reduction.job)
     tiles = loads(x, boxes, all_steps)
+    later: list[Rest | None] = []
     for box, its_steps in zip(boxes, all_steps, strict=True):
-        partial = _within_lanes(box, its_steps, tiles, reduction)
-        if box.splits > 1:
-            partial = reduction.merged([splits_as_rows(field, box.problems) for field in partial])
-        if shares_rows:
-            partial = reduction.merged([cores_as_rows(field.expand_dim(2)) for field in partial])
-        results = [tile(partial[0].shape, output.dtype) for output in outputs]
-        reduction.finish(results, partial)
-        if shares_rows and this_core() == 1:
-            continue
+        rounds = [list(same_rows) for _, same_rows in itertools.groupby(its_steps, key=lambda step: step.first_row)]
+        places = min(len(rounds), max(3, _MOST_WAITING // (box.groups * box.columns)))
+        shape = (box.lanes, box.groups, places, box.columns)
+        waiting, used = reduction.room(shape), 0
+        for same_rows in rounds:
+            if used == places:
+                full, waiting, used = waiting, reduction.room(shape), 1
+                later.append(functools.partial(reduction.merge, [field[:, :, 0] for field in waiting], full))
+            lanes = same_rows[0].splits * box.problems
+            if lanes < box.lanes:
+                for field, room in zip(reduction.fields, waiting, strict=True):
+                    fill(room[:, :, used], field.of_no_rows)
+            for step in same_rows:
+                rest = reduction.start([field[0:lanes, step.groups, used] for field in waiting], next(tiles), step)
+                _do(later)
+                later = [rest]
+            used += 1
+        parts = [field[:, :, 0:used] for field in waiting]
+        later.append(functools.partial(_finish_box, outputs, box, parts, reduction, shares_rows))
+    _do(later)
+
+
+def _do(work: list[Rest | None]) -> None:
+    for rest in filter(None, work):
+        rest()
+
+
+def _finish_box(outputs: list[Tile], box: Box, parts: list[Tile], reduction: Reduction, shares_rows: bool) -> None:
+    partial = reduction.merged(parts)
+    if box.splits > 1:
+        partial = reduction.merged([splits_as_rows(field, box.problems) for field in partial])
+    if shares_rows:
+        partial = reduction.merged([cores_as_rows(field.expand_dim(2)) for field in partial])
+    results = [tile(partial[0].shape, output.dtype) for output in outputs]
+    reduction.finish(results, partial)
+    if not shares_rows or this_core() == 0:
+        is_in_order = box.splits == 1 or box.columns == 1
         for output, result in zip(outputs, results, strict=True):
-            is_in_order = box.splits == 1 or box.columns == 1
             dma(box.view(output), result if is_in_order else back_to_lanes(result, box.columns))
-
-
-def _within_lanes(box: Box, its_steps: list[Step], tiles: Iterator[Tile], reduction: Reduction) -> list[Tile]:
-    rounds = [list(same_rows) for _, same_rows in itertools.groupby(its_steps, key=lambda step: step.first_row)]
-    places = min(len(rounds), max(3, _MOST_WAITING // (box.groups * box.columns)))
-    shape = (box.lanes, box.groups, places, box.columns)
-    waiting, used = reduction.room(shape), 0
-    for same_rows in rounds:
-        if used == places:
-            full, waiting, used = waiting, reduction.room(shape), 1
-            reduction.merge([field[:, :, 0] for field in waiting], full)
-        lanes = same_rows[0].splits * box.problems
-        if lanes < box.lanes:
-            for field, room in zip(reduction.fields, waiting, strict=True):
-                fill(room[:, :, used], field.of_no_rows)
-        for step in same_rows:
-            reduction.start([field[0:lanes, step.groups, used] for field in waiting], next(tiles), step)
-        used += 1
-    return reduction.merged([field[:, :, 0:used] for field in waiting])

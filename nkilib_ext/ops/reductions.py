@@ -166,7 +166,11 @@ def mean_var(x: Tile, axis: int | None = None) -> tuple[Tile, Tile]:
     """
     rows, shape = _along("ops.mean_var", x, axis, FLOATS)
     mean, variance = _reduced(
-        rows, shape, [nl.float32] * 2, lambda watch: (Moments if watch else CarefulMoments)(rows, watch)
+        rows,
+        shape,
+        [nl.float32] * 2,
+        lambda watch: (Moments if watch else CarefulMoments)(rows, watch),
+        infinities=True,
     )
     return mean, variance
 
@@ -190,7 +194,7 @@ def cumsum(x: Tile, axis: int | None = None) -> Tile:
         ends = ops.cumsum(lengths)
 
     Cost: little more than reading and writing float32, and about twice that for 16-bit floats. Along a long axis, an
-    infinity or NaN costs a second, slower pass.
+    infinity or NaN costs a second, slower pass, in which terms below 2^-124 may lose two bits.
     """
     rows, _ = _along("ops.cumsum", x, axis, NUMBERS)
     result = output((x.size,) if axis is None else x.shape, _sum_dtype(x))
@@ -218,7 +222,11 @@ def _like(result: Tile, rows: Tile) -> Tile:
 
 
 def _reduced(
-    rows: Tile, shape: tuple[int, ...], dtypes: list[str], reduction: Callable[[Watch | None], Reduction]
+    rows: Tile,
+    shape: tuple[int, ...],
+    dtypes: list[str],
+    reduction: Callable[[Watch | None], Reduction],
+    infinities: bool = False,
 ) -> list[Tile]:
     results = [output(shape, dtype) for dtype in dtypes]
 
@@ -226,7 +234,7 @@ def _reduced(
         reduce_rows([_like(result, rows) for result in results], rows, reduction(watch))
 
     if rows.dtype in FLOATS:
-        quickly_or_carefully(run, run)
+        quickly_or_carefully(run, run, infinities)
     else:
         run()
     meet(*results)

@@ -4,7 +4,7 @@ Each lane runs down its rows one after another, from the sum of all earlier rows
 start comes from the totals of the earlier splits and steps.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import nki.isa as nisa
 import nki.language as nl
@@ -21,8 +21,9 @@ from ..primitives.core.copies import convert, evict, fill
 from ..primitives.core.dtypes import size_of
 from .cores import core_count, meet, this_core
 from .crossing import back_to_lanes, splits_as_rows
-from .layout import Box, Job, plan, steps
+from .layout import Box, Job, Step, plan, steps
 from .passes import Watch, loads, quickly_or_carefully, tile
+from .rows import ahead
 from .sums import Matrices, RowSums
 from .tensors import output
 from .totals import sum_rows
@@ -32,7 +33,7 @@ Starts = Callable[[Tile], Tile]  # from the tile of a box's next step to what ea
 
 def running_sums(result: Tile, x: Tile) -> None:
     """Between two ``(outer, rows, inner)`` tensors in HBM."""
-    job = Job(size_of(x.dtype), step_bytes=8192 * size_of(x.dtype), weight=1, stores_rows=True)
+    job = Job(size_of(x.dtype), most_elements=8192 if size_of(x.dtype) == 2 else 4096, merging_ns=2, stores_rows=True)
     boxes, rows, shares_rows = plan(x.shape, job)
     dtype, before = nl.float32 if x.dtype in FLOATS else result.dtype, None
     if shares_rows:  # both cores add up the first half, which the second then starts from
@@ -40,7 +41,8 @@ def running_sums(result: Tile, x: Tile) -> None:
         sum_rows(before, x[:, 0 : rows.start if this_core() else rows.stop])
         meet(before)
 
-    def run(boxes: list[Box], watch: Watch | None) -> None:
+    def prepared(boxes: list[Box], watch: Watch | None) -> Iterator[tuple[Box, Step, Tile, Tile | None]]:
+        """Each step's tile, and what its lanes start from unless that is the end of their last step."""
         all_steps, matrices = steps(boxes, rows, job), Matrices()
         tiles = loads(x, boxes, all_steps)
         for box, its_steps in zip(boxes, all_steps, strict=True):
@@ -48,25 +50,28 @@ def running_sums(result: Tile, x: Tile) -> None:
             if before is not None and this_core() == 1:
                 first = tile((box.problems, box.groups, box.columns), dtype)
                 dma(first, box.view(before))
-            starts = None
             if box.splits > 1:
                 starts = _by_matmul(box, first, matrices, watch) if watch else _by_transposing(box, first, dtype)
-            last: dict[int, Tile] = {}
-            for step in its_steps:
-                terms, sums = next(tiles), tile(box.shape(step), dtype)
-                start = (
-                    starts(terms)
-                    if starts
-                    else last.get(step.groups.start, None if first is None else first[:, step.groups])
+            for step, terms in zip(its_steps, tiles, strict=False):
+                yield (
+                    box,
+                    step,
+                    terms,
+                    starts(terms) if box.splits > 1 else None if first is None else first[:, step.groups],
                 )
-                _scan(sums, terms, start)
-                if not starts and step.first_row + step.rows < rows.stop:
-                    last[step.groups.start] = tile(sums[:, :, 0].shape, dtype)
-                    convert(last[step.groups.start], sums[:, :, step.rows - 1])
-                if dtype != result.dtype:
-                    sums, unrounded = tile(sums.shape, result.dtype), sums
-                    evict(sums, unrounded)
-                dma(box.view(result, step), sums)
+
+    def run(boxes: list[Box], watch: Watch | None) -> None:
+        ends: dict[int, Tile] = {}  # of the last step of each group
+        for box, step, terms, start in ahead(prepared(boxes, watch), 1):
+            sums = tile(terms.shape, dtype)
+            _scan(sums, terms, ends.pop(step.groups.start, start))
+            if box.splits == 1 and step.first_row + step.rows < rows.stop:
+                ends[step.groups.start] = tile(sums[:, :, 0].shape, dtype)
+                convert(ends[step.groups.start], sums[:, :, step.rows - 1])
+            if dtype != result.dtype:
+                sums, unrounded = tile(sums.shape, result.dtype), sums
+                evict(sums, unrounded)
+            dma(box.view(result, step), sums)
 
     split = [box for box in boxes if box.splits > 1]
     if x.dtype in FLOATS and (split or core_count() == 2):
@@ -108,7 +113,7 @@ def _by_matmul(box: Box, first: Tile | None, matrices: Matrices, watch: Watch) -
     def starts(terms: Tile) -> Tile:
         lanes = terms.shape[0]
         totals, result = tile((lanes, 1, box.columns)), tile((lanes, 1, box.columns))
-        if box.columns == 1:
+        if box.columns == 1 and terms.shape[2] < 1024:
             sum_each_lane(totals[:, 0], terms[:, 0, :, 0], Scratch())
         else:
             sums = RowSums(matrices.same_problem(LANES, terms.dtype), terms.shape[2])
@@ -119,7 +124,7 @@ def _by_matmul(box: Box, first: Tile | None, matrices: Matrices, watch: Watch) -
         nisa.nc_matmul(product, earlier[0:lanes, 0:lanes], totals, is_stationary_onezero=True, accumulate=True)
         evict(result, product)
         nisa.tensor_tensor(seen[0:lanes], seen[0:lanes], totals, nl.add, engine=nisa.engine.gpsimd)
-        watch.for_infinity_or_nan(result)
+        watch.look_at(result)
         return result
 
     return starts

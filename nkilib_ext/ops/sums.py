@@ -3,14 +3,17 @@
 They multiply by a matrix of ones and zeros, so an infinity or NaN spoils other lanes: they are for quick passes.
 """
 
+from collections.abc import Iterator
+
 import nki.isa as nisa
 import nki.language as nl
 
-from ..block.operators import VECTOR
+from ..block.operators import GPSIMD, VECTOR
 from ..block.rows import fold
 from ..block.scratch import BANK, Scratch, Tile
 from ..chips import LANES
 from ..primitives.core.copies import evict
+from ..primitives.core.prices import chip
 from .passes import tile
 
 _CHUNK = 2048  # elements a lane
@@ -62,7 +65,7 @@ class Matrices:
         key = ("scaled", exponent, nl.bfloat16)
         if key not in self._made:
             matrix = self._made[key] = tile((LANES, LANES), nl.bfloat16)
-            nisa.activation(matrix, nl.copy, self.same_problem(LANES, nl.bfloat16), scale=2.0**exponent)
+            nisa.tensor_scalar(matrix, self.same_problem(LANES, nl.bfloat16), nl.multiply, 2.0**exponent, engine=VECTOR)
         return self._made[key]
 
 
@@ -121,12 +124,17 @@ class FoldedSums:
         evict(dst, self._sums)
 
 
-def chunks(terms: Tile) -> list[Tile]:
-    """Runs of rows that are short enough for float32 temporaries, and for engines to hand on to each other."""
+def differences_in_chunks(terms: Tile, values: Tile) -> Iterator[tuple[Tile, Tile]]:
+    """Runs of rows, each with ``less`` of it, short enough for one engine to hand on to the next.
+
+    GpSimd is half as fast as the Vector Engine, so it takes every third. On Trn1 the two would only take turns.
+    """
     _, groups, rows, columns = terms.shape
-    count = -(-groups * rows * columns // _CHUNK)
-    size = -(-rows // count)
-    return [terms[:, :, first : min(rows, first + size)] for first in range(0, rows, size)]
+    elements = groups * rows * columns
+    count = min(rows, 3 * -(-elements // (3 * _CHUNK))) if elements > _CHUNK // 2 else 1
+    for index in range(count):
+        chunk = terms[:, :, -(-rows * index // count) : -(-rows * (index + 1) // count)]
+        yield chunk, less(chunk, values, GPSIMD if index % 3 == 2 and chip().generation > 2 else VECTOR)
 
 
 def for_each_row(values: Tile, like: Tile) -> Tile:
@@ -134,10 +142,10 @@ def for_each_row(values: Tile, like: Tile) -> Tile:
     return values.expand_dim(2).broadcast(2, like.shape[2])
 
 
-def less(terms: Tile, values: Tile) -> Tile:
+def less(terms: Tile, values: Tile, engine: nisa.engine = VECTOR) -> Tile:
     """Each row less ``values``, in float32."""
     differences = tile(terms.shape)
-    nisa.tensor_tensor(differences, terms, for_each_row(values, terms), nl.subtract, engine=VECTOR)
+    nisa.tensor_tensor(differences, terms, for_each_row(values, terms), nl.subtract, engine=engine)
     return differences
 
 

@@ -35,7 +35,7 @@ def sum_rows(output: Tile, x: Tile) -> None:
 
 def _sum_quickly(output: Tile, x: Tile, watch: Watch) -> None:
     """The Tensor Engine adds the rows and the splits of a box at once, so there are no partial results to merge."""
-    job = Job(size_of(x.dtype), step_bytes=16384, weight=1)
+    job = Job(size_of(x.dtype), most_elements=16384 // size_of(x.dtype), merging_ns=0.5)
     boxes, rows, shares_rows = plan(x.shape, job)
     all_steps = [sorted(its_steps, key=lambda step: step.groups.start) for its_steps in steps(boxes, rows, job)]
     matrices = Matrices()
@@ -50,7 +50,7 @@ def _sum_quickly(output: Tile, x: Tile, watch: Watch) -> None:
             sums.finish(totals[:, groups])
         if shares_rows:
             combine(totals, totals, exchange(totals), nl.add, Scratch())
-        watch.for_infinity_or_nan(totals)
+        watch.look_at(totals)
         if not shares_rows or this_core() == 0:
             dma(box.view(output), rounded(totals, output.dtype))
 
@@ -73,7 +73,7 @@ class Sum(Reduction):
             if x.dtype in FLOATS
             else (Field(x.dtype if x.dtype in WORD_INTEGERS else nl.int32, 0),)
         )
-        self.job = Job(size_of(x.dtype), step_bytes=4096 * size_of(x.dtype), weight=2)
+        self.job = Job(size_of(x.dtype), most_elements=4096, merging_ns=2)
 
     def start(self, partial: list[Tile], terms: Tile, step: Step) -> None:
         parts = [terms]

@@ -44,9 +44,9 @@ def check(name, x, axis=None, tolerance=4e-6, **options):
             allowed, last_place = 0, {"bfloat16": 2**-7, "float16": 2**-10}.get(got.dtype.name, 0)
             got, wanted = got.astype(np.float64), wanted.astype(np.float64)
             if name in scales and x.dtype in FLOATS:
-                allowed = np.where(
-                    np.isfinite(wanted), tolerance * scales[name]()[index] + 1e-44 + last_place * np.abs(wanted), 0
-                )
+                least = 2.0**-148 * x.size if name == "cumsum" else 1e-44  # its careful pass scales the terms down
+                allowed = tolerance * scales[name]()[index] + least + last_place * np.abs(wanted)
+                allowed = np.where(np.isfinite(wanted), allowed, 0)
             wrong = ~((got == wanted) | (np.abs(got - wanted) <= allowed) | (np.isnan(got) & np.isnan(wanted)))
             assert not wrong.any(), f"{name} of {x.shape} {x.dtype}, {options}: {got[wrong][0]}, not {wanted[wrong][0]}"
 
