@@ -39,7 +39,10 @@ def all_reduce(
 
 
 class Total:
-    """Its ``finish(dtype=None)`` gives one lane: ``reduce`` of the lanes of all that ``add`` was given."""
+    """Its ``finish(dtype=None)`` gives one lane: ``reduce`` of the lanes of all that ``add`` was given.
+
+    To combine the rows of a ``(P, R, F)`` tile too, add it as ``(P * R, F)``.
+    """
 
     def __init__(self, op: Op) -> None:
         self._op = op

@@ -76,6 +76,7 @@ class TensorTransposes:
         self._psum_dtype = dtype if self._is_direct and dtype in HALF_FLOATS else nl.float32
         self._banks = scratch.banks(self._psum_dtype)
         self._half = PSUM_BANK_BYTES // 2 // size_of(self._psum_dtype)
+        self.blocks_at_once = self._half // LANES
         self._numbers = [] if self._is_direct else [scratch.take(2 * LANES, nl.float32) for _ in range(4)]
         self._turns: Iterator[int] = itertools.cycle(range(4))
 
@@ -84,7 +85,7 @@ class TensorTransposes:
         return split(self._banks[turn % 2][0:lanes, first : first + self._half], LANES)
 
     def into_psum(self, src: Tile, lanes: int, dst: Tile | None = None) -> Tile:
-        """For two blocks at most, of a dtype that travels as itself. They stay there through three more transposes."""
+        """For ``blocks_at_once`` at most, of a dtype that travels as itself. They stay there through three more transposes."""
         length, blocks, count = src.shape
         if dst is None:
             dst = self._half_bank(next(self._turns), lanes)[:, 0:blocks, 0:length]
@@ -94,7 +95,8 @@ class TensorTransposes:
             nisa.nc_transpose(dst=dst[:, block, :], data=src[:, block, :], engine=nisa.engine.tensor)
         return dst
 
-    def transpose(self, dst: Tile, src: Tile) -> None:
+    def transpose(self, dst: Tile, src: Tile, engine: nisa.engine = nisa.engine.unknown) -> None:
+        """``engine`` is as for ``evict``."""
         lanes, blocks, _ = dst.shape
         if not self._is_direct:
             for block in range(blocks):
@@ -103,10 +105,11 @@ class TensorTransposes:
             self.into_psum(src, lanes, dst)
         else:
             converts = src.dtype in FLOATS and src.dtype == self._psum_dtype
-            for span in spans(blocks, 2):
+            for span in spans(blocks, self.blocks_at_once):
                 evict(
                     dst[:, span] if converts else dst[:, span].view(self._psum_dtype),
                     self.into_psum(src[:, span], lanes),
+                    engine,
                 )
 
     def _as_numbers(self, dst: Tile, src: Tile) -> None:

@@ -7,13 +7,14 @@ import nki.isa as nisa
 from ...chips import LANES, QUADRANT
 from ..core.checks import check_engine, check_same_dtype, check_tile
 from ..core.copies import copy_aside
+from ..core.dtypes import HALF_FLOATS
 from ..core.overlap import check_overlaps
 from ..core.scratch import Scratch, with_scratch
 from ..core.tensor_transposes import TensorTransposes, travels_as_itself
 from ..core.tiles import Alloc, Tile, is_packed, pieces, spans, split
 from ..core.vector_transposes import transpose_square
 
-_BLOCKS_AT_ONCE = 2  # as many as half a bank of PSUM holds
+_STAGED_BLOCKS = 4
 _TURNS = 3  # of scratch, so that one engine can fill a tile while another reads the last
 
 
@@ -64,10 +65,10 @@ def _copy(dst: Tile, src: Tile, engine: nisa.engine = nisa.engine.vector) -> Non
 def _by_vector(dst: Tile, src: Tile, engine: nisa.engine, scratch: Scratch) -> Callable[[], None]:
     lanes, blocks, count = src.shape
     # Square blocks may lie on each other, and then a square would be written before it is read.
-    stages = _take_blocks(src, 2 * _BLOCKS_AT_ONCE, scratch) if lanes == count > QUADRANT else []
+    stages = _take_blocks(src, _STAGED_BLOCKS, scratch) if lanes == count > QUADRANT else []
 
     def run() -> None:
-        for turn, span in enumerate(spans(blocks, 2 * _BLOCKS_AT_ONCE if stages else blocks)):
+        for turn, span in enumerate(spans(blocks, _STAGED_BLOCKS if stages else blocks)):
             to, of = dst[:, span], src[:, span]
             if stages:
                 _copy(_like(stages, turn, of), of, engine)
@@ -84,17 +85,20 @@ def _by_vector(dst: Tile, src: Tile, engine: nisa.engine, scratch: Scratch) -> C
 def _by_tensor(dst: Tile, src: Tile, engine: nisa.engine, scratch: Scratch) -> Callable[[], None]:
     transposes = TensorTransposes(src.dtype, scratch)
     is_readable = _is_usual(src) and (src.shape[0] > 64 or not travels_as_itself(src.dtype))  # it starts on lane 0
-    sources = [] if is_readable else _take_blocks(src, _BLOCKS_AT_ONCE, scratch)
-    results = [] if _is_usual(dst) else _take_blocks(dst, _BLOCKS_AT_ONCE, scratch)
+    at_once = transposes.blocks_at_once
+    evicting = nisa.engine.vector if src.dtype in HALF_FLOATS else engine  # it copies those twice as fast
+    sources = [] if is_readable else _take_blocks(src, at_once, scratch)
+    results = [] if _is_usual(dst) else _take_blocks(dst, at_once, scratch)
 
     def run() -> None:
-        last = src.shape[1] - 1  # it goes alone, because nothing overlaps its way out of PSUM
-        for turn, span in enumerate([*spans(last, _BLOCKS_AT_ONCE), slice(last, last + 1)]):
+        for turn, span in enumerate(spans(src.shape[1], at_once)):
             to, of = dst[:, span], src[:, span]
             if sources:
                 _copy(_like(sources, turn, of), of)
             transposes.transpose(
-                _like(results, turn, to) if results else to, _like(sources, turn, of) if sources else of
+                _like(results, turn, to) if results else to,
+                _like(sources, turn, of) if sources else of,
+                evicting,
             )
             if results:
                 _copy(to, _like(results, turn, to))
