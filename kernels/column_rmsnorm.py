@@ -1,19 +1,15 @@
 """RMS normalisation with the hidden size on axis 0 and the tokens on axis 1, as in token generation."""
 
-import math
+from itertools import tee
+from numbers import Real
 
 import numpy as np
 
-from nkilib_ext import nisa, nki, nl
+from nkilib_ext import nisa, nki, nl, simulate
+from nkilib_ext.tiling import Tile, along_rows, check_engine, check_matrix, float32_operand, output, strips, tile
 
-from .arguments import check_engine, check_matrix, check_shape, is_number_within
-from .checking import Array, check, normal
-from .cores import own_rows, splits_rows
-from .tiling import LONG_BLOCK, Tile, along_rows, blocks, depth_for, float32_operand, output, prefetch, strips, tile
-from .totals import Total
-
-_KEPT_BYTES = 65536  # of a strip, in a lane. A longer strip is read twice instead.
-_FEW_ROWS = 8  # in a lane of a block
+KEPT_BLOCKS = 8  # of float32, or twice as many of 16 bits: 64 KiB a lane. A longer strip is read twice instead.
+FEW_ROWS = 8  # in a lane of a block
 
 
 @nki.jit
@@ -23,45 +19,38 @@ def column_rmsnorm(x: Tile, gamma: Tile, eps: float = 1e-6, engine: nisa.engine 
     The mean must fit float32, which it does for entries up to 1e19. If eps is 0, their RMS must be 1e-15 or more.
     """
     check_matrix("column_rmsnorm", "x", x)
-    check_shape("column_rmsnorm", "gamma", gamma, (x.shape[0], 1))
-    assert is_number_within(eps, 0, math.inf), f"column_rmsnorm: eps must be a number from 0 up, got {eps!r}"
+    check_matrix("column_rmsnorm", "gamma", gamma, (x.shape[0], 1))
+    is_number = isinstance(eps, Real) and not isinstance(eps, bool)
+    assert is_number and eps >= 0, f"column_rmsnorm: eps must be a number from 0 up, got {eps!r}"
     check_engine("column_rmsnorm", engine)
     y = output(x.shape, x.dtype)
-    by_rows = splits_rows(x)
-    for x_strip, y_strip in strips([x, y], by_rows):
-        depth = depth_for(x_strip, LONG_BLOCK)
-        views = blocks(x_strip, depth)
-        loads = prefetch(views)
-        mean = Total(nl.add, engine, by_rows=by_rows)
-        for block in loads:
-            terms = tile(block.shape)  # of the mean. The sum of the squares themselves could overflow.
-            nisa.activation(dst=terms, op=nl.square, data=block, scale=x.shape[0] ** -0.5)
-            mean.add(terms)
+    for strip in strips(x):
+        mean, scale = tile(strip.shape), float32_operand(strip.shape)
+        blocks, again = tee(strip.loads(x))
+        strip.reduce(mean, (share_of_mean(block, x.shape[0]) for block in blocks), nl.add, engine)
+        fits = len(strip.blocks(x)) <= KEPT_BLOCKS * (1 if x.dtype == nl.float32 else 2)
+        work = zip(again if fits else strip.loads(x), strip.loads(gamma, nl.float32), strip.blocks(y), strict=True)
 
-        if len(views) * LONG_BLOCK * (4 if x.dtype == nl.float32 else 2) > _KEPT_BYTES:
-            loads = prefetch(views)
-        gammas = prefetch(blocks(own_rows(gamma) if by_rows else gamma, depth), nl.float32)
-        scale = inverse_root(mean, (views[0].shape[0], views[0].shape[2]), eps)
-        for block, weights, store in zip(loads, gammas, blocks(y_strip, depth), strict=True):
+        # GpSimd takes the root. The Scalar Engine's takes nothing above 2^97, and may be half a percent off.
+        nisa.tensor_scalar(dst=mean, data=mean, op0=nl.add, operand0=eps)
+        nisa.tensor_scalar(dst=mean, data=mean, op0=nl.rsqrt, operand0=0.0, engine=nisa.engine.gpsimd)
+        nisa.tensor_copy(dst=scale, src=mean, engine=nisa.engine.vector)
+        for block, weights, store in work:
             normalise(block, scale, weights)
             nisa.dma_copy(dst=store, src=block)
     return y
 
 
-def inverse_root(mean: Total, shape: tuple[int, int], eps: float) -> Tile:
-    """By GpSimd. The Scalar Engine's ``rsqrt`` takes nothing above 2^97, and may be half a percent off."""
-    row = tile(shape)
-    mean.finish(row)
-    nisa.tensor_scalar(dst=row, data=row, op0=nl.add, operand0=eps)
-    nisa.tensor_scalar(dst=row, data=row, op0=nl.rsqrt, operand0=0.0, engine=nisa.engine.gpsimd)
-    scale = float32_operand(shape)  # GpSimd cannot write PSUM
-    nisa.tensor_copy(dst=scale, src=row, engine=nisa.engine.vector)
-    return scale
+def share_of_mean(block: Tile, count: int) -> Tile:
+    """Each square, divided by the count before it is added. The sum of the squares themselves could overflow."""
+    terms = tile(block.shape)
+    nisa.activation(dst=terms, op=nl.square, data=block, scale=count**-0.5)
+    return terms
 
 
 def normalise(block: Tile, scale: Tile, gamma: Tile) -> None:
     lanes, rows, columns = block.shape
-    if rows <= _FEW_ROWS:  # an instruction takes one gamma a lane for free, so each row needs only one pass
+    if rows <= FEW_ROWS:  # an instruction takes one gamma a lane for free, so each row needs only one pass
         for i in range(rows):
             row = block[:, i, :]
             nisa.scalar_tensor_tensor(
@@ -73,10 +62,13 @@ def normalise(block: Tile, scale: Tile, gamma: Tile) -> None:
         nisa.tensor_tensor(dst=block, data1=weighted, data2=along_rows(scale, block), op=nl.multiply)
 
 
-def reference(x: Array, gamma: Array, eps: float = 1e-6) -> Array:
+def reference(x: np.ndarray, gamma: np.ndarray, eps: float = 1e-6) -> np.ndarray:
     wide = x.astype(np.float64)
     return np.asarray(wide * gamma.astype(np.float64) / np.sqrt(np.mean(wide**2, axis=0) + eps), x.dtype)
 
 
 if __name__ == "__main__":
-    check(column_rmsnorm, reference, normal(5000, 8), normal(5000, 1), 1e-6)
+    normal = np.random.default_rng(0).standard_normal
+    x, gamma = normal((5000, 8), np.float32), normal((5000, 1), np.float32)
+    np.testing.assert_allclose(simulate(column_rmsnorm)(x, gamma), reference(x, gamma), rtol=2e-4, atol=1e-4)
+    print(f"column_rmsnorm on {x.shape}, simulated: matches NumPy")

@@ -1,20 +1,27 @@
 """A stable softmax down each column, as decode attention needs."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from itertools import tee
 
 import numpy as np
 
-from nkilib_ext import nisa, nki, nl
+from nkilib_ext import nisa, nki, nl, simulate
+from nkilib_ext.tiling import (
+    Strip,
+    Tile,
+    ahead,
+    along_rows,
+    check_engine,
+    check_matrix,
+    float32_operand,
+    output,
+    strips,
+    tile,
+)
 
-from .arguments import check_engine, check_matrix
-from .checking import Array, check, normal
-from .cores import splits_rows
-from .softmax_steps import LOWEST, exponentials, invert_sums, store_scaled
-from .tiling import LONG_BLOCK, Tile, blocks, depth_for, float32_operand, output, prefetch, strips
-from .totals import Total
-
-_SOFTMAX_STRIP = 512  # columns: nothing can follow the maximum until a whole strip has arrived
-_KEPT_BLOCKS = 16  # of exponentials: 128 KiB a lane. A strip that does not fit is read three times instead.
+LOWEST = -3.4028234663852886e38  # of float32. A peak is raised to this, so that -inf is never taken from -inf.
+NEVER_ZERO = 2.0**-40  # a column of -inf sums to 0, and any other to at least 1, which this leaves as it is
+KEPT_BLOCKS = 16  # of exponentials: 128 KiB a lane. A strip that does not fit is read three times instead.
 
 
 @nki.jit
@@ -23,66 +30,39 @@ def column_softmax(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
     check_matrix("column_softmax", "x", x)
     check_engine("column_softmax", engine)
     y = output(x.shape, x.dtype)
-    by_rows = splits_rows(x)
-    work = strips([x, y], by_rows, _SOFTMAX_STRIP)
-    room = _KEPT_BLOCKS if len(work) == 1 else _KEPT_BLOCKS // 2
-    surveys = []
-    for i in range(len(work) + 1):  # a strip is written while the next one waits for its sums
-        if i < len(work):
-            surveys.append(survey(work[i][0], room, by_rows, engine))
-        if i > 0:
-            write_strip(work[i - 1][1], surveys[i - 1])
+    work = strips(x, width=512)  # narrow, since nothing can follow the maximum until a whole strip has arrived
+    room = KEPT_BLOCKS if len(work) == 1 else KEPT_BLOCKS // 2
+    surveys = ahead((survey(x, strip, room, engine) for strip in work), 1)  # one is stored while the next one waits
+    for strip, (powers, scale) in zip(work, surveys, strict=True):
+        for block, store in zip(ahead(powers, 1), strip.blocks(y), strict=True):
+            shares = tile(block.shape, x.dtype)
+            nisa.tensor_tensor(dst=shares, data1=block, data2=along_rows(scale, block), op=nl.multiply)
+            nisa.dma_copy(dst=store, src=shares)
     return y
 
 
-@dataclass
-class Survey(nl.NKIObject):
-    """What two passes over a strip have found."""
-
-    views: list[Tile]
-    peak: Tile
-    scale: Tile
-    powers: list[Tile]  # for each view, or none if there is no room for them
-
-
-def survey(strip: Tile, room: int, by_rows: bool, engine: nisa.engine) -> Survey:
-    views = blocks(strip, depth_for(strip, LONG_BLOCK))
-    fits = len(views) <= room
-    row_shape = (views[0].shape[0], strip.shape[1])
-
-    loads = prefetch(views)
-    maximum = Total(nl.maximum, engine, by_rows=by_rows)
-    for block in loads:
-        maximum.add(block)
-    peak = float32_operand(row_shape)
-    maximum.finish(peak)
+def survey(x: Tile, strip: Strip, room: int, engine: nisa.engine) -> tuple[Iterable[Tile], Tile]:
+    """Each block's ``exp(x - peak)``, and the inverse of each column's sum of those."""
+    fits = len(strip.blocks(x)) <= room
+    peak, scale = float32_operand(strip.shape), float32_operand(strip.shape)
+    blocks, again = tee(strip.loads(x))
+    strip.reduce(peak, blocks, nl.maximum, engine)
     nisa.tensor_scalar(dst=peak, data=peak, op0=nl.maximum, operand0=LOWEST)
-
-    loads = loads if fits else prefetch(views)
-    total = Total(nl.add, engine, by_rows=by_rows)
-    powers = []
-    for i in range(len(views) + 1):  # the sum runs a block behind, so that it never waits for the Scalar Engine
-        if i < len(views):
-            powers.append(exponentials(loads.get(i), peak))
-        if i > 0:
-            total.add(powers[i - 1])
-    scale = float32_operand(row_shape)
-    total.finish(scale)
-    invert_sums(scale)
-    return Survey(views, peak, scale, powers if fits else [])
+    powers, kept = tee(exponentials(block, peak) for block in (again if fits else strip.loads(x)))
+    strip.reduce(scale, ahead(powers, 1), nl.add, engine)  # a block behind, so as not to wait for the Scalar Engine
+    nisa.tensor_scalar(dst=scale, data=scale, op0=nl.add, operand0=NEVER_ZERO)
+    nisa.activation(dst=scale, op=nl.reciprocal, data=scale)
+    return kept if fits else (exponentials(block, peak) for block in strip.loads(x)), scale
 
 
-def write_strip(strip: Tile, found: Survey) -> None:
-    stores = blocks(strip, depth_for(strip, LONG_BLOCK))
-    powers = found.powers
-    loads = prefetch([] if powers else found.views)
-    for i, store in enumerate(stores):
-        while len(powers) < min(i + 2, len(stores)):
-            powers.append(exponentials(loads.get(len(powers)), found.peak))
-        store_scaled(store, powers[i], found.scale)
+def exponentials(block: Tile, peak: Tile) -> Tile:
+    powers = tile(block.shape)
+    nisa.tensor_tensor(dst=powers, data1=block, data2=along_rows(peak, block), op=nl.subtract)
+    nisa.activation(dst=powers, op=nl.exp, data=powers)
+    return powers
 
 
-def reference(x: Array) -> Array:
+def reference(x: np.ndarray) -> np.ndarray:
     wide = x.astype(np.float64)
     peak = wide.max(axis=0)
     powers = np.exp(wide - np.select([peak == -np.inf, peak == np.inf], [0, np.nan], peak))
@@ -90,4 +70,7 @@ def reference(x: Array) -> Array:
 
 
 if __name__ == "__main__":
-    check(column_softmax, reference, np.where(normal(1000, 64) > 1, -np.inf, 5 * normal(1000, 64)))
+    normal = np.random.default_rng(0).standard_normal
+    x = np.where(normal((1000, 64)) > 1, -np.inf, 5 * normal((1000, 64), np.float32))
+    np.testing.assert_allclose(simulate(column_softmax)(x), reference(x), rtol=2e-4, atol=1e-4)
+    print(f"column_softmax on {x.shape}, simulated: matches NumPy")

@@ -6,26 +6,22 @@ across the lanes, as they do in the cache, so the softmax's maximum and sum are 
 
 import math
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nkilib_ext import all_reduce, nisa, nki, nl, where
-
-from .arguments import check_matrix
-from .checking import Array, check, normal
-from .cores import core_count, from_other_core, is_trn1, this_core
-from .softmax_steps import LOWEST
-from .tiling import BANK, TILE_ROWS, Tile, load, output, pieces, tile
-from .transposes import transposed
+from nkilib_ext import all_reduce, nisa, nki, nl, simulate, transpose, where
+from nkilib_ext.tiling import Tile, check_matrix, core_count, exchange, load, output, pieces, this_core, tile
 
 Scalar = Any  # an integer that may be known only when the kernel runs
-_MAX_HEAD_SIZE = 4096
-_HEADS_AT_ONCE = 64
-_BLOCK_ELEMENTS = 8192  # of keys that a lane holds at a time, and as many of values
-_FLOAT16_LIFT = 11.0  # exp of it is nearly the largest float16. Without it, weights below 3e-8 would round to 0.
-_DMA_ELEMENTS = 1024  # in a lane; a DMA of fewer takes longer to issue than to run
+LANES = 128
+BANK = 512  # float32 columns of PSUM that one matmul may write
+LOWEST = -3.4028234663852886e38  # of float32. The peak starts here, so that -inf is never taken from -inf.
+MAX_HEAD_SIZE = 4096
+HEADS_AT_ONCE = 64
+BLOCK_ELEMENTS = 8192  # of keys that a lane holds at a time, and as many of values
+FLOAT16_LIFT = 11.0  # exp of it is nearly the largest float16. Without it, weights below 3e-8 would round to 0.
+DMA_ELEMENTS = 1024  # in a lane; a DMA of fewer takes longer to issue than to run
 
 
 @nki.jit
@@ -42,10 +38,10 @@ def decode_attention(q: Tile, k: Tile, v: Tile, length: Tile) -> Tile:
     kv_heads, cache, d = k.shape
     group = q.shape[0] // kv_heads
     valid = at_most(at_least(nisa.scalar_load(load(length)), 0), cache)
-    kv_heads_at_once = max(1, min(8, _HEADS_AT_ONCE // group, _BLOCK_ELEMENTS // d))
+    kv_heads_at_once = max(1, min(8, HEADS_AT_ONCE // group, BLOCK_ELEMENTS // d))
     for first in range(0, kv_heads, kv_heads_at_once):
         end = min(first + kv_heads_at_once, kv_heads)
-        results, queries = (pieces(each[first * group : end * group], 0, _HEADS_AT_ONCE) for each in (y, q))
+        results, queries = (pieces(each[first * group : end * group], 0, HEADS_AT_ONCE) for each in (y, q))
         for result, query in zip(results, queries, strict=True):
             attend(result, query, k[first:end], v[first:end], valid)
     return y
@@ -54,10 +50,9 @@ def decode_attention(q: Tile, k: Tile, v: Tile, length: Tile) -> Tile:
 def check_arguments(q: Tile, k: Tile, v: Tile, length: Tile) -> None:
     name = "decode_attention"
     check_matrix(name, "q", q)
-    check_matrix(name, "length", length, (nl.int32,))
-    assert tuple(length.shape) == (1, 1), f"{name}: length must have shape (1, 1), got {length.shape}"
+    check_matrix(name, "length", length, (1, 1), (nl.int32,))
     heads, d = q.shape
-    assert d <= _MAX_HEAD_SIZE, f"{name}: the head size must be at most {_MAX_HEAD_SIZE}, got {d}"
+    assert d <= MAX_HEAD_SIZE, f"{name}: the head size must be at most {MAX_HEAD_SIZE}, got {d}"
     for role, cache in (("k", k), ("v", v)):
         assert isinstance(cache, nl.NkiTensor), f"{name}: {role} must be an array, got {cache!r}"
         assert tuple(cache.shape[2:]) == (d,), f"{name}: {role} must be (kv_heads, cache, {d}), got {cache.shape}"
@@ -69,20 +64,18 @@ def check_arguments(q: Tile, k: Tile, v: Tile, length: Tile) -> None:
 def attend(y: Tile, q: Tile, k: Tile, v: Tile, length: Scalar) -> None:
     """Two cores take alternate blocks, so that they share the work even of a single kv head."""
     kv_heads, cache, d = k.shape
-    cores = 1 if is_trn1() else core_count()  # Trn1's cores cannot exchange tiles, so each does all the work
-    core = this_core() if cores > 1 else 0
     rows = rows_a_lane(q.shape[0], kv_heads, cache, d)
-    block = min(rows * TILE_ROWS, cache)
-    first, step = core * block, cores * block
+    block = min(rows * LANES, cache)
+    first, step = this_core() * block, core_count() * block
     # Both cores loop up to here, as they must take the same branches. Only the blocks after it can pass the length.
     looped = nisa.scalar_alu(at_least(length - 1, 0), step, nl.divide) * step
 
     # Position `lane * rows + row` of a block is at [lane, kv_head, row], so that a lane's rows make one long run.
-    keys, values = (tile((TILE_ROWS, kv_heads, rows, d), k.dtype) for _ in range(2))
-    if cache < TILE_ROWS:  # no load fills the other lanes, and Trn1's transposes read them all
+    keys, values = (tile((LANES, kv_heads, rows, d), k.dtype) for _ in range(2))
+    if cache < LANES:  # no load fills the other lanes, and Trn1's transposes read them all
         nisa.memset(dst=keys, value=0.0)
-    queries = [transposed([load(part)], q.dtype) for part in pieces(q, 1, TILE_ROWS)]
-    softmax = RunningSoftmax.empty(q.shape[0], d, _FLOAT16_LIFT if v.dtype == nl.float16 else 0.0)
+    queries = [transposed(load(part)) for part in pieces(q, 1, LANES)]
+    softmax = RunningSoftmax.empty(q.shape[0], d, FLOAT16_LIFT if v.dtype == nl.float16 else 0.0)
 
     def whole_block(offset: Scalar) -> None:
         """The keys are loaded one block ahead. The DMA engines would otherwise idle at the end of each iteration."""
@@ -99,15 +92,15 @@ def attend(y: Tile, q: Tile, k: Tile, v: Tile, length: Scalar) -> None:
     last = looped + first
     start = at_most(last, cache - block)
     fetch(values, v, start)
-    is_counted = nl.ones((TILE_ROWS, 1, rows, q.shape[0]), nl.float32)
+    is_counted = nl.ones((LANES, 1, rows, q.shape[0]), nl.float32)
     # The values go too, since a weight of 0 would make NaN of an infinity among them.
     if cache % step != 0:
-        clear_before([is_counted, values], last - start)
-    clear_from([is_counted, values], length - start)
+        keep_where([is_counted, values], 1, start - last)
+    keep_where([is_counted, values], -1, length - start - 1)
     scores = scores_of(queries, keys)
     where(scores, is_counted[:, 0], scores, -math.inf)
     softmax.add(scores, values)
-    softmax.finish(y, is_shared=cores > 1)
+    softmax.finish(y)
 
 
 def at_least(value: Scalar, bound: int) -> Scalar:
@@ -120,30 +113,20 @@ def at_most(value: Scalar, bound: int) -> Scalar:
 
 def rows_a_lane(heads: int, kv_heads: int, cache: int, d: int) -> int:
     """Large blocks pay for each iteration's waits, and small ones follow the length closely. Aim for eight blocks."""
-    wanted = max(4, cache // (8 * TILE_ROWS))
-    return max(1, min(wanted, cache // TILE_ROWS, _BLOCK_ELEMENTS // (kv_heads * d), BANK // heads))
+    wanted = max(4, cache // (8 * LANES))
+    return max(1, min(wanted, cache // LANES, BLOCK_ELEMENTS // (kv_heads * d), BANK // heads))
 
 
 def fetch(block: Tile, cache: Tile, start: Scalar) -> None:
     """In several DMAs, so that work can begin on the first kv heads while the others arrive."""
     _, _, rows, d = block.shape
-    lanes = min(TILE_ROWS, cache.shape[1])
+    lanes = min(LANES, cache.shape[1])
     # A cache of fewer lanes is one block. AWS's library says that a run-time address needs a multiple of 16 of them.
-    positions = cache if lanes < TILE_ROWS else cache[:, nl.ds(start, lanes * rows)]
+    positions = cache if lanes < LANES else cache[:, nl.ds(start, lanes * rows)]
     source = positions.reshape_dim(1, (lanes, rows)).permute((1, 0, 2, 3))
-    at_once = math.ceil(_DMA_ELEMENTS / (rows * d))
+    at_once = math.ceil(DMA_ELEMENTS / (rows * d))
     for dst, src in zip(pieces(block[0:lanes], 1, at_once), pieces(source, 1, at_once), strict=True):
         nisa.dma_copy(dst=dst, src=src)
-
-
-def clear_before(blocks: list[Tile], position: Scalar) -> None:
-    """Zero each block wherever ``lane * rows + row < position``."""
-    keep_where(blocks, 1, 0 - position)
-
-
-def clear_from(blocks: list[Tile], position: Scalar) -> None:
-    """Zero each block wherever ``lane * rows + row >= position``."""
-    keep_where(blocks, -1, position - 1)
 
 
 def keep_where(blocks: list[Tile], sign: int, offset: Scalar) -> None:
@@ -163,25 +146,21 @@ def scores_of(queries: list[Tile], keys: Tile) -> Tile:
     """``(lanes, rows, heads)``. The queries come transposed, with up to 128 of ``d`` across the lanes of each."""
     _, kv_heads, rows, d = keys.shape
     heads = queries[0].shape[1]
-    turned = [[transposed_rows(part) for part in pieces(keys[:, kv], 2, TILE_ROWS)] for kv in range(kv_heads)]
-    products, scores = tile((TILE_ROWS, rows, heads), nl.float32, nl.psum), tile((TILE_ROWS, rows, heads))
+    turned = [[transposed(part) for part in pieces(keys[:, kv], 2, LANES)] for kv in range(kv_heads)]
+    products, scores = tile((LANES, rows, heads), nl.float32, nl.psum), tile((LANES, rows, heads))
     for kv_head, parts in enumerate(turned):
         group = heads_of(kv_head, heads // kv_heads)
         for row in range(rows):
             for i, (key, query) in enumerate(zip(parts, queries, strict=True)):
-                nisa.nc_matmul(products[:, row, group], key[row], query[:, group], accumulate=i > 0)
+                nisa.nc_matmul(products[:, row, group], key[:, row], query[:, group], accumulate=i > 0)
     nisa.activation(dst=scores, op=nl.copy, data=products, scale=d**-0.5)
     return scores
 
 
-def transposed_rows(keys: Tile) -> list[Tile]:
-    """From ``(lanes, rows, d)`` to ``(d, lanes)`` for each row, a bank of PSUM at a time."""
-    copy = partial(nisa.tensor_copy, engine=nisa.engine.vector)  # the Scalar Engine has the exponentials to take
-    rows = []
-    for some in pieces(keys, 1, 4 if is_trn1() or keys.dtype == nl.float32 else 8):
-        turned = transposed([some[:, row] for row in range(some.shape[1])], keys.dtype, copy)
-        rows += pieces(turned, 1, keys.shape[0])
-    return rows
+def transposed(source: Tile) -> Tile:
+    result = tile(source.shape[::-1], source.dtype)
+    transpose(result, source, engine=nisa.engine.tensor)
+    return result
 
 
 @dataclass
@@ -195,8 +174,8 @@ class RunningSoftmax(nl.NKIObject):
 
     @staticmethod
     def empty(heads: int, d: int, lift: float) -> "RunningSoftmax":
-        sums = [tile((min(TILE_ROWS, d - first), heads)) for first in range(0, d, TILE_ROWS)]
-        softmax = RunningSoftmax(tile((TILE_ROWS, heads)), tile((TILE_ROWS, 1)), tile((TILE_ROWS, heads)), sums)
+        sums = [tile((min(LANES, d - first), heads)) for first in range(0, d, LANES)]
+        softmax = RunningSoftmax(tile((LANES, heads)), tile((LANES, 1)), tile((LANES, heads)), sums)
         nisa.memset(dst=softmax.peak, value=LOWEST)
         nisa.memset(dst=softmax.lift, value=lift)
         for each in [softmax.total, *sums]:
@@ -215,7 +194,7 @@ class RunningSoftmax(nl.NKIObject):
         self.raise_peak(peak)
         nisa.tensor_reduce(dst=total, op=nl.add, data=weights.permute((0, 2, 1)), axis=2)
         nisa.tensor_tensor(dst=self.total, data1=self.total, data2=total, op=nl.add)
-        for sums, part in zip(self.sums, pieces(values, 3, TILE_ROWS), strict=True):
+        for sums, part in zip(self.sums, pieces(values, 3, LANES), strict=True):
             products = tile(sums.shape, nl.float32, nl.psum)
             for kv_head in range(kv_heads):
                 group = heads_of(kv_head, heads // kv_heads)
@@ -230,24 +209,25 @@ class RunningSoftmax(nl.NKIObject):
             nisa.tensor_tensor(dst=each, data1=each, data2=decay[0 : each.shape[0]], op=nl.multiply)
         nisa.tensor_copy(dst=self.peak, src=peak, engine=nisa.engine.vector)
 
-    def finish(self, y: Tile, is_shared: bool) -> None:
+    def finish(self, y: Tile) -> None:
         """Add the other core's share, if it has one, and store the result."""
         total, sums = self.total, self.sums
-        if is_shared:
-            peak = from_other_core(self.peak)
+        if core_count() == 2:
+            peak = exchange(self.peak)
             nisa.tensor_tensor(dst=peak, data1=peak, data2=self.peak, op=nl.maximum)
             self.raise_peak(peak)
             for each in [total, *sums]:
-                nisa.tensor_tensor(dst=each, data1=each, data2=from_other_core(each), op=nl.add)
+                nisa.tensor_tensor(dst=each, data1=each, data2=exchange(each), op=nl.add)
         all_reduce(total, total, nl.add, engine=nisa.engine.tensor)
         nisa.tensor_scalar(dst=total, data=total, op0=nl.maximum, operand0=0.5)  # less only if no score counts
         nisa.reciprocal(dst=total, data=total)
-        for each, part in zip(sums, pieces(y, 1, TILE_ROWS), strict=True):
-            nisa.tensor_tensor(dst=each, data1=each, data2=total[0 : each.shape[0]], op=nl.multiply)
-            nisa.dma_copy(dst=part, src=transposed([each], y.dtype))
+        for each, part in zip(sums, pieces(y, 1, LANES), strict=True):
+            result = tile(each.shape, y.dtype)
+            nisa.tensor_tensor(dst=result, data1=each, data2=total[0 : each.shape[0]], op=nl.multiply)
+            nisa.dma_copy(dst=part, src=transposed(result))
 
 
-def reference(q: Array, k: Array, v: Array, length: Array) -> Array:
+def reference(q: np.ndarray, k: np.ndarray, v: np.ndarray, length: np.ndarray) -> np.ndarray:
     count, group = max(0, length.item()), len(q) // len(k)
     result = np.zeros(q.shape)
     for head, query in enumerate(q.astype(np.float64) if count else []):
@@ -259,6 +239,12 @@ def reference(q: Array, k: Array, v: Array, length: Array) -> Array:
 
 
 if __name__ == "__main__":
-    k, v = normal(2, 2, 3000, 128)
+    normal = np.random.default_rng(0).standard_normal
+    q, (k, v), length = (
+        normal((8, 128), np.float32),
+        normal((2, 2, 3000, 128), np.float32),
+        np.array([[1234]], np.int32),
+    )
     k[:, 1234:] = v[:, 1234:] = np.nan
-    check(decode_attention, reference, normal(8, 128), k, v, np.array([[1234]], np.int32))
+    np.testing.assert_allclose(simulate(decode_attention)(q, k, v, length), reference(q, k, v, length), 2e-4, 1e-4)
+    print(f"decode_attention on a cache of {k.shape}, simulated: matches NumPy")

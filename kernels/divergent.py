@@ -6,21 +6,16 @@ in one, so that the profiler shows what a long path costs the lanes that do not 
 
 import numpy as np
 
-from nkilib_ext import branch, nisa, nki, nl
-
-from .arguments import check_matrix
-from .checking import Array, check, normal
-from .cores import splits_rows
-from .tiling import Tile, blocks, depth_for, output, prefetch, strips, tile
+from nkilib_ext import branch, nisa, nki, nl, simulate
+from nkilib_ext.tiling import Tile, check_matrix, output, strips, tile
 
 
 @nki.jit
 def divergent(x: Tile) -> Tile:
     check_matrix("divergent", "x", x)
     y = output(x.shape, x.dtype)
-    for x_strip, y_strip in strips([x, y], splits_rows(x)):
-        depth = depth_for(x_strip)
-        for block, store in zip(prefetch(blocks(x_strip, depth)), blocks(y_strip, depth), strict=True):
+    for strip in strips(x, block_size=1024):
+        for block, store in zip(strip.loads(x), strip.blocks(y), strict=True):
             positive = tile(block.shape, x.dtype)
             nisa.tensor_scalar(dst=positive, data=block, op0=nl.greater, operand0=0.0)
             branch(block, block, positive, if_true=positive_path, if_false=negative_path)
@@ -38,10 +33,13 @@ def negative_path(dst: Tile, src: Tile) -> None:
     nisa.tensor_scalar(dst=dst, data=dst, op0=nl.add, operand0=1.0)
 
 
-def reference(x: Array) -> Array:
+def reference(x: np.ndarray) -> np.ndarray:
     wide = x.astype(np.float64)
     return np.where(wide > 0, wide * 2, -wide * 2 + 1).astype(x.dtype)
 
 
 if __name__ == "__main__":
-    check(divergent, reference, normal(300, 50))
+    normal = np.random.default_rng(0).standard_normal
+    x = normal((300, 50), np.float32)
+    np.testing.assert_allclose(simulate(divergent)(x), reference(x), rtol=2e-4, atol=1e-4)
+    print(f"divergent on {x.shape}, simulated: matches NumPy")

@@ -7,20 +7,16 @@ then does the slow pass run, which scans each sequence by itself.
 
 import math
 from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from nkilib_ext import copy_lanes, inclusive_scan, linear_scan, nisa, nki, nl, reduce, vote_any, where
+from nkilib_ext import copy_lanes, inclusive_scan, linear_scan, nisa, nki, nl, reduce, simulate, vote_any, where
+from nkilib_ext.tiling import Tile, ahead, check_matrix, core_count, exchange, load, output, pieces, strips, tile
 
-from .arguments import check_matrix, check_shape
-from .checking import Array, check, normal
-from .cores import core_count, from_other_core, is_trn1, share_start, this_core
-from .tiling import BANK, STRIP, TILE_ROWS, Tile, load, output, pieces, tile
-from .transposes import transposed_in_psum
-
-_LAG = 2  # groups between a scan and its way back, so that the Tensor Engine never waits for a scan
-_EXPONENT_BITS = 0x7F800000
+LANES = 128
+BLOCKS_AT_ONCE = 4  # of 128 tokens: a bank of PSUM
+LAG = 2  # groups between a scan and its way back, so that the Tensor Engine never waits for a scan
+EXPONENT_BITS = 0x7F800000
 
 
 @nki.jit
@@ -31,32 +27,27 @@ def gated_recurrence(a: Tile, b: Tile, heads: Tile) -> Tile:
     ``b``. Nothing crosses a head, not even an infinity or a NaN, but those make the kernel many times slower.
     """
     check_matrix("gated_recurrence", "a", a)
-    check_shape("gated_recurrence", "b", b, (a.shape[0], a.shape[1]))
+    check_matrix("gated_recurrence", "b", b, (a.shape[0], a.shape[1]))
     assert isinstance(heads, nl.NkiTensor), f"gated_recurrence: heads must be an array, got {heads!r}"
     assert tuple(heads.shape) == (a.shape[0], 1), (
         f"gated_recurrence: heads must have shape {(a.shape[0], 1)}, got {heads.shape}"
     )
     y = output(a.shape, a.dtype)
-    is_shared = core_count() == 2 and not is_trn1() and a.shape[1] > 1
-    if is_shared or this_core() == 0:
-        shares = matching_strips([y, a, b], is_shared)
-    else:  # this core has no channels, or cannot hear of the other's. It repeats that one's work, to branch as it does.
-        shares = matching_strips([nl.ndarray(y.shape, y.dtype, nl.private_hbm), a, b], is_shared)
-    spoiled = [has_non_finite(scan_all_sequences(strip, heads)) for strip in shares]
+    # AWS wants two cores to take the same branches. Those that cannot share the channels and a flag both do all the
+    # work, and the second one keeps its results to itself.
+    is_shared = core_count() == 2 and a.shape[1] > 1
+    if is_shared:
+        work = [[each[:, strip.columns] for each in (y, a, b)] for strip in strips(a, share_rows=False)]
+    else:
+        is_second = nl.program_ndim() > 0 and nl.program_id(0) == 1
+        results = nl.ndarray(y.shape, y.dtype, nl.private_hbm) if is_second else y
+        work = [list(strip) for strip in zip(*(pieces(each, 1, 1024) for each in (results, a, b)), strict=True)]
+    spoiled = [has_non_finite(scan_all_sequences(strip, heads)) for strip in work]
     for flag in spoiled if is_shared else []:
-        nisa.tensor_tensor(dst=flag, data1=flag, data2=from_other_core(flag), op=nl.maximum, engine=nisa.engine.vector)
-    for strip, flag in zip(shares, spoiled, strict=True):  # no work moves across a branch, so the branches come last
+        nisa.tensor_tensor(dst=flag, data1=flag, data2=exchange(flag), op=nl.maximum, engine=nisa.engine.vector)
+    for strip, flag in zip(work, spoiled, strict=True):  # no work moves across a branch, so the branches come last
         nl.if_else(nisa.scalar_load(flag), partial(scan_each_sequence, strip, heads))
     return y
-
-
-def matching_strips(tensors: list[Tile], is_shared: bool) -> list[list[Tile]]:
-    """As ``strips``, but two cores get equally many. AWS wants them to take the same branches and loops."""
-    columns = tensors[0].shape[1]
-    start, end = (share_start(columns, this_core() + i) for i in (0, 1)) if is_shared else (0, columns)
-    longest_share = math.ceil(columns / 2) if is_shared else columns
-    edges = [*(min(start + first, end - 1) for first in range(0, longest_share, STRIP)), end]
-    return [[tensor[:, first:stop] for tensor in tensors] for first, stop in pairwise(edges)]
 
 
 def scan_all_sequences(strip: list[Tile], heads: Tile) -> Tile:
@@ -66,65 +57,65 @@ def scan_all_sequences(strip: list[Tile], heads: Tile) -> Tile:
     column, and one scan instruction takes 512 tokens.
     """
     y, a, b = strip
-    groups = math.ceil(a.shape[1] / TILE_ROWS)
-    states = tile((TILE_ROWS, groups))
+    states = tile((LANES, math.ceil(a.shape[1] / LANES)))
     nisa.memset(dst=states, value=0.0)
     loads = ([load(view) for view in views] for views in zip(chunks(heads), chunks(a), chunks(b), strict=True))
-    upcoming = next(loads)
-    for chunk in chunks(y):
-        flags, gates, inputs = upcoming
-        upcoming = next(loads, [])  # now, so that these loads need not wait behind this chunk's store
+    for chunk, (flags, gates, inputs) in zip(chunks(y), ahead(loads, 1), strict=True):
         goes_on, results = tile(flags.shape), tile(gates.shape, y.dtype)
         where(goes_on, flags, 0.0, 1.0)
         for block in range(gates.shape[1]):
             nisa.tensor_scalar(dst=gates[:, block], data=gates[:, block], op0=nl.multiply, operand0=goes_on[:, block])
-        gate_groups, input_groups, result_groups = (pieces(each, 2, TILE_ROWS) for each in (gates, inputs, results))
-        scanned = []
-        for i in range(groups + _LAG):
-            if i < groups:
-                scanned.append(scan_group(gate_groups[i], input_groups[i], states[:, i : i + 1]))
-            if i >= _LAG:
-                transpose_back(result_groups[i - _LAG], scanned[i - _LAG])
+        scans = map(scan_group, pieces(gates, 2, LANES), pieces(inputs, 2, LANES), pieces(states, 1, 1))
+        for group, h in zip(pieces(results, 2, LANES), ahead(scans, LAG), strict=True):
+            nisa.activation(dst=group, op=nl.copy, data=in_psum(pieces(h, 1, LANES)).reshape(group.shape))
         nisa.dma_copy(dst=chunk, src=results)
     return states
 
 
 def chunks(matrix: Tile) -> list[Tile]:
     """Up to 512 rows at a time, as views of ``(lanes, blocks, columns)``. A block has up to 128 neighbouring rows."""
-    blocks, rest = divmod(matrix.shape[0], TILE_ROWS)
+    blocks, rest = divmod(matrix.shape[0], LANES)
     views = []
     if blocks > 0:
-        whole = matrix[0 : blocks * TILE_ROWS].reshape_dim(0, (blocks, TILE_ROWS)).permute((1, 0, 2))
-        views = pieces(whole, 1, BANK // TILE_ROWS)
+        whole = matrix[0 : blocks * LANES].reshape_dim(0, (blocks, LANES)).permute((1, 0, 2))
+        views = pieces(whole, 1, BLOCKS_AT_ONCE)
     if rest > 0:
-        views.append(matrix[blocks * TILE_ROWS :].expand_dim(1))
+        views.append(matrix[blocks * LANES :].expand_dim(1))
     return views
 
 
 def scan_group(gates: Tile, inputs: Tile, state: Tile) -> Tile:
     """Take up to 128 channels through some blocks of tokens, with each channel in a lane of its own."""
     _, blocks, channels = gates.shape
-    turned = transposed_in_psum([gates[:, block] for block in range(blocks)])
+    turned = in_psum([gates[:, block] for block in range(blocks)])
     a = tile(turned.shape, gates.dtype)  # only one input may be in PSUM
     nisa.activation(dst=a, op=nl.copy, data=turned)
-    b = transposed_in_psum([inputs[:, block] for block in range(blocks)])
+    b = in_psum([inputs[:, block] for block in range(blocks)])
     h, tokens = tile(b.shape), b.shape[1]
     nisa.tensor_tensor_scan(dst=h, data0=a, data1=b, initial=state[0:channels], op0=nl.multiply, op1=nl.add)
     nisa.tensor_copy(dst=state[0:channels], src=h[:, tokens - 1 : tokens], engine=nisa.engine.vector)
     return h
 
 
-def transpose_back(results: Tile, h: Tile) -> None:
-    back = transposed_in_psum(pieces(h, 1, TILE_ROWS))
-    nisa.activation(dst=results, op=nl.copy, data=back.reshape(results.shape))
+def in_psum(blocks: list[Tile]) -> Tile:
+    """The blocks, transposed and side by side. ``transpose`` would copy them out of PSUM, where a scan can read them."""
+    first, lanes = blocks[0], sum(block.shape[0] for block in blocks)
+    result = tile((first.shape[1], lanes), nl.float32 if is_trn1() else first.dtype, nl.psum)
+    for place, block in zip(pieces(result, 1, first.shape[0]), blocks, strict=True):
+        nisa.nc_transpose(dst=place, data=block, engine=nisa.engine.tensor)
+    return result
+
+
+def is_trn1() -> bool:
+    return bool(nisa.get_nc_version() == nisa.nc_version.gen2)
 
 
 def has_non_finite(states: Tile) -> Tile:
     """A state that was ever infinite or NaN stays so. Its bits tell, since AWS does not define comparisons with NaN."""
     exponents = tile(states.shape, nl.int32)
-    nisa.tensor_scalar(dst=exponents, data=states.view(nl.int32), op0=nl.bitwise_and, operand0=_EXPONENT_BITS)
-    nisa.tensor_scalar(dst=exponents, data=exponents, op0=nl.equal, operand0=_EXPONENT_BITS)
-    in_lane = tile((TILE_ROWS, 1), nl.int32)
+    nisa.tensor_scalar(dst=exponents, data=states.view(nl.int32), op0=nl.bitwise_and, operand0=EXPONENT_BITS)
+    nisa.tensor_scalar(dst=exponents, data=exponents, op0=nl.equal, operand0=EXPONENT_BITS)
+    in_lane = tile((LANES, 1), nl.int32)
     nisa.tensor_reduce(dst=in_lane, op=nl.maximum, data=exponents, axis=1)
     vote_any(in_lane, in_lane)
     return in_lane[0:1]
@@ -134,8 +125,8 @@ def scan_each_sequence(strip: list[Tile], heads: Tile) -> None:
     """The slow pass."""
     y, a, b = strip
     carry = nl.zeros((1, a.shape[1]), nl.float32)
-    for first in range(0, a.shape[0], TILE_ROWS):
-        block = slice(first, min(first + TILE_ROWS, a.shape[0]))
+    for first in range(0, a.shape[0], LANES):
+        block = slice(first, min(first + LANES, a.shape[0]))
         h = scan_block(load(a[block]), load(b[block]), load(heads[block]), carry)
         copy_lanes(carry, h, dst_start=0, src_start=h.shape[0] - 1, count=1)
         nisa.dma_copy(dst=y[block], src=h)
@@ -166,7 +157,7 @@ def scan_block(a: Tile, b: Tile, heads: Tile, carry: Tile) -> Tile:
     return h
 
 
-def reference(a: Array, b: Array, heads: Array) -> Array:
+def reference(a: np.ndarray, b: np.ndarray, heads: np.ndarray) -> np.ndarray:
     h = b.astype(np.float64)
     with np.errstate(invalid="ignore", over="ignore"):
         for token in range(len(h)):
@@ -176,4 +167,7 @@ def reference(a: Array, b: Array, heads: Array) -> Array:
 
 
 if __name__ == "__main__":
-    check(gated_recurrence, reference, 1 / (1 + np.exp(normal(1000, 200))), normal(1000, 200), normal(1000, 1) > 2)
+    gates, b = np.random.default_rng(0).standard_normal((2, 1000, 200), np.float32)
+    a, heads = 1 / (1 + np.exp(gates)), gates[:, 0:1] > 2
+    np.testing.assert_allclose(simulate(gated_recurrence)(a, b, heads), reference(a, b, heads), rtol=2e-4, atol=1e-4)
+    print(f"gated_recurrence on {a.shape}, simulated: matches NumPy")

@@ -7,11 +7,8 @@ so they ask for static descriptors, which issue soonest.
 
 import numpy as np
 
-from nkilib_ext import nisa, nki, nl
-
-from .arguments import check_matrix, check_shape
-from .checking import Array, check, normal
-from .tiling import Tile, output, pieces, strips, tile
+from nkilib_ext import nisa, nki, nl, simulate
+from nkilib_ext.tiling import Tile, ahead, check_matrix, output, pieces, strips, tile
 
 
 @nki.jit
@@ -25,21 +22,16 @@ def rope(x: Tile, cos: Tile, sin: Tile, interleaved: bool = False) -> Tile:
     assert head in (64, 128), f"rope: x must have a head dimension of 64 or 128 on axis 0, got shape {x.shape}"
     check_matrix("rope", "cos", cos)
     rows = head if cos.shape[0] == head else head // 2
-    check_shape("rope", "cos", cos, (rows, tokens))
-    check_shape("rope", "sin", sin, (rows, tokens))
+    check_matrix("rope", "cos", cos, (rows, tokens))
+    check_matrix("rope", "sin", sin, (rows, tokens))
     assert isinstance(interleaved, int | np.bool_), f"rope: interleaved must be True or False, got {interleaved!r}"
     y = output(x.shape, x.dtype)
-
-    work = strips([x, cos, sin, y])
-    inputs = []
-    for i in range(len(work) + 1):  # the loads run a strip ahead
-        if i < len(work):
-            inputs.append([load_halves(view, head, interleaved) for view in work[i][0:3]])
-        if i > 0:
-            block, cosines, sines = inputs[i - 1]
-            turn(block, cosines, sines)
-            for store, half in zip(halves(work[i - 1][3], head, interleaved), pieces(block, 0, head // 2), strict=True):
-                nisa.dma_copy(dst=store, src=half, dge_mode=nisa.dge_mode.none)
+    spans = [strip.columns for strip in strips(x, share_rows=False)]
+    loads = ([load_halves(each[:, span], head, interleaved) for each in (x, cos, sin)] for span in spans)
+    for span, (block, cosines, sines) in zip(spans, ahead(loads, 1), strict=True):
+        turn(block, cosines, sines)
+        for store, half in zip(halves(y[:, span], head, interleaved), pieces(block, 0, head // 2), strict=True):
+            nisa.dma_copy(dst=store, src=half, dge_mode=nisa.dge_mode.none)
     return y
 
 
@@ -75,7 +67,7 @@ def load_halves(view: Tile, head: int, interleaved: bool) -> Tile:
     return loaded
 
 
-def reference(x: Array, cos: Array, sin: Array, interleaved: bool = False) -> Array:
+def reference(x: np.ndarray, cos: np.ndarray, sin: np.ndarray, interleaved: bool = False) -> np.ndarray:
     half = len(x) // 2
     first, second = (slice(0, None, 2), slice(1, None, 2)) if interleaved else (slice(half), slice(half, None))
     if len(cos) == len(x):
@@ -87,4 +79,8 @@ def reference(x: Array, cos: Array, sin: Array, interleaved: bool = False) -> Ar
 
 
 if __name__ == "__main__":
-    check(rope, reference, normal(128, 300), np.cos(normal(64, 300)), np.sin(normal(64, 300)), True)
+    normal = np.random.default_rng(0).standard_normal
+    x, angles = normal((128, 300), np.float32), normal((64, 300), np.float32)
+    arguments = x, np.cos(angles), np.sin(angles), True
+    np.testing.assert_allclose(simulate(rope)(*arguments), reference(*arguments), rtol=2e-4, atol=1e-4)
+    print(f"rope on {x.shape}, simulated: matches NumPy")

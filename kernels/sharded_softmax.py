@@ -8,17 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from nkilib_ext import nisa, nki, nl
+from nkilib_ext import broadcast, nisa, nki, nl
+from nkilib_ext.tiling import Strip, Tile, along_rows, check_matrix, float32_operand, output, strips, tile
 
 # isort: split
 import nki.collectives as ncc
 
-from .arguments import check_matrix
-from .checking import DEVICE_TOLERANCE, Array, normal
-from .cores import core_count, splits_rows
-from .softmax_steps import LOWEST, exponentials, invert_sums, store_scaled
-from .tiling import Tile, blocks, depth_for, on_every_lane, output, prefetch, strips, tile
-from .totals import Total
+LOWEST = -3.4028234663852886e38  # of float32. A peak is raised to this, so that -inf is never taken from -inf.
+NEVER_ZERO = 2.0**-40  # a column of -inf sums to 0, and any other to at least 1, which this leaves as it is
 
 
 @nki.jit
@@ -33,52 +30,52 @@ def sharded_softmax(x: Tile, replica_group: ncc.ReplicaGroup) -> Tile:
         f"sharded_softmax: replica_group must be like nki.collectives.ReplicaGroup([[0, 1]]), got {replica_group!r}"
     )
     y = output(x.shape, x.dtype)
-    by_rows = splits_rows(x)
+    work = strips(x, block_size=1024)
+    my_peaks, peaks, my_sums, sums = (row_for_collective(x.shape[1]) for _ in range(4))
 
-    my_peaks = row_for_collective(x.shape[1])
-    for x_strip, my_peak in strips([x, my_peaks], by_rows):
-        largest = reduced(x_strip, nl.maximum, by_rows)
-        nisa.tensor_scalar(dst=largest, data=largest, op0=nl.maximum, operand0=LOWEST)
-        nisa.dma_copy(dst=my_peak, src=largest)
-    peaks = over_all_ranks(my_peaks, nl.maximum, replica_group)
+    for strip in work:
+        row = tile((1, strip.shape[1]))
+        strip.reduce(row, strip.loads(x), nl.maximum)
+        nisa.tensor_scalar(dst=row, data=row, op0=nl.maximum, operand0=LOWEST)
+        nisa.dma_copy(dst=my_peaks[:, strip.columns], src=row)
+    ncc.all_reduce(srcs=[my_peaks], dsts=[peaks], replica_group=replica_group, op=nl.maximum)
 
-    my_sums = row_for_collective(x.shape[1])
-    for x_strip, peak, my_sum in strips([x, peaks, my_sums], by_rows):
-        nisa.dma_copy(dst=my_sum, src=reduced(x_strip, nl.add, by_rows, peak=on_every_lane(peak)))
-    sums = over_all_ranks(my_sums, nl.add, replica_group)
+    for strip in work:
+        row, peak = tile((1, strip.shape[1])), on_every_lane(peaks, strip)
+        strip.reduce(row, (exponentials(block, peak) for block in strip.loads(x)), nl.add)
+        nisa.dma_copy(dst=my_sums[:, strip.columns], src=row)
+    ncc.all_reduce(srcs=[my_sums], dsts=[sums], replica_group=replica_group, op=nl.add)
 
-    for x_strip, peak_strip, sum_strip, y_strip in strips([x, peaks, sums, y], by_rows):
-        depth = depth_for(x_strip)
-        loads = prefetch(blocks(x_strip, depth))
-        peak, scale = on_every_lane(peak_strip), on_every_lane(sum_strip)
-        invert_sums(scale)
-        for block, store in zip(loads, blocks(y_strip, depth), strict=True):
-            store_scaled(store, exponentials(block, peak), scale)
+    for strip in work:
+        blocks, peak, scale = strip.loads(x), on_every_lane(peaks, strip), on_every_lane(sums, strip)
+        nisa.tensor_scalar(dst=scale, data=scale, op0=nl.add, operand0=NEVER_ZERO)
+        nisa.activation(dst=scale, op=nl.reciprocal, data=scale)
+        for block, store in zip(blocks, strip.blocks(y), strict=True):
+            nisa.tensor_tensor(block, exponentials(block, peak), along_rows(scale, block), nl.multiply)
+            nisa.dma_copy(dst=store, src=block)
     return y
 
 
 def row_for_collective(columns: int) -> Tile:
     """Two cores issue each collective together, on memory that they share. AWS wants private memory for one core's."""
-    return nl.ndarray((1, columns), dtype=nl.float32, buffer=nl.shared_hbm if core_count() > 1 else nl.private_hbm)
+    has_two_cores = nl.program_ndim() > 0 and nl.num_programs(0) > 1
+    return nl.ndarray((1, columns), dtype=nl.float32, buffer=nl.shared_hbm if has_two_cores else nl.private_hbm)
 
 
-def over_all_ranks(mine: Tile, op: Any, replica_group: ncc.ReplicaGroup) -> Tile:
-    result = row_for_collective(mine.shape[1])
-    ncc.all_reduce(srcs=[mine], dsts=[result], replica_group=replica_group, op=op)
-    return result
+def on_every_lane(row: Tile, strip: Strip) -> Tile:
+    rows = float32_operand(strip.shape)
+    broadcast(rows, row[:, strip.columns])
+    return rows
 
 
-def reduced(strip: Tile, op: Any, by_rows: bool, peak: Tile | None = None) -> Tile:
-    """One row, over all of this chip's rows: of the entries, or given a peak, of ``exp(entry - peak)``."""
-    total = Total(op, nisa.engine.unknown, by_rows=by_rows)
-    for block in prefetch(blocks(strip, depth_for(strip))):
-        total.add(block if peak is None else exponentials(block, peak))
-    row = tile((1, strip.shape[1]))
-    total.finish(row)
-    return row
+def exponentials(block: Tile, peak: Tile) -> Tile:
+    powers = tile(block.shape)
+    nisa.tensor_tensor(dst=powers, data1=block, data2=along_rows(peak, block), op=nl.subtract)
+    nisa.activation(dst=powers, op=nl.exp, data=powers)
+    return powers
 
 
-def reference(shards: list[Array]) -> list[Array]:
+def reference(shards: list[np.ndarray]) -> list[np.ndarray]:
     """The result of each rank of one list."""
     x = np.stack(shards).astype(np.float64)
     powers = np.exp(x - np.nan_to_num(x.max(axis=(0, 1)), nan=np.nan, posinf=np.nan, neginf=0))
@@ -86,9 +83,9 @@ def reference(shards: list[Array]) -> list[Array]:
 
 
 if __name__ == "__main__":
-    shards = list(np.where(normal(3, 1000, 64) > 1, -np.inf, 5 * normal(3, 1000, 64)))
+    normal = np.random.default_rng(0).standard_normal
+    shards = list(np.where(normal((3, 1000, 64)) > 1, -np.inf, 5 * normal((3, 1000, 64), np.float32)))
     inputs: list[Any] = [((shard, ncc.ReplicaGroup([[0, 1, 2]])), {}) for shard in shards]
-    got, wanted = nki.multi_rank_simulate(sharded_softmax, world_size=3, per_rank_inputs=inputs), reference(shards)
-    np.testing.assert_allclose(got, wanted, rtol=DEVICE_TOLERANCE, atol=1e-9)
-    error = np.abs(np.subtract(got, wanted)).max()
-    print(f"sharded_softmax on 3 ranks of {shards[0].shape}, simulated: matches NumPy, largest error {error:.2g}")
+    results = nki.multi_rank_simulate(sharded_softmax, world_size=3, per_rank_inputs=inputs)
+    np.testing.assert_allclose(results, reference(shards), rtol=2e-4, atol=1e-9)
+    print(f"sharded_softmax on 3 ranks of {shards[0].shape}, simulated: matches NumPy")

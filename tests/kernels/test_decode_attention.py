@@ -134,7 +134,7 @@ def test_the_largest_blocks_fit_the_smallest_chip(shape):
     ("changes", "message"),
     [
         ({"q": np.zeros((1, 4, 8), np.float32)}, "q must have two axes"),
-        ({"q": np.zeros((4, 8), np.int32)}, "q must be one of .* got int32"),
+        ({"q": np.zeros((4, 8), np.int32)}, "q must hold one of .* got int32"),
         ({"q": np.zeros((3, 8), np.float32)}, "3 heads must be a multiple of the 2 kv heads"),
         ({"q": np.zeros((4, 4097), np.float32)}, "at most 4096, got 4097"),
         ({"k": np.zeros((2, 5, 9), np.float32)}, r"k must be \(kv_heads, cache, 8\), got \(2, 5, 9\)"),
@@ -143,7 +143,7 @@ def test_the_largest_blocks_fit_the_smallest_chip(shape):
         ({"v": np.zeros((2, 6, 8), np.float32)}, r"v must have k's shape \(2, 5, 8\)"),
         ({"v": np.zeros((2, 5, 8), np.float16)}, "v must have q's dtype float32, got float16"),
         ({"length": 3}, "length must be an array"),
-        ({"length": np.float32([[3]])}, "length must be .*int32.* got float32"),
+        ({"length": np.float32([[3]])}, "length must hold .*int32.* got float32"),
         ({"length": np.int32([[3, 3]])}, r"length must have shape \(1, 1\)"),
     ],
 )

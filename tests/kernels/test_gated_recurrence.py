@@ -111,9 +111,9 @@ def test_finite_data_skips_the_slow_pass_and_the_largest_tiles_fit_the_smallest_
     ("changes", "message"),
     [
         ({"a": np.zeros(5, np.float32)}, "a must have two axes"),
-        ({"a": np.zeros((5, 2), np.int32)}, "a must be one of .* got int32"),
+        ({"a": np.zeros((5, 2), np.int32)}, "a must hold one of .* got int32"),
         ({"b": np.zeros((5, 3), np.float32)}, r"b must have shape \(5, 2\), got \(5, 3\)"),
-        ({"b": np.zeros((5, 2), np.int8)}, "b must be one of .* got int8"),
+        ({"b": np.zeros((5, 2), np.int8)}, "b must hold one of .* got int8"),
         ({"heads": np.zeros(5, np.int32)}, r"heads must have shape \(5, 1\), got \(5,\)"),
         ({"heads": (0, 3)}, "heads must be an array"),
     ],

@@ -283,7 +283,7 @@ X = np.zeros((64, 4), np.float32)
         ("column_rmsnorm", lambda x, row: (x, x[:, :1], -1.0), "eps must be a number from 0 up, got -1.0"),
         ("column_rmsnorm", lambda x, row: (x, x[:, :1], TENSOR), "eps must be a number"),
         ("column_rmsnorm", lambda x, row: (x, x[:, :1], True), "eps must be a number"),
-        ("column_cumsum", lambda x, row: (x.view(nl.int32), TENSOR), "floats only, got int32"),
+        ("column_cumsum", lambda x, row: (x.view(nl.uint8),), "got uint8"),
         ("column_argmax", lambda x, row: (row.broadcast(0, 2**24 + 1),), "at most 16777216 rows"),
         ("router_topk", lambda x, row: (x, 65), "from 1 to 64, got 65"),
         ("router_topk", lambda x, row: (x, np.float32(2)), "k must be an int"),

@@ -92,7 +92,7 @@ def test_there_are_two_collectives_however_many_strips():
     ("x", "group", "message"),
     [
         (np.zeros(5, np.float32), nki.collectives.ReplicaGroup([[0]]), "x must have two axes"),
-        (np.zeros((5, 2), np.int32), nki.collectives.ReplicaGroup([[0]]), "x must be one of .* got int32"),
+        (np.zeros((5, 2), np.int32), nki.collectives.ReplicaGroup([[0]]), "x must hold one of .* got int32"),
         (np.zeros((5, 2), np.float32), [[0]], r"replica_group must be .*ReplicaGroup.* got \[\[0\]\]"),
     ],
 )
