@@ -15,7 +15,8 @@ def column_cumsum(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
     """
     check_matrix("column_cumsum", "x", x, dtypes=(nl.float32, nl.bfloat16, nl.float16, nl.int32))
     check_engine("column_cumsum", engine)
-    return ops.cumsum(x, axis=0)
+    sums: Tile = ops.cumsum(x, axis=0)
+    return sums
 
 
 def reference(x: np.ndarray) -> np.ndarray:

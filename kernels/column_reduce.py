@@ -14,7 +14,8 @@ def column_reduce(x: Tile, op: Any, engine: nisa.engine = nisa.engine.unknown) -
     check_matrix("column_reduce", "x", x)
     assert op in (nl.add, nl.maximum, nl.minimum), f"column_reduce: op must be nl.add, maximum or minimum, got {op!r}"
     check_engine("column_reduce", engine)
-    return (ops.sum if op is nl.add else ops.max if op is nl.maximum else ops.min)(x, axis=0)
+    row: Tile = (ops.sum if op is nl.add else ops.max if op is nl.maximum else ops.min)(x, axis=0)
+    return row
 
 
 def reference(x: np.ndarray, op: Any) -> np.ndarray:

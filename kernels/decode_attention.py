@@ -240,11 +240,8 @@ def reference(q: np.ndarray, k: np.ndarray, v: np.ndarray, length: np.ndarray) -
 
 if __name__ == "__main__":
     normal = np.random.default_rng(0).standard_normal
-    q, (k, v), length = (
-        normal((8, 128), np.float32),
-        normal((2, 2, 3000, 128), np.float32),
-        np.array([[1234]], np.int32),
-    )
+    q, length = normal((8, 128), np.float32), np.array([[1234]], np.int32)
+    k, v = normal((2, 2, 3000, 128), np.float32)
     k[:, 1234:] = v[:, 1234:] = np.nan
     np.testing.assert_allclose(simulate(decode_attention)(q, k, v, length), reference(q, k, v, length), 2e-4, 1e-4)
     print(f"decode_attention on a cache of {k.shape}, simulated: matches NumPy")

@@ -98,7 +98,7 @@ def scan_group(gates: Tile, inputs: Tile, state: Tile) -> Tile:
 
 
 def in_psum(blocks: list[Tile]) -> Tile:
-    """The blocks, transposed and side by side. ``transpose`` would copy them out of PSUM, where a scan can read them."""
+    """The blocks, transposed and side by side. ``transpose`` would copy them out of PSUM, which a scan can read."""
     first, lanes = blocks[0], sum(block.shape[0] for block in blocks)
     result = tile((first.shape[1], lanes), nl.float32 if is_trn1() else first.dtype, nl.psum)
     for place, block in zip(pieces(result, 1, first.shape[0]), blocks, strict=True):

@@ -85,7 +85,7 @@ class TensorTransposes:
         return split(self._banks[turn % 2][0:lanes, first : first + self._half], LANES)
 
     def into_psum(self, src: Tile, lanes: int, dst: Tile | None = None) -> Tile:
-        """For ``blocks_at_once`` at most, of a dtype that travels as itself. They stay there through three more transposes."""
+        """Up to ``blocks_at_once``, of a dtype that travels as itself. They outlast three more transposes."""
         length, blocks, count = src.shape
         if dst is None:
             dst = self._half_bank(next(self._turns), lanes)[:, 0:blocks, 0:length]
