@@ -12,7 +12,7 @@ from .histograms import histogram
 from .ranks import rank_by_key
 from .reductions import reduce
 from .scans import scan
-from .selection import sort
+from .selection import sort, topk
 from .transfers import load, store
 
 __all__ = [
@@ -27,4 +27,5 @@ __all__ = [
     "scan",
     "sort",
     "store",
+    "topk",
 ]

@@ -3,11 +3,14 @@
 import nki.language as nl
 
 from ..primitives.core.overlap import check_overlaps
-from .checks import check_output, check_same_shape, check_switch, check_tile
-from .ordering.sorted_rows import WIDEST, sort_rows
+from .checks import check_output, check_range, check_same_shape, check_switch, check_tile
+from .ordering.best import MAX_K, first_of_rows
+from .ordering.sorted_rows import WIDEST
 from .ordering.workspace import Workspace, in_hbm
 from .relayout import from_hbm, to_hbm
 from .scratch import Alloc, Tile
+
+_WIDEST_SEARCHED = 16384
 
 
 def sort(dst: Tile, dst_index: Tile, src: Tile, descending: bool = False, alloc: Alloc | None = None) -> None:
@@ -38,6 +41,34 @@ def sort(dst: Tile, dst_index: Tile, src: Tile, descending: bool = False, alloc:
     _first(dst, dst_index, src, check_switch(name, "descending", descending), alloc)
 
 
+def topk(dst: Tile, dst_index: Tile, src: Tile, alloc: Alloc | None = None) -> None:
+    """The largest elements of a tile, the largest first. k is the number of elements in ``dst``.
+
+        src         5 2 | 7 5      into one lane of 3
+        dst         7 5 5
+        dst_index   2 0 3
+
+    The first wins a tie, and a NaN is replaced by -inf. -0.0 and 0.0 are equal, and either may come back as the other.
+    It may branch at run time, which two cores must do together. So both make the call, with the same shapes.
+
+    Args:
+        dst: Tile with ``src``'s dtype, of any shape with at most 2048 elements, and no more than ``src`` has.
+        dst_index: int32 tile of that shape, which gets where each element came from.
+        src: ``(P, F)`` tile of floats or integers, of at most 16,384 columns.
+        alloc: Source of scratch: at most 32 KiB a lane, and 128 bytes for each column of ``src``.
+
+    Example:
+        block.topk(best_logits, best_tokens, logits)
+
+    Cost: that of ``ops.topk``, and 3 us to pass the tiles through ``nl.private_hbm``.
+    """
+    name = "block.topk"
+    check_tile(name, "src", src, widest=_WIDEST_SEARCHED)
+    _check_outputs(name, dst, dst_index, src)
+    check_range(name, "k, the number of elements in dst,", dst.size, 1, min(src.size, MAX_K))
+    _first(dst, dst_index, src, True, alloc)
+
+
 def _check_outputs(name: str, dst: Tile, dst_index: Tile, src: Tile) -> None:
     check_output(name, "dst", dst, (src.dtype,))
     check_output(name, "dst_index", dst_index, (nl.int32,))
@@ -51,6 +82,6 @@ def _first(dst: Tile, dst_index: Tile, src: Tile, descending: bool, alloc: Alloc
     with work.scope():
         row = to_hbm(src, work).reshape((1, src.size))
     values, indices = in_hbm((1, dst.size), src.dtype), in_hbm((1, dst.size), nl.int32)
-    sort_rows(values, indices, row, descending, work)
+    first_of_rows(values, indices, row, descending, [range(1)] * 2, work)
     from_hbm(dst, values[0], work)
     from_hbm(dst_index, indices[0], work)

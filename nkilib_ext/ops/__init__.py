@@ -9,7 +9,7 @@ from .counting import bincount, nonzero
 from .dispatching import moe_dispatch
 from .lookups import take
 from .reductions import argmax, argmin, cumsum, logsumexp, max, mean_var, min, sum
-from .selection import sort
+from .selection import sort, topk
 
 __all__ = [
     "argmax",
@@ -26,4 +26,5 @@ __all__ = [
     "sort",
     "sum",
     "take",
+    "topk",
 ]

@@ -7,15 +7,20 @@ neither exchange nor wait, so there each one counts as alone and does the whole 
 from ..block.cores import core_count, either, exchange, launched_cores, this_core
 from ..block.scratch import Tile
 
-__all__ = ["core_count", "either", "exchange", "launched_cores", "meet", "share", "this_core"]
+__all__ = ["core_count", "either", "exchange", "launched_cores", "meet", "share", "shares", "this_core"]
+
+
+def shares(count: int, multiple: int = 1) -> list[range]:
+    """Each core's part of ``range(count)``, cut at a multiple. Core 0 has the first part, and core 1's may be empty."""
+    if core_count() == 1:
+        return [range(count)]
+    middle = min(count, -(-count // (2 * multiple)) * multiple)
+    return [range(middle), range(middle, count)]
 
 
 def share(count: int, multiple: int = 1) -> range:
-    """This core's part of ``range(count)``, cut at a multiple. Core 0 has the first part, and core 1's may be empty."""
-    if core_count() == 1:
-        return range(count)
-    middle = min(count, -(-count // (2 * multiple)) * multiple)
-    return range(middle, count) if this_core() else range(middle)
+    """This core's part."""
+    return shares(count, multiple)[this_core()]
 
 
 def meet(*tensors: Tile) -> None:

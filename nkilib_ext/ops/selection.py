@@ -3,11 +3,13 @@
 import nki
 import nki.language as nl
 
-from ..block.checks import check_switch
-from ..block.ordering.sorted_rows import MAX_SORTED, sort_row_together, sort_rows
+from ..block.checks import check_range, check_switch
+from ..block.ordering.best import MAX_K, first_of_rows
+from ..block.ordering.sorted_rows import MAX_SORTED, sort_row_together
+from ..block.ordering.words import MAX_INDICES
 from ..block.ordering.workspace import Workspace
 from ..block.scratch import Tile
-from .cores import core_count, meet, share
+from .cores import core_count, meet, shares
 from .tensors import check_tensor, output, reshaped
 
 _FEWEST_TO_SHARE = 16384  # elements of a single row; below this the number of stages sets the time, not their width
@@ -35,15 +37,44 @@ def sort(x: Tile, descending: bool = False) -> tuple[Tile, Tile]:
     check_tensor("ops.sort", "x", x)
     length = _check_length("ops.sort", x, MAX_SORTED)
     descending = check_switch("ops.sort", "descending", descending)
-    values, indices = output(x.shape, x.dtype), output(x.shape, nl.int32)
-    matrices = [reshaped(each, (x.size // length, length)) for each in (values, indices, x)]
-    if core_count() == 2 and x.size == length > _FEWEST_TO_SHARE:
-        sort_row_together(matrices[0], matrices[1], matrices[2], descending, Workspace())
-    elif own := share(x.size // length):
-        a, b, c = (each[own.start : own.stop] for each in matrices)
-        sort_rows(a, b, c, descending, Workspace())
-    meet(values, indices)
-    return values, indices
+    return _first(x, length, descending)
+
+
+@nki.jit
+def topk(x: Tile, k: int) -> tuple[Tile, Tile]:
+    """The k largest along the last axis, the largest first.
+
+    The first wins a tie, and a NaN is replaced by -inf. -0.0 and 0.0 are equal, and either may come back as the other.
+
+    Args:
+        x: Floats or integers, of any shape whose last axis is at most 2^24 long.
+        k: 1 to 2048, and at most the length of that axis.
+
+    Returns:
+        ``values``, and as int32 the ``indices`` that they had along that axis. Both have k in place of its length.
+
+    Example:
+        best_logits, best_tokens = ops.topk(logits, 50)
+
+    Cost: for long rows, 2 to 4 Vector cycles for each 128 elements, and from 4 us a row for k = 50 to 40 us for 1000.
+    A few long rows take a shortcut, which is checked on the device. Where it fails, as for about one random row in a
+    thousand, the call takes 4 to 10 times as long.
+    """
+    check_tensor("ops.topk", "x", x)
+    length = _check_length("ops.topk", x, MAX_INDICES)
+    return _first(x, check_range("ops.topk", f"k, for shape {tuple(x.shape)},", k, 1, min(length, MAX_K)), True)
+
+
+def _first(x: Tile, k: int, descending: bool) -> tuple[Tile, Tile]:
+    rows, length = x.size // x.shape[-1], x.shape[-1]
+    results = output((*x.shape[:-1], k), x.dtype), output((*x.shape[:-1], k), nl.int32)
+    values, indices, src = (reshaped(each, (rows, each.shape[-1])) for each in (*results, x))
+    if core_count() == 2 and rows == 1 and k == length > _FEWEST_TO_SHARE:
+        sort_row_together(values, indices, src, descending, Workspace())
+    else:
+        first_of_rows(values, indices, src, descending, shares(rows), Workspace())
+    meet(*results)
+    return results
 
 
 def _check_length(name: str, x: Tile, longest: int) -> int:

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import nki.language as nl
 
 from ...chips import LANES
-from ...primitives.core.copies import fill
-from ...primitives.core.tiles import ceil_div, spans, split
+from ...primitives.core.tiles import ceil_div, spans
 from ..cores import this_core
 from ..scratch import Tile
-from ..transfers import dma, matching_parts
 from .bitonic import Network, Shape
+from .transfers import load_rows, store_rows
 from .words import AFTER_ALL, Format, replace_nan, worst
 from .workspace import Workspace, in_hbm, power_of_two
 
@@ -83,13 +82,13 @@ def sort_rows(values: Tile, indices: Tile, src: Tile, descending: bool, work: Wo
                         _load_values(network, src[some, chunk], chunk.start, step.span, form, work)
                     else:
                         for word, source in zip(network.words, sources, strict=True):
-                            _load(word, source[some, chunk], step.span, AFTER_ALL)
+                            load_rows(word, source[some, chunk], step.span, AFTER_ALL, work)
                     network.sort()
                     place = slice(stored, stored + (some.stop - some.start) * runs)
                     with work.scope():
                         tiles = form.decode(network.words, work) if is_last else network.words
                         for target, tile in zip(targets, tiles, strict=True):
-                            _store(target[place], tile, step.shape.run)
+                            store_rows(target[place], tile, step.shape.run, work)
                     stored = place.stop
         sources = results
 
@@ -103,7 +102,7 @@ def sort_row_together(values: Tile, indices: Tile, src: Tile, descending: bool, 
     _load_values(network, src[:, own], own.start, half, form, work)
     network.sort_with_other_core()
     for target, tile in zip((values, indices), form.decode(network.words, work), strict=True):
-        _store(target[:, own], tile, half)
+        store_rows(target[:, own], tile, half, work)
 
 
 def _load_values(network: Network, src: Tile, first: int, span: int, form: Format, work: Workspace) -> None:
@@ -111,35 +110,7 @@ def _load_values(network: Network, src: Tile, first: int, span: int, form: Forma
     shape = network.words[0].shape
     with work.scope():
         values, indices = work.tile(shape, src.dtype), work.iota(shape, (shape[1], 1), first, nl.uint32)
-        _load(values, src, span, worst(src.dtype, form.descending))
+        load_rows(values, src, span, worst(src.dtype, form.descending), work)
         work.scalar(indices, nl.bitwise_and, first + span - 1, out=indices)
         replace_nan(values, form.descending, work)
         form.encode(network.words, values, indices, work)
-
-
-def _load(tile: Tile, matrix: Tile, span: int, padding: float) -> None:
-    if matrix.size < tile.size:
-        fill(tile, padding)
-    for on_chip, off_chip in row_parts(tile, matrix, span):
-        dma(on_chip, off_chip)
-
-
-def _store(matrix: Tile, tile: Tile, span: int) -> None:
-    for on_chip, off_chip in row_parts(tile, matrix, span):
-        dma(off_chip, on_chip)
-
-
-def row_parts(tile: Tile, matrix: Tile, span: int) -> list[tuple[Tile, Tile]]:
-    """Matching parts of a matrix and of a tile in which a row starts every ``span`` elements."""
-    (rows, length), columns = matrix.shape, tile.shape[1]
-    if span <= columns:
-        depth, by_row = columns // span, split(tile, span)[:, :, 0:length]
-        lanes, rest = divmod(rows, depth)
-        parts = [(by_row[0:lanes], matrix[0 : lanes * depth].reshape_dim(0, (lanes, depth)))] if lanes else []
-        if rest:
-            parts.append((by_row[lanes : lanes + 1, 0:rest], matrix[lanes * depth :].reshape_dim(0, (1, rest))))
-        return parts
-    lanes = span // columns
-    if length == span and matrix.is_contiguous():
-        return [(tile[0 : rows * lanes], matrix.reshape((rows * lanes, columns)))]
-    return [part for row in range(rows) for part in matching_parts(tile[row * lanes : (row + 1) * lanes], matrix[row])]

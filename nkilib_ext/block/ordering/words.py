@@ -46,6 +46,13 @@ def replace_nan(values: Tile, descending: bool, work: Workspace) -> None:
             nisa.tensor_copy_predicated(dst=values, src=worst(values.dtype, descending), predicate=is_nan)
 
 
+def lift_worst(dst: Tile, values: Tile, floor: float, work: Workspace) -> None:
+    """Copy floats, with ``floor`` in place of NaN and -inf. Only those give NaN when +inf is added."""
+    with work.scope():
+        is_worst = work.scalar(values, nl.add, math.inf, nl.not_equal, math.inf, out=nl.uint16)
+        nisa.select_reduce(dst=dst, predicate=is_worst, on_true=values, on_false=floor, reverse_pred=True)
+
+
 @dataclass(frozen=True)
 class Format:
     """How values of one dtype become words, and come back."""

@@ -1,7 +1,7 @@
 """Scratch for long chains of small steps."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,7 @@ from ...primitives.core.dtypes import size_of
 from ...primitives.core.operators import Op
 from ...primitives.core.scratch import typed
 from ...primitives.core.tiles import ceil_div
+from ..cores import either
 from ..operators import VECTOR
 from ..scratch import BANK, Alloc, Scratch, Tile
 
@@ -31,8 +32,6 @@ class Workspace(Scratch):
         self._free: list[Tile] = []
         self._taken: list[Tile] = []
         self._psum = None if alloc is None else alloc((LANES, 2 * BANK), nl.float32, nl.psum)
-        if self._psum is not None:
-            self._banks = {0: self._psum[:, 0:BANK], 1: self._psum[:, BANK:]}
 
     @contextmanager
     def scope(self) -> Iterator[None]:
@@ -57,9 +56,19 @@ class Workspace(Scratch):
         return tile if len(shape) == 2 else tile.reshape_dim(1, shape[1:])
 
     def next_bank(self) -> Tile:
-        """The two banks of PSUM in turn, so that one is filled while the other is read."""
+        """A bank of PSUM, as (128, 512) float32. The one before the last is dead."""
+        if self._psum is None:
+            return nl.ndarray((LANES, BANK), dtype=nl.float32, buffer=nl.psum)
         self._turn ^= 1
-        return self.bank(self._turn)
+        return self._psum[:, self._turn * BANK : (self._turn + 1) * BANK]
+
+    def branch(self, flag: Tile, then: Callable[[], None]) -> None:
+        """Run something only if an int32 flag is set on either core. The tiles that it takes end with it."""
+        with self.scope():
+            condition, free = nisa.scalar_load(either(flag, self)), list(self._free)
+            with self.scope():
+                nl.if_else(condition, then)
+            self._free = free
 
     def _result(self, out: Tile | str, shape: tuple[int, ...]) -> Tile:
         return out if isinstance(out, nl.NkiTensor) else self.tile(shape, out)

@@ -21,6 +21,32 @@ ENTRIES = (
             ),
         ),
     ),
+    BlockEntry(
+        block.topk,
+        block_twins.topk,
+        outputs=("dst", "dst_index"),
+        scratch_bytes=lambda example: 32 * KIB + 128 * example["src"].shape[1],
+        examples=(
+            Example(dst=empty((5, 7)), dst_index=empty((5, 7), "int32"), src=normal((100, 37)), k=35),
+            Example(
+                dst=empty((1, 3), "uint8"), dst_index=empty((1, 3), "int32"), src=integers((5, 9), 0, 9, "uint8"), k=3
+            ),
+        ),
+    ),
+    OpEntry(
+        ops.topk,
+        op_twins.topk,
+        examples=(
+            Example(x=normal((3, 45, 13)), k=9),
+            Example(x=integers((5, 301), -(2**31), 2**31), k=3),
+            Example(x=normal((5003,), "bfloat16"), k=37),
+        ),
+        benchmarks=(
+            *(Example(x=normal((128256,), "bfloat16"), k=k) for k in (50, 256, 1000)),
+            *(Example(x=normal((rows, 201088), "bfloat16"), k=256) for rows in (1, 8)),
+            Example(x=normal((4096, 256), "bfloat16"), k=8),
+        ),
+    ),
     OpEntry(
         ops.sort,
         op_twins.sort,
