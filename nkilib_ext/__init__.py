@@ -18,12 +18,12 @@ from .primitives.move.broadcasts import broadcast, broadcast_column, stream_shuf
 from .primitives.move.shuffles import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
 from .primitives.move.transposes import transpose
 from .primitives.previous.indexing import compact, gather, rank_by_key, scatter
-from .primitives.previous.selection import argmax, argmin, sort, topk
 from .primitives.reduce.reductions import all_reduce, reduce
 from .primitives.reduce.total import Total
 from .primitives.scan.scans import exclusive_scan, inclusive_scan
 from .primitives.segment.recurrence import linear_scan
 from .primitives.segment.segments import segmented_all_reduce, segmented_scan
+from .primitives.select.selections import argmax, argmin, sort, topk
 from .primitives.vote.divergence import branch, where
 from .primitives.vote.votes import ballot, vote_all, vote_any
 from .warning import SimulationWarning

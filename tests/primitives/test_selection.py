@@ -37,12 +37,20 @@ def hard_keys(lanes, columns, dtype=np.float32):
     return np.stack([rng.choice(pools[i % len(pools)], lanes) for i in range(columns)], axis=1).astype(dtype)
 
 
+def check_bits(call, src, **options):
+    """As ``check``. On any engine, a value must also have the bits of the lane that is named, unless that is NaN."""
+    values, lanes = check(call, src, **options)
+    named = np.take_along_axis(src, lanes, axis=0)
+    assert_same_bits(values[named == named], named[named == named])
+    return values, lanes
+
+
 @pytest.mark.parametrize("lanes", LANE_COUNTS)
 @pytest.mark.parametrize("engine", ENGINES)
 def test_the_lowest_lane_wins_a_tie(lanes, engine):
     for name in ("argmax", "argmin"):
         for columns, width in ((14, None), (140, None), (14, 24)):
-            check(Call(name, engine, width=width), hard_keys(lanes, columns))
+            check_bits(Call(name, engine, width=width), hard_keys(lanes, columns))
 
 
 @pytest.mark.parametrize("engine", ENGINES)
@@ -71,7 +79,7 @@ def test_integers_that_float32_cannot_tell_apart(dtype):
 @pytest.mark.parametrize("engine", ENGINES)
 def test_topk_never_returns_a_lane_twice(lanes, engine):
     for k in {1, min(8, lanes), min(9, lanes), lanes}:
-        _, winners = check(Call("topk", engine, k=k), hard_keys(lanes, 14))
+        _, winners = check_bits(Call("topk", engine, k=k), hard_keys(lanes, 14))
         assert all(len(set(column)) == k for column in winners.T)
 
 
@@ -214,7 +222,8 @@ def drawn_call(data, name, dtype, **arguments):
 def test_any_winner_anywhere(data, lanes, free, width, dtype):
     mask = data.draw(some.masks(lanes) | st.sampled_from([AsTile(), AsTile(wide=True, dtype="bfloat16")]))
     if isinstance(mask, tuple):
-        mask += tuple(min(start + (width or lanes), lanes) - 1 for start in range(0, lanes, width or lanes))
+        lasts = [min(start + (width or lanes), lanes) - 1 for start in range(0, lanes, width or lanes)]
+        mask += tuple(lane for lane in lasts if lane not in mask)
     call = drawn_call(data, data.draw(st.sampled_from(["argmax", "argmin"])), dtype, width=width, mask=mask)
     some.check_anywhere(data, call, drawn_keys(data, (lanes, *free), dtype))
 

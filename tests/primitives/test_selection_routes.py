@@ -5,31 +5,15 @@ import pytest
 
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.pricing import price, price_baseline
-from nkilib_ext.primitives.previous import selection
-from nkilib_ext.primitives.previous.routes.selecting import selection_routes
-from tests.primitives.test_selection import hard_integers, hard_keys
-from tests.running import TARGETS, bfloat16, check
+from tests.every_route import by_every_route
+from tests.primitives.test_selection import check_bits, hard_integers, hard_keys
+from tests.running import TARGETS, bfloat16
 
 pytestmark = pytest.mark.embedded
 
 
 def time_of(call, columns, dtype="float32", target="trn2"):
     return price(call, (128, columns), dtype, target).timing.in_order.total
-
-
-def by_each_route(monkeypatch, columns, action):
-    """The results of ``action`` when each route that applies is in turn the only one."""
-    results, offered = [], []
-
-    def only_the_next(job, has_flags):
-        offered[:] = [route for route in selection_routes(job, has_flags) if route.applies(columns)]
-        return [offered[len(results)]]
-
-    with monkeypatch.context() as patch:
-        patch.setattr(selection, "selection_routes", only_the_next)
-        while not results or len(results) < len(offered):
-            results.append(action())
-    return results
 
 
 @pytest.mark.parametrize(
@@ -51,13 +35,13 @@ def test_every_route_is_right(monkeypatch, call, lanes, dtype):
     is_whole = np.dtype(dtype).kind == "i"
     rng = np.random.default_rng(0)
     src = hard_integers((lanes, columns), dtype, rng) if is_whole else hard_keys(lanes, columns, dtype)
-    assert len(by_each_route(monkeypatch, columns, lambda: check(call, src))) > 1
+    assert len(by_every_route(monkeypatch, lambda: check_bits(call, src))) > 1
 
 
 @pytest.mark.parametrize("columns", [1, 128, 640])
 @pytest.mark.parametrize("call", [Call("argmax"), Call("topk", "tensor", k=12)], ids=str)
 def test_the_route_chosen_is_about_the_fastest(monkeypatch, call, columns):
-    fastest = min(by_each_route(monkeypatch, columns, lambda: time_of(call, columns)))
+    fastest = min(by_every_route(monkeypatch, lambda: time_of(call, columns)))
     assert time_of(call, columns) <= 1.05 * fastest
 
 

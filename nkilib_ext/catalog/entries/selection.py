@@ -11,7 +11,6 @@ from ..parts import (
     SRC,
     as_int32,
     by_transposing,
-    equal_numbers,
     every_third,
     flags,
     is_whole_float_tile,
@@ -35,7 +34,6 @@ ARGMAX = Entry(
     inputs=(SRC, flags("mask")),
     cases=lambda tile: [{}, {"width": 20, "mask": AsTile()}],
     scratch_bytes=32 * KIB,
-    tolerance=equal_numbers,
     engines=(by_transposing(),),
     baselines=(_TWO_BUTTERFLIES, _TRANSPOSED),
 )
@@ -53,7 +51,6 @@ TOPK = Entry(
     defaults=lambda tile, given: {"k": min(8, tile.lanes)},
     cases=lambda tile: [{"k": min(tile.lanes, 10 if tile.is_float else 3)}],
     scratch_bytes=32 * KIB,
-    tolerance=equal_numbers,
     engines=(by_transposing(),),
     # Nobody would run two butterflies for each of several places, so that is no fair baseline beyond k = 1.
     baselines=(

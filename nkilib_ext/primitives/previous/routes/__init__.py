@@ -5,11 +5,10 @@
     Scans                 combining, jobs    prefix, prefix_by_lane, prefix_in_rows        matmul, transposed_combining
     Segments              segment_ladder     segment_ladder                                segment_tensor
     Recurrences           recurrence         recurrence                                    recurrence
-    Selection and sort    selecting          search_in_rows, winners                       search_transposed, winners
     Moves by index        gathers            gathers, after source_lanes                   the same
     Ranks by key          key_ranks          key_ranks                                     the same
     Fixed moves           ../router          ../core/moving; by DMA, lane_runs             permuting, matmul
 
-A selection runs one of the searches of ``ranking``, ``ranking_integers`` and ``swap_sort``. ``masked`` lets a route
+``masked`` lets a route
 take a tile as its mask. ``transposed`` and ``replicas`` turn columns into rows for several of these.
 """

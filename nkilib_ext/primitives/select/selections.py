@@ -3,30 +3,30 @@
 NaN counts as the worst value: -inf where the largest wins, and +inf where the smallest does.
 """
 
-from typing import Optional
-
 import nki.isa as nisa
 import nki.language as nl
 
-from .checks import check_engine, check_lanes, check_pair, check_switch, check_tile, make_operator
-from .core.dtypes import BYTE_FLOATS, WORD_INTEGERS
-from .core.groups import Groups
-from .core.operators import Operator, operator_in
-from .core.running import Limits, run_cheapest
-from .core.types import Alloc, Op, Tile
-from .masks import Mask, known_lanes, make_groups
-from .routes.choices import Choice
-from .routes.selecting import selection_routes
+from ...chips import Feature
+from ..core.checks import check_columns, check_float_engine, check_lanes, check_switch, check_tile
+from ..core.dtypes import BYTE_FLOATS, WORD_INTEGERS
+from ..core.groups import Groups, Mask, check_mask, make_groups
+from ..core.operators import Op, Operator, make_operator
+from ..core.overlap import check_overlaps
+from ..core.prices import chip
+from ..core.routes import run
+from ..core.tiles import Alloc, Tile
+from .job import Selection
+from .routes import selection_routes
 
 
 def argmax(
     dst: Tile,
     dst_lane: Tile,
     src: Tile,
-    width: Optional[int] = None,
+    width: int | None = None,
     mask: Mask = None,
     engine: nisa.engine = nisa.engine.unknown,
-    alloc: Optional[Alloc] = None,
+    alloc: Alloc | None = None,
 ) -> None:
     """The maximum of each group, and the lane that holds it. The lowest lane wins a tie.
 
@@ -53,20 +53,17 @@ def argmax(
 
     Cost: about two reductions on a wide tile, or three with a mask tile or small groups. Less on a narrow tile.
     """
-    _check_outputs("argmax", dst, dst_lane, src)
-    groups = _contested_groups("argmax", dst, src, width, mask)
-    job = Choice(groups, k=1, operator=_comparison("argmax", nl.maximum, dst, src, engine), engine=engine)
-    _select(dst, dst_lane, src, job, alloc, mask)
+    _best_of_each("argmax", dst, dst_lane, src, nl.maximum, width, mask, engine, alloc)
 
 
 def argmin(
     dst: Tile,
     dst_lane: Tile,
     src: Tile,
-    width: Optional[int] = None,
+    width: int | None = None,
     mask: Mask = None,
     engine: nisa.engine = nisa.engine.unknown,
-    alloc: Optional[Alloc] = None,
+    alloc: Alloc | None = None,
 ) -> None:
     """The minimum of each group, and the lane that holds it. The lowest lane wins a tie.
 
@@ -91,14 +88,11 @@ def argmin(
 
     Cost: as ``argmax``.
     """
-    _check_outputs("argmin", dst, dst_lane, src)
-    groups = _contested_groups("argmin", dst, src, width, mask)
-    job = Choice(groups, k=1, operator=_comparison("argmin", nl.minimum, dst, src, engine), engine=engine)
-    _select(dst, dst_lane, src, job, alloc, mask)
+    _best_of_each("argmin", dst, dst_lane, src, nl.minimum, width, mask, engine, alloc)
 
 
 def topk(
-    dst: Tile, dst_lane: Tile, src: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Optional[Alloc] = None
+    dst: Tile, dst_lane: Tile, src: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Alloc | None = None
 ) -> None:
     """The k largest of each column, descending, and their lanes; k is ``dst``'s number of lanes.
 
@@ -126,8 +120,7 @@ def topk(
     _check_outputs("topk", dst, dst_lane, src)
     k = dst.shape[0]
     assert k <= src.shape[0], f"topk: k, dst's lanes, must be at most src's {src.shape[0]}, got {k}"
-    groups = make_groups("topk", src.shape[0], None)
-    _select(dst, dst_lane, src, Choice(groups, k, _comparison("topk", nl.maximum, dst, src, engine), engine), alloc)
+    _select("topk", [dst, dst_lane, src], make_groups("topk", src.shape[0], None), k, nl.maximum, engine, alloc)
 
 
 def sort(
@@ -135,9 +128,9 @@ def sort(
     dst_lane: Tile,
     src: Tile,
     descending: bool = False,
-    width: Optional[int] = None,
+    width: int | None = None,
     engine: nisa.engine = nisa.engine.unknown,
-    alloc: Optional[Alloc] = None,
+    alloc: Alloc | None = None,
 ) -> None:
     """Sort each column within each group, and say which lane each value came from.
 
@@ -166,39 +159,53 @@ def sort(
     """
     _check_outputs("sort", dst, dst_lane, src)
     check_lanes("sort", "dst", dst, src.shape[0], "as src has")
-    check_switch("sort", "descending", descending)
+    op = nl.maximum if check_switch("sort", "descending", descending) else nl.minimum
     groups = make_groups("sort", src.shape[0], width)
-    operator = _comparison("sort", nl.maximum if descending else nl.minimum, dst, src, engine)
-    _select(dst, dst_lane, src, Choice(groups, groups.width, operator, engine, is_sort=True), alloc)
+    _select("sort", [dst, dst_lane, src], groups, groups.width, op, engine, alloc)
 
 
 def _check_outputs(name: str, dst: Tile, dst_lane: Tile, src: Tile) -> None:
-    check_pair(name, dst, src)
-    check_tile(name, "dst_lane", dst_lane)
+    for role, tile in ("dst", dst), ("dst_lane", dst_lane), ("src", src):
+        check_tile(name, role, tile)
+    check_columns(name, "dst", dst, "src", src)
     assert tuple(dst_lane.shape) == tuple(dst.shape), (
         f"{name}: dst_lane must have dst's shape, {dst.shape}, got {dst_lane.shape}"
     )
     assert dst_lane.dtype in WORD_INTEGERS, f"{name}: dst_lane must be int32 or uint32, got {dst_lane.dtype}"
+    check_overlaps(name, {"dst": dst, "dst_lane": dst_lane}, {"src": src})
 
 
-def _contested_groups(name: str, dst: Tile, src: Tile, width: Optional[int], mask: Mask) -> Groups:
-    """Groups that each have one winner."""
-    groups = make_groups(name, src.shape[0], width, known_lanes(name, mask, "src", src))
+def _best_of_each(
+    name: str,
+    dst: Tile,
+    dst_lane: Tile,
+    src: Tile,
+    op: Op,
+    width: int | None,
+    mask: Mask,
+    engine: nisa.engine,
+    alloc: Alloc | None,
+) -> None:
+    _check_outputs(name, dst, dst_lane, src)
+    check_mask(name, mask, {"dst": dst, "dst_lane": dst_lane}, "src", src)
+    groups = make_groups(name, src.shape[0], width, mask)
     check_lanes(name, "dst", dst, groups.count, "one for each group")
-    for group in range(groups.count):
-        assert not groups.is_empty(group), f"{name}: every group needs a lane in mask, got none in group {group}"
-    return groups
+    for group, (first, size) in enumerate(groups.spans() if groups.left_out else ()):
+        assert not groups.left_out.issuperset(range(first, first + size)), (
+            f"{name}: every group needs a lane in mask, got none in group {group}"
+        )
+    _select(name, [dst, dst_lane, src, *([mask] if isinstance(mask, Tile) else [])], groups, 1, op, engine, alloc)
 
 
-def _comparison(name: str, op: Op, dst: Tile, src: Tile, engine: nisa.engine) -> Operator:
-    """Check the engine and both dtypes. Values are compared in a dtype that holds them all, and both infinities."""
-    check_engine(name, engine, src.dtype)
-    make_operator(name, op, dst.dtype, src.dtype)
-    if src.dtype in BYTE_FLOATS:
-        return operator_in(op, nl.bfloat16)
-    return operator_in(op, nl.float32 if src.dtype == nl.tfloat32 else src.dtype)
-
-
-def _select(dst: Tile, dst_lane: Tile, src: Tile, job: Choice, alloc: Optional[Alloc], mask: Mask = None) -> None:
-    routes = selection_routes(job, has_flags=isinstance(mask, nl.NkiTensor))
-    run_cheapest(routes, {"dst": dst, "dst_lane": dst_lane, "src": src, "mask": mask}, Limits(alloc, job.engine))
+def _select(
+    name: str, tiles: list[Tile], groups: Groups, k: int, op: Op, engine: nisa.engine, alloc: Alloc | None
+) -> None:
+    dst, dst_lane, src, *flags = tiles
+    check_float_engine(name, engine, src.dtype)
+    # Values are compared in a dtype that holds them all, and both infinities.
+    dtype = nl.bfloat16 if src.dtype in BYTE_FLOATS else nl.float32 if src.dtype == nl.tfloat32 else src.dtype
+    operator = Operator.of(make_operator(name, op, dst.dtype, src.dtype).name, dtype)
+    if engine == nisa.engine.tensor and not chip().has(Feature.EXACT_TRANSPOSE):
+        # To keep an infinity in its column, the Vector Engine would spend as long as it needs for the whole job.
+        engine = nisa.engine.vector
+    run(selection_routes(Selection(groups, k, operator, dst_lane.dtype, engine, bool(flags))), tiles, alloc)

@@ -1,0 +1,1 @@
+"""The largest and smallest lanes of each column, and sorting."""
