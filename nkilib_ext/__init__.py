@@ -54,7 +54,7 @@ else:
         return [*globals(), *_LAZY, *_LAYERS]
 
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "KEEP",

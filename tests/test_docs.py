@@ -24,7 +24,7 @@ PUBLIC = {
     for name in module.__all__
     if callable(getattr(module, name))
 }
-MANUAL = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MANUAL = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):

@@ -1,4 +1,4 @@
-"""The programs in the users' pages of release 0.2.0 still run. Never edit them to make them pass."""
+"""The programs in the users' pages of release 0.2.0 still run. Edit one only by a step of the changelog."""
 
 from pathlib import Path
 
