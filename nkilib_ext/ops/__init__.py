@@ -4,6 +4,7 @@ Launch one as it is, or as ``op[2]`` on two cores, or call it inside a kernel of
 the same call, on a tensor that is whole for both, and each may read all of the result when the call returns.
 """
 
+from .accumulating import index_add
 from .combining import moe_combine
 from .counting import bincount, nonzero
 from .dispatching import moe_dispatch
@@ -16,6 +17,7 @@ __all__ = [
     "argmin",
     "bincount",
     "cumsum",
+    "index_add",
     "logsumexp",
     "max",
     "mean_var",

@@ -7,7 +7,7 @@ neither exchange nor wait, so there each one counts as alone and does the whole 
 from ..block.cores import core_count, either, exchange, launched_cores, this_core
 from ..block.scratch import Tile
 
-__all__ = ["core_count", "either", "exchange", "launched_cores", "meet", "share", "shares", "this_core"]
+__all__ = ["core_count", "either", "exchange", "is_repeated", "launched_cores", "meet", "share", "shares", "this_core"]
 
 
 def shares(count: int, multiple: int = 1) -> list[range]:
@@ -21,6 +21,11 @@ def shares(count: int, multiple: int = 1) -> list[range]:
 def share(count: int, multiple: int = 1) -> range:
     """This core's part."""
     return shares(count, multiple)[this_core()]
+
+
+def is_repeated() -> bool:
+    """Whether another core does the same job at the same time, as on Trn1."""
+    return launched_cores() > core_count()
 
 
 def meet(*tensors: Tile) -> None:

@@ -12,7 +12,7 @@ from ..block.scratch import Scratch, Tile
 from ..block.transfers import dma
 from ..chips import LANES
 from ..primitives.core.tiles import ceil_div
-from .cores import core_count, exchange, launched_cores, meet, share, this_core
+from .cores import core_count, exchange, is_repeated, meet, share, this_core
 from .indices import load_indices, load_padded
 from .rows import ahead, pieces
 from .tensors import check_tensor, output, private, reshaped
@@ -73,10 +73,9 @@ def nonzero(flags: Tile) -> tuple[Tile, Tile]:
     own = share(flat.size, LANES)
     # Core 1 learns only at the end where its list starts, so until then it keeps it aside. So do Trn1's cores, since
     # one's padding must not replace, even for a moment, what the other has finished.
-    is_repeated = launched_cores() > core_count()
-    listed = private((max(1, len(own)),), nl.int32) if this_core() or is_repeated else indices
+    listed = private((max(1, len(own)),), nl.int32) if this_core() or is_repeated() else indices
     found = _list_flags(listed, flat, own)
-    if is_repeated:
+    if is_repeated():
         dma(indices, listed)
     if core_count() == 2:
         if this_core():

@@ -24,6 +24,14 @@ def tile(shape: tuple[int, ...], dtype: str = nl.float32) -> Tile:
     return Scratch().tile(shape, dtype)
 
 
+def converted(values: Tile, dtype: str) -> Tile:
+    if dtype == values.dtype:
+        return values
+    result = tile(values.shape, dtype)
+    nisa.tensor_copy(dst=result, src=values, engine=VECTOR)
+    return result
+
+
 def loads(x: Tile, boxes: list[Box], steps: list[list[Step]]) -> Iterator[Tile]:
     """The tile of each step of each box. Each is loaded a turn early, so that it waits behind no store."""
 

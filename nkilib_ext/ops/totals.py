@@ -14,7 +14,7 @@ from ..primitives.core.copies import convert
 from ..primitives.core.dtypes import WORD_INTEGERS, size_of
 from .cores import exchange, this_core
 from .layout import Job, Step, plan, steps
-from .passes import Watch, loads, quickly_or_carefully, tile
+from .passes import Watch, converted, loads, quickly_or_carefully, tile
 from .reducing import Field, Reduction, reduce_rows
 from .sums import Matrices, RowSums
 
@@ -52,15 +52,7 @@ def _sum_quickly(output: Tile, x: Tile, watch: Watch) -> None:
             combine(totals, totals, exchange(totals), nl.add, Scratch())
         watch.look_at(totals)
         if not shares_rows or this_core() == 0:
-            dma(box.view(output), rounded(totals, output.dtype))
-
-
-def rounded(values: Tile, dtype: str) -> Tile:
-    if dtype == values.dtype:
-        return values
-    result = tile(values.shape, dtype)
-    nisa.tensor_copy(dst=result, src=values, engine=VECTOR)
-    return result
+            dma(box.view(output), converted(totals, output.dtype))
 
 
 class Sum(Reduction):

@@ -77,6 +77,20 @@ ENTRIES = (
         benchmarks=(Example(table=normal((4096, 1024)), indices=integers((4096,), 0, 4096)),),
     ),
     OpEntry(
+        ops.index_add,
+        op_twins.index_add,
+        tolerance=1e-5,
+        examples=(
+            Example(
+                table=normal((50, 3, 7)), indices=integers((3, 101), -3, 55), rows=normal((3, 101, 3, 7), "bfloat16")
+            ),
+            Example(table=integers((9,), 0, 2**31), indices=integers((37,), 0, 11), rows=integers((37,), 0, 2**31)),
+        ),
+        benchmarks=(
+            Example(table=normal((4096, 1024)), indices=integers((4096,), 0, 4096), rows=normal((4096, 1024))),
+        ),
+    ),
+    OpEntry(
         ops.moe_dispatch,
         op_twins.moe_dispatch,
         examples=(
