@@ -132,7 +132,7 @@ class Reversed:
         inputs = [scratch.take(each, self.dtype, self.groups.lanes) for each in counts]
 
         def run(dst: Tile, *given: Tile) -> None:
-            for flipped, tile in zip(inputs, given, strict=False):
+            for flipped, tile in reversed(list(zip(inputs, given, strict=False))):  # the first is needed last
                 flips[flipped.shape[1]](flipped, tile)
             forwards(inputs[0], *inputs, *given[len(inputs) :])
             flips[count](dst, inputs[0])

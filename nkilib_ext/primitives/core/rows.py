@@ -163,6 +163,7 @@ class TensorRows:
     work: Route
     batch: int = 2  # the most blocks for the work at once
     in_psum: bool = False  # whether the work can read its first input from PSUM; it must then leave it unchanged
+    lag: int = 2  # batches that set out before the first returns; more take more scratch, and wait less
 
     def needs(self) -> Sequence[Need | None]:
         return [
@@ -189,7 +190,8 @@ class TensorRows:
         replicas = _prepare_replicas(replicated, min(count, LANES), nisa.engine.unknown, scratch)
         works = [self.work.prepare(most, scratch) for _ in batches[0:2]]
         room = [
-            {each: scratch.take(most * each.length, each.dtype) for each in outputs + inputs[stays:]} for _ in works
+            {each: scratch.take(most * each.length, each.dtype) for each in outputs + inputs[stays:]}
+            for _ in batches[0 : self.lag]
         ]
 
         def run(*given: Tile) -> None:
@@ -198,13 +200,13 @@ class TensorRows:
                 return split(given[each.place][:, start : min(batch.blocks.stop * LANES, count)], batch.height)
 
             rows: list[dict[int, Tile]] = []
-            for step in range(len(batches) + 2):
+            for step in range(len(batches) + self.lag):
                 if step < len(batches):
                     batch = batches[step]
                     size = batch.blocks.stop - batch.blocks.start
                     tiles = {
                         each.place: split(tile, each.length)[0 : batch.height, 0:size]
-                        for each, tile in room[step % 2].items()
+                        for each, tile in room[step % self.lag].items()
                     }
                     for each in inputs[stays:]:
                         transposes.transpose(tiles[each.place], blocks(each, batch))
@@ -213,8 +215,8 @@ class TensorRows:
                     rows.append(tiles | replicas(given, batch))
                 if 1 <= step <= len(batches):
                     works[(step - 1) % 2](*(dict(enumerate(given)) | rows[step - 1]).values())
-                if step >= 2:
+                if (done := step - self.lag) >= 0:
                     for each in outputs:
-                        transposes.transpose(blocks(each, batches[step - 2]), rows[step - 2][each.place])
+                        transposes.transpose(blocks(each, batches[done]), rows[done][each.place])
 
         return run

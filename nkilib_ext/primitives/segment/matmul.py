@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import nki.isa as nisa
 import nki.language as nl
 
-from ..core.copies import fill
+from ...chips import QUADRANT
 from ..core.groups import Groups
 from ..core.matmul import Band, matmul_ns, prepare_multiply
 from ..core.routes import Run, once
@@ -32,7 +32,7 @@ class SegmentMatmul:
 
     def prepare(self, count: int, scratch: Scratch) -> Run:
         matrix, entered, build = scratch.shared(self, lambda: self._prepare_matrices(scratch))
-        multiply = prepare_multiply(scratch, vector_is_free=True)
+        multiply = prepare_multiply(scratch, vector_is_free=self.job.lanes > 2 * QUADRANT)  # or it stages src
 
         def run(dst: Tile, src: Tile, heads: Tile, initial: Tile | None) -> None:
             build(heads, initial is not None)
@@ -49,8 +49,8 @@ class SegmentMatmul:
             nl.bfloat16, scratch
         )
         matrix, entered = scratch.take(lanes, self.dtype, lanes), scratch.take(lanes, nl.float32, 1)
-        is_head, ones = scratch.take(1, nl.float32, lanes), scratch.take(1, nl.bfloat16, lanes)
-        after, before = scratch.take(lanes, nl.bfloat16, lanes), scratch.take(lanes, nl.bfloat16, lanes)
+        is_head, head_weights = scratch.take(1, nl.float32, lanes), scratch.take(1, nl.bfloat16, lanes)
+        after = scratch.take(lanes, nl.bfloat16, lanes)
         bank, vector = scratch.banks(nl.float32)[1 - scratch.turn], nisa.engine.vector
 
         def build(heads: Tile, has_initial: bool) -> None:
@@ -65,12 +65,9 @@ class SegmentMatmul:
                 dst=matrix, data=between, op0=nl.equal, operand0=0.0, op1=nl.multiply, operand1=plain
             )
             if has_initial:  # it enters the lanes with no head up to them or, in reverse, with none after them
-                if not job.reverse:
-                    nisa.tensor_scalar(dst=before, data=up_to, op0=nl.multiply, operand0=is_head, engine=vector)
-                fill(ones, 1)
-                nisa.nc_matmul(
-                    dst=in_the_way, stationary=ones, moving=after if job.reverse else before, accumulate=False
-                )
+                nisa.tensor_scalar(dst=head_weights, data=heads, op0=nl.not_equal, operand0=0.0, engine=vector)
+                counted = after if job.reverse else up_to
+                nisa.nc_matmul(dst=in_the_way, stationary=head_weights, moving=counted, accumulate=False)
                 nisa.tensor_scalar(dst=entered, data=in_the_way, op0=nl.equal, operand0=0.0, engine=vector)
 
         return matrix, entered, once(build)

@@ -77,8 +77,8 @@ def linear_scan(
             a = a.broadcast(axis, of_b)
     work = Recurrence(straight(lanes) if a.shape[0] == lanes else (0,) * lanes, is_wide, isinstance(initial, Tile))
     routes: list[Route] = [VectorRows(work, engine, height) for height in (QUADRANT, LANES)]
-    if engine == nisa.engine.tensor:
-        routes = [TensorRows(work, in_psum=True)]
+    if engine == nisa.engine.tensor:  # if many blocks of both inputs travel, ``b`` had better not wait in PSUM
+        routes = [TensorRows(work, in_psum=not is_wide or columns(b) <= 4 * LANES, lag=4 if is_wide else 3)]
     if reverse:
         routes = [Reversed(route, Groups(lanes, lanes), nl.float32, engine, (True, is_wide)) for route in routes]
     run(routes, [dst, b, a, initial], alloc)

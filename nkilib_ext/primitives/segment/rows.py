@@ -83,7 +83,7 @@ class GatedSegments:
         job, name = self.job, self.job.operator.name
         gate = {"add": "multiply", "maximum": "minimum", "minimum": "maximum"}[name]
         work = Recurrence(straight(job.lanes), job.heads_are_wide, job.initial_is_tile, gate, name, job.exclusive)
-        rows, whole = TensorRows(work, in_psum=True), Groups(job.lanes, job.lanes)
+        rows, whole = TensorRows(work, in_psum=True, lag=3), Groups(job.lanes, job.lanes)
         return Reversed(rows, whole, nl.float32, job.engine, (True, job.heads_are_wide)) if reverse else rows
 
     def _scans(self) -> list[Route]:
@@ -113,18 +113,21 @@ class GatedSegments:
                 )
 
         def run(dst: Tile, src: Tile, heads: Tile, initial: Tile | float | None) -> None:
-            forwards.set_where(heads, nl.equal)
+            gates_are_flags = job.operator.is_float_sum and not job.reverse
+            if job.to_all or not gates_are_flags:
+                forwards.set_where(heads, nl.equal)
             if job.reverse:
                 join_backwards(backwards, forwards, job.lanes, last_is_joined=True)
-            set_gates(backwards if job.reverse else forwards)
+            if gates_are_flags:
+                nisa.tensor_scalar(dst=gates, data=heads, op0=nl.equal, operand0=0.0, engine=nisa.engine.vector)
+            else:
+                set_gates(backwards if job.reverse else forwards)
             scans[0](dst if scanned is None else scanned, src, gates, identity if initial is None else initial)
             if scanned is not None:
                 join_backwards(backwards, forwards, job.lanes, last_is_joined=False)
                 set_gates(backwards)
                 if job.operator.is_float_sum:  # only a segment's last lane may count, and there the gate is shut
-                    nisa.scalar_tensor_tensor(
-                        dst=scanned, data=gates, op0=nl.equal, operand0=0.0, op1=nl.multiply, operand1=scanned
-                    )
+                    nisa.tensor_copy_predicated(dst=scanned, src=0.0, predicate=backwards.as_bytes())
                 scans[1](dst, scanned, gates, identity)
 
         return run
