@@ -110,6 +110,25 @@ def test_trap_nan_lets_numbers_pass_that_would_make_a_nan_only_across_a_head(opt
     assert not np.isnan(result).any()
 
 
+@pytest.mark.embedded
+@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("call", SEGMENT_CALLS, ids=repr)
+def test_the_simulator_stops_a_sum_on_the_tensor_engine_whose_infinity_spoils_another_segment(call, wide):
+    src = np.ones((8, 2), np.float32)
+    src[3, 1] = INF
+    with pytest.raises(nkilib_ext.SimulationError, match=f"made by {call.name} on the Tensor Engine"):
+        check(call.but(engine="tensor", heads=np.tile(heads_on(2, 5, count=8), 1 + wide)), src)
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("exclusive", [False, True])
+def test_it_stops_an_infinite_initial_only_if_that_meets_a_head(exclusive):
+    call, src = Call("segmented_scan", "tensor", exclusive=exclusive, initial=INF), np.ones((4, 2), np.float32)
+    assert (check(call.but(heads=np.zeros((4, 2), np.uint8)), src) == INF).all()
+    with pytest.raises(nkilib_ext.SimulationError, match="made by segmented_scan on the Tensor Engine"):
+        check(call.but(heads=np.tile(heads_on(0, count=4), 2)), src)
+
+
 @pytest.mark.parametrize("wide", [False, True])
 def test_on_the_tensor_engine_a_large_number_stays_in_its_segment(wide):
     call = Call("segmented_scan", "tensor", heads=np.tile(heads_on(40), (1, 3 if wide else 1)))

@@ -37,7 +37,7 @@ class Recurrence:
     initial_is_tile: bool
     times: str = "multiply"
     plus: str = "add"
-    exclusive: bool = False  # each result is taken before its own ``b`` enters
+    exclusive: bool = False  # for gates only: each result is taken before its own ``b`` enters
 
     def needs(self) -> Sequence[Need | None]:
         return _row_needs(self.a_lanes, self.a_is_wide, self.initial_is_tile)
@@ -46,7 +46,7 @@ class Recurrence:
         return count * hold_ns(Kind.SCAN, len(self.a_lanes)) + wait_ns()
 
     def prepare(self, count: int, scratch: Scratch) -> Run:
-        times, plus, vector = getattr(nl, self.times), getattr(nl, self.plus), nisa.engine.vector
+        times, plus = getattr(nl, self.times), getattr(nl, self.plus)
 
         def run(dst: Tile, b: Tile, a: Tile, initial: Tile | float) -> None:
             for block in range(dst.shape[1]):
@@ -55,7 +55,8 @@ class Recurrence:
                 if not self.exclusive:
                     nisa.tensor_tensor_scan(dst=row, data0=factors, data1=terms, initial=start, op0=times, op1=plus)
                     continue
-                nisa.tensor_scalar(dst=row[:, 0:1], data=factors[:, 0:1], op0=times, operand0=start, engine=vector)
+                gate = factors[:, 0:1]  # passing it twice changes nothing
+                nisa.tensor_tensor_scan(dst=row[:, 0:1], data0=gate, data1=gate, initial=start, op0=times, op1=times)
                 if row.shape[1] > 1:
                     nisa.tensor_tensor_scan(
                         dst=row[:, 1:],

@@ -8,7 +8,7 @@ import numpy as np
 from ...chips import Feature
 from ...prices import Kind
 from ..machine.dtypes import FLOATS, INTEGERS, SIZE, STORAGE, UNSIGNED_OF_SIZE, Array, to_float32
-from ..machine.errors import Rule, refuse
+from ..machine.errors import Rule, find_caller, refuse
 from ..machine.run import warn_or_refuse
 from ..machine.tensors.operand import Operand
 from ..machine.trace.flows import ELEMENTWISE, PREFIX, WHOLE_LANE
@@ -18,6 +18,7 @@ from .accumulator import Accumulation, checked_command
 from .declarations import Reads, Writes
 from .definition import instruction
 from .large_integers import WORDS
+from .matmul import spread_by_zeros
 from .operators import ARITHMETIC, BITVEC, COMPARISONS, UNARY, VECTOR_ARITHMETIC, Function, arithmetic, operator_name
 from .outcome import Outcome
 from .symbols import add
@@ -25,6 +26,7 @@ from .symbols import add
 _BINARY = (*ARITHMETIC, *BITVEC)
 _ON_VECTOR = (*VECTOR_ARITHMETIC, *BITVEC)
 _WITH_SCALAR = (*_BINARY, *UNARY, "invert")
+_GATING = ("segmented_scan", "segmented_all_reduce")  # their scans multiply by zero to leave lanes out
 # An operand that is a constant, or one value for each lane of `data`.
 PER_LANE = Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, number=True)
 _PER_LANE_OR_NONE = Reads(ELEMENTWISE, rank=5, lanes_of="data", count=1, number=True, optional=True)
@@ -268,13 +270,26 @@ def tensor_tensor_scan(
 ) -> Outcome:
     """Along each lane, ``state = op1(op0(data0[i], state), data1[i])``."""
     first, second = operator_name("op0", op0, VECTOR_ARITHMETIC), operator_name("op1", op1, VECTOR_ARITHMETIC)
-    state = np.broadcast_to(floats_of(initial), (dst.lanes, 1))[:, 0]
-    result = np.empty((dst.count, dst.lanes), state.dtype)
+    start = np.broadcast_to(floats_of(initial), (dst.lanes, 1))[:, 0]
     inner, outer = _in_order(first, reverse0), _in_order(second, reverse1)
+    result, tainted = _scanned(data0.floats(), data1.floats(), start, inner, outer), None
+    if "multiply" in (first, second) and np.isnan(result).any() and find_caller().library_function in _GATING:
+        inner, outer = (_gate if each == "multiply" else op for each, op in ((first, inner), (second, outer)))
+        tainted = spread_by_zeros(dst, result, _scanned(data0.floats(), data1.floats(), start, inner, outer))
+    return Outcome(dst.cast(result), (first, second), tainted=tainted)
+
+
+def _scanned(data0: Array, data1: Array, state: Array, inner: Function, outer: Function) -> Array:
+    result = np.empty(data0.shape[::-1], state.dtype)
     rounded = np.asarray if state.dtype == np.float32 else to_float32  # see keeping_large_numbers
-    for a, b, column in zip(data0.floats().T.copy(), data1.floats().T.copy(), result, strict=True):
+    for a, b, column in zip(data0.T.copy(), data1.T.copy(), result, strict=True):
         column[:] = state = rounded(outer(rounded(inner(a, state)), b))
-    return Outcome(dst.cast(result.T), (first, second))
+    return result.T
+
+
+def _gate(left: Array, right: Array) -> Array:
+    """A product in which zero shuts out even an infinity or a NaN."""
+    return np.where((left == 0) | (right == 0), 0, left * right)
 
 
 @instruction(

@@ -88,7 +88,7 @@ def nc_matmul(
     tainted = None
     if cost.onezero and np.isnan(result).any():
         earlier = 0 if adding is None else np.where(adding, dst.floats(), 0)
-        tainted = _spread_by_zeros(dst, result, earlier + _without_zeros(weights, data, bool(is_stationary_onezero)))
+        tainted = spread_by_zeros(dst, result, earlier + _without_zeros(weights, data, bool(is_stationary_onezero)))
     return Outcome(dst.cast(result), flows=flows, cost=cost, tainted=tainted)
 
 
@@ -107,7 +107,7 @@ def _without_zeros(weights: Array, data: Array, weights_choose: bool) -> Array:
     return total
 
 
-def _spread_by_zeros(dst: Operand, result: Array, meant: Array) -> Marks:
+def spread_by_zeros(dst: Operand, result: Array, meant: Array) -> Marks:
     """A primitive means its zeros to leave lanes out, so a NaN that is due only to them is no result of it.
 
     ``block`` and ``ops`` look for such a NaN and repair it, so there it is data like any other, which trap_nan follows.
