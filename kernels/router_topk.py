@@ -1,21 +1,21 @@
 """A mixture-of-experts router: each token's k best experts, and their softmax weights.
 
-There are two ways. The general one works across the lanes, with ``topk`` and ``all_reduce``. The Tensor Engine does
-those by transposing there and back, so for the usual k the second way transposes once, and stays so until it is done.
+The logits are transposed, so that each lane has whole tokens. The search and the softmax then stay within a lane.
 """
+
+import math
+from numbers import Integral
 
 import numpy as np
 
-from nkilib_ext import all_reduce, broadcast, nisa, nki, nl, topk
+from nkilib_ext import nisa, nki, nl, ops, simulate, transpose
+from nkilib_ext.tiling import Tile, ahead, check_engine, check_matrix, meet, output, pieces, strips, tile
 
-from .arguments import check_count, check_engine, check_matrix
-from .checking import Array, check, normal
-from .cores import is_trn1
-from .softmax_steps import HIGHEST, LOWEST, NEVER_ZERO, invert_sums
-from .tiling import TILE_ROWS, Tile, output, pieces, prefetch, strips, tile, without_nan
-from .transposes import transposed
-
-_SEARCHED = 8  # the Vector Engine finds so many at once, among at least as many
+LANES = 128
+MOST_EXPERTS = 1024
+EIGHT = 8  # one instruction finds so many, among at least as many
+HIGHEST = 3.4028234663852886e38  # of float32
+NEVER_ZERO = 2.0**-40  # a token of -inf sums to 0, and any other to at least 1, which this leaves as it is
 
 
 @nki.jit
@@ -23,99 +23,108 @@ def router_topk(logits: Tile, k: int, engine: nisa.engine = nisa.engine.unknown)
     """logits is ``(experts, tokens)``. Returns ``(k, tokens)`` values, int32 experts and weights, the best first.
 
     A logit of ``-inf`` gets the weight 0. NaN counts as ``-inf``, so a token's experts are always distinct.
-    Logits of ``+inf`` share the whole weight.
+    Logits of ``+inf`` share the whole weight. Every ``engine`` gives the same.
     """
     check_matrix("router_topk", "logits", logits)
     experts, tokens = logits.shape
-    assert experts <= TILE_ROWS, f"router_topk: logits may have at most {TILE_ROWS} experts on axis 0, got {experts}"
-    check_count("router_topk", "k", k, experts)
+    assert experts <= MOST_EXPERTS, f"router_topk: logits may have at most 1024 experts on axis 0, got {experts}"
+    is_whole = isinstance(k, Integral) and not isinstance(k, bool)
+    assert is_whole and 1 <= k <= experts, f"router_topk: k must be an int from 1 to {experts}, got {k!r}"
     check_engine("router_topk", engine)
-    values = output((k, tokens), logits.dtype)
-    indices = output((k, tokens), nl.int32)
-    weights = output((k, tokens), logits.dtype)
-    work = strips([logits, values, indices, weights])
-    for block, (_, *stores) in zip(prefetch([strip[0] for strip in work]), work, strict=True):
-        # Trn1 transposes by a matmul, in which an infinity would spoil its neighbours.
-        if engine == nisa.engine.tensor and k <= _SEARCHED <= experts and not is_trn1():
-            results = route_transposed(block, k)
-        else:
-            results = route_across_lanes(block, k, engine)
-        for store, result in zip(stores, results, strict=True):
-            nisa.dma_copy(dst=store, src=result)
+    values, indices, weights = (output((k, tokens), dtype) for dtype in (logits.dtype, nl.int32, logits.dtype))
+
+    spans = [strip.columns for strip in strips(logits, width=1024 if experts <= 512 else 512, share_rows=False)]
+    rows = ahead((by_token(logits[:, span]) for span in spans), 1)
+    if k <= EIGHT:
+        found = (best_eight(each, k) for each in rows)
+    else:
+        turned = output((tokens, experts), logits.dtype)
+        for span, each in zip(spans, rows, strict=True):
+            for on_chip, in_hbm in groups(each, turned[span]):
+                nisa.dma_copy(dst=in_hbm, src=on_chip)
+        meet(turned)
+        all_best, all_chosen = ops.topk(turned, k)
+        found = ((in_groups(all_best[span]), in_groups(all_chosen[span])) for span in spans)
+    for span, (best, chosen) in zip(spans, found, strict=True):
+        for matrix, results in ((values, best), (indices, chosen), (weights, softmax(best))):
+            store_by_column(matrix[:, span], results)
     return values, indices, weights
 
 
-def route_across_lanes(logits: Tile, k: int, engine: nisa.engine) -> list[Tile]:
-    shape = (k, logits.shape[1])
-    best = tile(shape, logits.dtype)
-    chosen = tile(shape, nl.int32)
-    topk(best, chosen, logits, engine=engine)
-    row, halves = tile(shape), halved(best)
-    broadcast(row, halves[0:1])  # lane 0 is the largest
-    powers = powers_below(halves, row)
-    all_reduce(row, powers, nl.add, engine=engine)
-    invert_sums(row)
-    shares = tile(shape, logits.dtype)
-    nisa.tensor_tensor(dst=shares, data1=powers, data2=row, op=nl.multiply)
-    return [best, chosen, shares]
+def room_for(tokens: int, count: int, dtype: str) -> Tile:
+    """``(lanes, groups, count)``, in which each lane has one token of every 128."""
+    return tile((min(tokens, LANES), math.ceil(tokens / LANES), count), dtype)
 
 
-def route_transposed(logits: Tile, k: int) -> list[Tile]:
-    """Each lane takes one token of every 128."""
+def by_token(logits: Tile) -> Tile:
+    """From ``(experts, tokens)`` in HBM."""
     experts, tokens = logits.shape
-    groups = pieces(without_nan(logits, logits.dtype), 1, TILE_ROWS)
-    rows = tile((min(tokens, TILE_ROWS), len(groups), TILE_ROWS), logits.dtype, nl.psum)[:, :, 0:experts]
-    eights = tile((rows.shape[0], len(groups), _SEARCHED), logits.dtype)
-    for i, group in enumerate(groups):
-        nisa.nc_transpose(dst=rows[0 : group.shape[1], i, :], data=group, engine=nisa.engine.tensor)
-    for i, group in enumerate(groups):
-        nisa.max8(dst=eights[0 : group.shape[1], i, :], src=rows[0 : group.shape[1], i, :])
-    best = eights[:, :, 0:k]
-
-    halves = halved(best)
-    powers = powers_below(halves, halves[:, :, 0:1].broadcast(2, k))
-    sums = tile((rows.shape[0], len(groups), 1))
-    nisa.tensor_reduce(dst=sums, op=nl.add, data=powers, axis=2)
-    nisa.tensor_scalar(dst=sums, data=sums, op0=nl.add, operand0=NEVER_ZERO)
-    nisa.reciprocal(dst=sums, data=sums)
-    shares = tile(best.shape, logits.dtype)
-    nisa.tensor_tensor(dst=shares, data1=powers, data2=sums.broadcast(2, k), op=nl.multiply)
-
-    places = tile(eights.shape, nl.uint16)
-    for i, group in enumerate(groups):  # last, so that these fill the waits between the steps of the softmax
-        lanes = group.shape[1]
-        nisa.nc_find_index8(dst=places[0:lanes, i, :], data=rows[0:lanes, i, :], vals=eights[0:lanes, i, :])
-    chosen = tile(best.shape, logits.dtype)  # the Tensor Engine takes floats, and every one of them holds 0 to 127
-    nisa.activation(dst=chosen, op=nl.copy, data=places[:, :, 0:k])
-    return [
-        turned_back(best, tokens, logits.dtype),
-        turned_back(chosen, tokens, nl.int32),
-        turned_back(shares, tokens, logits.dtype),
-    ]
+    rows = room_for(tokens, max(experts, EIGHT), logits.dtype)
+    if experts < EIGHT:
+        nisa.memset(dst=rows, value=-math.inf)
+    for source, target in zip(pieces(logits, 0, LANES), pieces(rows[:, :, 0:experts], 2, LANES), strict=True):
+        loaded = tile(target.shape[::-1], logits.dtype)
+        if loaded.size > source.size:
+            nisa.memset(dst=loaded[:, -1], value=0.0)
+        nisa.dma_copy(dst=loaded.flatten_dims(1, 2)[:, 0:tokens], src=source)
+        transpose(target, loaded, engine=nisa.engine.tensor)
+    return rows
 
 
-def turned_back(results: Tile, tokens: int, dtype: str) -> Tile:
-    """From ``(128, groups, k)`` to ``(k, tokens)``."""
-    groups = [results[0 : min(TILE_ROWS, tokens - i * TILE_ROWS), i, :] for i in range(results.shape[1])]
-    return transposed(groups, dtype)
+def store_by_column(matrix: Tile, results: Tile) -> None:
+    """The way back, to ``(k, tokens)`` in HBM."""
+    for target, source in zip(pieces(matrix, 0, LANES), pieces(results, 2, LANES), strict=True):
+        turned = tile(source.shape[::-1], source.dtype)
+        transpose(turned, source, engine=nisa.engine.tensor)
+        nisa.dma_copy(dst=target, src=turned.flatten_dims(1, 2)[:, 0 : matrix.shape[1]])
 
 
-def halved(logits: Tile) -> Tile:
-    """Half of each. That frees the largest float to stand for ``+inf``, which must not be taken from itself."""
-    halves = tile(logits.shape)
-    nisa.tensor_scalar(dst=halves, data=logits, op0=nl.multiply, operand0=0.5, op1=nl.minimum, operand1=HIGHEST)
-    return halves
+def groups(rows: Tile, matrix: Tile) -> list[tuple[Tile, Tile]]:
+    """The whole groups on the chip and the short one, each with its rows of a ``(tokens, count)`` matrix."""
+    whole, rest = divmod(matrix.shape[0], LANES)
+    parts = [(rows[0:rest, whole], matrix[whole * LANES :])] if rest else []
+    if whole:
+        parts.append((rows[:, 0:whole], matrix[0 : whole * LANES].reshape_dim(0, (whole, LANES)).permute((1, 0, 2))))
+    return parts
 
 
-def powers_below(halves: Tile, peaks: Tile) -> Tile:
-    """``exp(logit - peak)``, given half of each."""
-    powers = tile(halves.shape)
-    nisa.scalar_tensor_tensor(dst=powers, data=peaks, op0=nl.maximum, operand0=LOWEST, op1=nl.subtract, operand1=halves)
+def in_groups(matrix: Tile) -> Tile:
+    rows = room_for(*matrix.shape, matrix.dtype)
+    nisa.memset(dst=rows[:, -1], value=0)
+    for on_chip, in_hbm in groups(rows, matrix):
+        nisa.dma_copy(dst=on_chip, src=in_hbm)
+    return rows
+
+
+def best_eight(rows: Tile, k: int) -> tuple[Tile, Tile]:
+    lanes, count, _ = rows.shape
+    is_number, numbers = tile(rows.shape, nl.uint16), tile(rows.shape, rows.dtype)
+    nisa.tensor_tensor(dst=is_number, data1=rows, data2=rows, op=nl.equal)  # AWS does not say where NaN ranks
+    nisa.select_reduce(dst=numbers, predicate=is_number, on_true=rows, on_false=-math.inf)
+    best, places = tile((lanes, count, EIGHT)), tile((lanes, count, EIGHT), nl.uint32)
+    for i in range(count):
+        nisa.max8(dst=best[:, i], src=numbers[:, i])
+    for i in range(count):
+        nisa.nc_find_index8(dst=places[:, i], data=numbers[:, i], vals=best[:, i])
+    return best[:, :, 0:k], places.view(nl.int32)[:, :, 0:k]
+
+
+def softmax(best: Tile) -> Tile:
+    """Along the last axis, whose first entry is the largest."""
+    lanes, count, k = best.shape
+    # Halving frees the largest float to stand for +inf, which must not be taken from itself.
+    halves, powers, sums = tile(best.shape), tile(best.shape), tile((lanes, count, 1))
+    nisa.tensor_scalar(dst=halves, data=best, op0=nl.multiply, operand0=0.5, op1=nl.minimum, operand1=HIGHEST)
+    nisa.scalar_tensor_tensor(powers, halves[:, :, 0:1].broadcast(2, k), nl.maximum, -HIGHEST, nl.subtract, halves)
     nisa.activation(dst=powers, op=nl.exp, data=powers, scale=-2.0)
+    nisa.tensor_reduce(dst=sums, op=nl.add, data=powers, axis=2)
+    nisa.tensor_scalar(dst=sums, data=sums, op0=nl.add, operand0=NEVER_ZERO, engine=nisa.engine.vector)
+    nisa.reciprocal(dst=sums, data=sums)
+    nisa.tensor_tensor(dst=powers, data1=powers, data2=sums.broadcast(2, k), op=nl.multiply)
     return powers
 
 
-def reference(logits: Array, k: int) -> tuple[Array, Array, Array]:
+def reference(logits: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     logits = np.where(np.isnan(logits), logits.dtype.type(-np.inf), logits)
     experts = np.argsort(-logits.astype(np.float64), axis=0, kind="stable")[:k]
     values = np.take_along_axis(logits, experts, axis=0)
@@ -125,4 +134,6 @@ def reference(logits: Array, k: int) -> tuple[Array, Array, Array]:
 
 
 if __name__ == "__main__":
-    check(router_topk, reference, normal(128, 600), 8)
+    logits = np.random.default_rng(0).standard_normal((256, 600), np.float32)
+    np.testing.assert_allclose(simulate(router_topk)(logits, 8), reference(logits, 8), rtol=2e-4)
+    print(f"router_topk on {logits.shape}, simulated: matches NumPy")

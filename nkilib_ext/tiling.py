@@ -13,8 +13,9 @@ import nki.isa as nisa
 import nki.language as nl
 
 from .block.checks import FLOATS, check_dtype
+from .block.cores import core_count, exchange, this_core
 from .chips import LANES
-from .ops.cores import core_count, exchange, launched_cores, this_core
+from .ops.cores import meet
 from .ops.rows import ahead
 from .ops.tensors import output
 from .primitives.core import checks
@@ -33,6 +34,7 @@ __all__ = [
     "exchange",
     "float32_operand",
     "load",
+    "meet",
     "output",
     "pieces",
     "strips",
@@ -133,13 +135,13 @@ def strips(matrix: Tile, width: int = 1024, block_size: int = 2048, share_rows: 
     """This core's strips, of up to ``width`` columns, in blocks of up to ``block_size`` elements a lane.
 
     Two cores split the columns, and get equally many strips unless there is only one column. But half of a short row
-    makes a slow DMA, so from Trn2 on they split the rows of a tall, narrow matrix, if ``share_rows`` lets them.
+    makes a slow DMA, so they split the rows of a tall, narrow matrix, if ``share_rows`` lets them. Trn1's cores can
+    neither exchange tiles nor wait for each other, so each gets all the work.
     """
     rows, columns = matrix.shape
-    cores = launched_cores()
-    core = int(nl.program_id(0)) if cores > 1 else 0
+    cores, core = core_count(), this_core()
     is_tall = rows >= (_MANY_ROWS if columns > 1 else _LONG_COLUMN) and columns <= min(width, _FEW_COLUMNS)
-    if share_rows and is_tall and core_count() == 2:
+    if share_rows and is_tall and cores == 2:
         mine = slice(rows * core // 2, rows * (core + 1) // 2)
         return [Strip(mine, slice(0, columns), max(1, block_size // columns), is_shared=True)]
     start, end = columns * core // cores, columns * (core + 1) // cores
