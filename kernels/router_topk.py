@@ -9,7 +9,7 @@ from numbers import Integral
 import numpy as np
 
 from nkilib_ext import nisa, nki, nl, ops, simulate, transpose
-from nkilib_ext.tiling import Tile, ahead, check_engine, check_matrix, meet, output, pieces, strips, tile
+from nkilib_ext.tiling import Strip, Tile, ahead, check_engine, check_matrix, load, meet, output, pieces, strips, tile
 
 LANES = 128
 MOST_EXPERTS = 1024
@@ -33,67 +33,56 @@ def router_topk(logits: Tile, k: int, engine: nisa.engine = nisa.engine.unknown)
     check_engine("router_topk", engine)
     values, indices, weights = (output((k, tokens), dtype) for dtype in (logits.dtype, nl.int32, logits.dtype))
 
-    spans = [strip.columns for strip in strips(logits, width=1024 if experts <= 512 else 512, share_rows=False)]
+    width = LANES * min(16, 4096 // experts)  # so that a lane holds at most 4096 logits
+    spans = [span for strip in strips(logits, width, share_rows=False) for span in even(strip)]
     rows = ahead((by_token(logits[:, span]) for span in spans), 1)
     if k <= EIGHT:
         found = (best_eight(each, k) for each in rows)
     else:
         turned = output((tokens, experts), logits.dtype)
         for span, each in zip(spans, rows, strict=True):
-            for on_chip, in_hbm in groups(each, turned[span]):
-                nisa.dma_copy(dst=in_hbm, src=on_chip)
+            nisa.dma_copy(dst=in_groups(turned[span]), src=each)
         meet(turned)
         all_best, all_chosen = ops.topk(turned, k)
-        found = ((in_groups(all_best[span]), in_groups(all_chosen[span])) for span in spans)
+        found = ((load(in_groups(all_best[span])), load(in_groups(all_chosen[span]))) for span in spans)
     for span, (best, chosen) in zip(spans, found, strict=True):
         for matrix, results in ((values, best), (indices, chosen), (weights, softmax(best))):
             store_by_column(matrix[:, span], results)
     return values, indices, weights
 
 
-def room_for(tokens: int, count: int, dtype: str) -> Tile:
-    """``(lanes, groups, count)``, in which each lane has one token of every 128."""
-    return tile((min(tokens, LANES), math.ceil(tokens / LANES), count), dtype)
+def even(strip: Strip) -> list[slice]:
+    """The strip's tokens as whole groups of 128, and one short group. Each lane takes one token of every group."""
+    first, end = strip.columns.start, strip.columns.stop
+    middle = end - (end - first) % LANES
+    return [span for span in (slice(first, middle), slice(middle, end)) if span.start < span.stop]
+
+
+def in_groups(matrix: Tile) -> Tile:
+    """A ``(tokens, count)`` matrix, seen as ``(lanes, groups, count)``."""
+    return matrix.reshape_dim(0, (-1, min(matrix.shape[0], LANES))).permute((1, 0, 2))
 
 
 def by_token(logits: Tile) -> Tile:
-    """From ``(experts, tokens)`` in HBM."""
-    experts, tokens = logits.shape
-    rows = room_for(tokens, max(experts, EIGHT), logits.dtype)
+    """From ``(experts, tokens)`` in HBM to ``(lanes, groups, experts)``, with at least eight of those."""
+    experts, lanes = logits.shape[0], min(logits.shape[1], LANES)
+    rows = tile((lanes, logits.shape[1] // lanes, max(experts, EIGHT)), logits.dtype)
     if experts < EIGHT:
         nisa.memset(dst=rows, value=-math.inf)
     for source, target in zip(pieces(logits, 0, LANES), pieces(rows[:, :, 0:experts], 2, LANES), strict=True):
-        loaded = tile(target.shape[::-1], logits.dtype)
-        if loaded.size > source.size:
-            nisa.memset(dst=loaded[:, -1], value=0.0)
-        nisa.dma_copy(dst=loaded.flatten_dims(1, 2)[:, 0:tokens], src=source)
-        transpose(target, loaded, engine=nisa.engine.tensor)
+        transpose(target, load(source).reshape_dim(1, (-1, lanes)), engine=nisa.engine.tensor)
     return rows
 
 
 def store_by_column(matrix: Tile, results: Tile) -> None:
-    """The way back, to ``(k, tokens)`` in HBM."""
-    for target, source in zip(pieces(matrix, 0, LANES), pieces(results, 2, LANES), strict=True):
-        turned = tile(source.shape[::-1], source.dtype)
-        transpose(turned, source, engine=nisa.engine.tensor)
-        nisa.dma_copy(dst=target, src=turned.flatten_dims(1, 2)[:, 0 : matrix.shape[1]])
-
-
-def groups(rows: Tile, matrix: Tile) -> list[tuple[Tile, Tile]]:
-    """The whole groups on the chip and the short one, each with its rows of a ``(tokens, count)`` matrix."""
-    whole, rest = divmod(matrix.shape[0], LANES)
-    parts = [(rows[0:rest, whole], matrix[whole * LANES :])] if rest else []
-    if whole:
-        parts.append((rows[:, 0:whole], matrix[0 : whole * LANES].reshape_dim(0, (whole, LANES)).permute((1, 0, 2))))
-    return parts
-
-
-def in_groups(matrix: Tile) -> Tile:
-    rows = room_for(*matrix.shape, matrix.dtype)
-    nisa.memset(dst=rows[:, -1], value=0)
-    for on_chip, in_hbm in groups(rows, matrix):
-        nisa.dma_copy(dst=on_chip, src=in_hbm)
-    return rows
+    """The way back, to ``(k, tokens)`` in HBM. One transpose serves all the groups."""
+    lanes, groups, _ = results.shape
+    for target, source in zip(pieces(matrix, 0, LANES // groups), pieces(results, 2, LANES // groups), strict=True):
+        packed = tile((lanes, target.shape[0] * groups), matrix.dtype)
+        turned = tile(packed.shape[::-1], matrix.dtype)
+        nisa.tensor_copy(packed.reshape_dim(1, (-1, groups)), source.permute((0, 2, 1)), engine=nisa.engine.vector)
+        transpose(turned, packed, engine=nisa.engine.tensor)
+        nisa.dma_copy(dst=target.reshape_dim(1, (groups, lanes)), src=turned, dge_mode=nisa.dge_mode.none)
 
 
 def best_eight(rows: Tile, k: int) -> tuple[Tile, Tile]:

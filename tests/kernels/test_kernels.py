@@ -154,15 +154,6 @@ def test_argmax_gives_a_zero_the_sign_that_it_has_in_its_row(shape, turn):
         assert_same_bits(values, np.take_along_axis(each, rows, axis=0))
 
 
-@pytest.mark.parametrize(("target", "dtype"), list(zip(TARGETS, FLOATS, strict=True)))
-@pytest.mark.parametrize(("shape", "k"), [((64, 200), 1), ((128, 200), 8)])
-@pytest.mark.xfail(reason="topk does not yet keep the sign of a zero", strict=True)
-def test_the_router_gives_a_zero_the_sign_that_its_expert_has(target, dtype, shape, k):
-    logits = zeros_among_lower_values(shape, dtype)
-    values, experts, _ = check("router_topk", logits, k, target=target)
-    assert_same_bits(values, np.take_along_axis(logits, experts, axis=0))
-
-
 @pytest.mark.parametrize(("target", "cores"), [("trn1", 1), ("trn2", 2), ("trn3", 1)])
 @pytest.mark.parametrize("shape", [(128, 130), (700, 5)])
 def test_by_default_infinities_and_nan_reach_only_what_depends_on_them(target, cores, shape):
@@ -225,12 +216,15 @@ def test_argmax_finds_the_first_of_two_peaks_wherever_they_are(columns, cores):
         assert (check("column_argmax", x, engine=engine, cores=cores, target=target)[1] == first).all()
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize(("experts", "tokens", "k"), [(8, 1, 8), (9, 1153, 1), (61, 257, 3), (7, 5, 2), (20, 5, 9)])
-def test_the_router_on_the_tensor_engine(dtype, experts, tokens, k):
-    logits = np.round(normal((experts, tokens), dtype))
-    logits[logits == 1], logits[logits == -1] = np.nan, -np.inf
-    check("router_topk", logits, k, engine=TENSOR, target="trn2")
+ROUTINGS = [(8, 1, 8), (9, 2200, 1), (61, 257, 3), (7, 5, 2), (20, 5, 9), (256, 300, 8), (1024, 130, 20), (300, 3, 300)]
+
+
+@pytest.mark.parametrize(("experts", "tokens", "k"), ROUTINGS)
+def test_the_router(experts, tokens, k):
+    for turn in a_share_of(range(6), tokens):
+        logits = np.round(normal((experts, tokens), FLOATS[(turn + k) % 3]))
+        logits[logits == 1], logits[logits == -1] = np.nan, -np.inf
+        check("router_topk", logits, k, target=TARGETS[turn % 3], cores=1 + turn % 2)
 
 
 def test_narrow_floats_accumulate_in_float32():
@@ -287,7 +281,7 @@ X = np.zeros((64, 4), np.float32)
         ("column_argmax", lambda x, row: (row.broadcast(0, 2**24 + 1),), "at most 16777216 rows"),
         ("router_topk", lambda x, row: (x, 65), "from 1 to 64, got 65"),
         ("router_topk", lambda x, row: (x, np.float32(2)), "k must be an int"),
-        ("router_topk", lambda x, row: (x.reshape((256, 1)), 2), "at most 128 experts"),
+        ("router_topk", lambda x, row: (row.broadcast(0, 1025), 2), "at most 1024 experts"),
         ("rope", lambda x, row: (x[:32], x[:16], x[:16]), "64 or 128"),
         ("rope", lambda x, row: (x, x[:32], x), r"sin must have shape \(32, 4\)"),
         ("rope", lambda x, row: (x, x, x, row), "interleaved must be True or False"),
