@@ -13,7 +13,7 @@ from rich.console import Console
 from nkilib_ext.backend import require_embedded
 from nkilib_ext.profiler.tables import table
 
-from . import baselines, layers, primitives, rivals, simulator, tracing, whole_kernels
+from . import baselines, charts, layers, primitives, rivals, simulator, tracing, whole_kernels
 from .library_kernels import record_fresh_times
 from .pages import regressions, write_pages
 from .tables import Section, Table
@@ -78,6 +78,8 @@ def main(argv: list[str] | None = None) -> int:
         return 1
     if args.write:
         write_pages(tables)
+        if any(each.key == "headline" for each in tables):
+            charts.write_chart()
         record_fresh_times()
     return int(bool(behind))
 

@@ -12,7 +12,6 @@ from nkilib_ext.catalog.examples import Example, normal
 
 from . import layers
 from . import library_kernels as aws
-from .rivals import MEASURED_TOPK_NS, VOCABULARY
 from .tables import ROOT
 
 CHART = ROOT / "docs" / "pictures" / "time-ops.svg"
@@ -25,8 +24,7 @@ class Panel(NamedTuple):
     example: Callable[[int], Example]
     lengths: Sequence[int]
     rival: Callable[[int], aws.LibraryKernel]
-    rival_lengths: Sequence[int]  # those that it takes
-    measured: tuple[int, float] | None = None  # a length, and the rival's nanoseconds on Trn3
+    rival_lengths: Sequence[int]  # shorter, where it is slow to simulate
 
 
 def _powers(first: int, last: int, step: int = 1) -> list[int]:
@@ -40,8 +38,7 @@ PANELS = (
         lambda length: Example(x=normal((1, length), "bfloat16"), k=256),
         _powers(12, 20),
         lambda length: aws.chunked_topk(1, length, 256),
-        (65_536, 131_072, VOCABULARY, 262_144, 491_520),
-        measured=(VOCABULARY, MEASURED_TOPK_NS[1]),
+        _powers(12, 20),
     ),
     Panel(
         "Sort with indices, float32",
@@ -72,9 +69,6 @@ def _draw(axes: Axes, panel: Panel) -> None:
     rival = f"AWS's {rivals[0].name.strip('`')}"
     axes.loglog(panel.lengths, [times.plain / 1000 for times, _ in ours], "o-", color=_OURS, ms=3, label=panel.name)
     axes.loglog(panel.rival_lengths, [each.times()[0] / 1000 for each in rivals], "--", color=_THEIRS, label=rival)
-    if panel.measured:
-        length, ns = panel.measured
-        axes.loglog([length], [ns / 1000], "D", color=_THEIRS, ms=5, label="the same, measured on Trn3")
     limits = axes.get_ylim()
     axes.loglog(panel.lengths, [floor.hbm / 1000 for _, floor in ours], ":", color=_FLOOR, label="floor set by HBM")
     axes.set_ylim(0.5, limits[1])  # below that the floor is of no interest, since no kernel is so short

@@ -1,5 +1,6 @@
 """Our times beside those of AWS's kernels and of hand-written ones, and the README's table of speeds."""
 
+import textwrap
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,7 @@ from nkilib_ext.catalog.layers import LAYER_ENTRIES
 
 from . import layers, primitives, totals, whole_kernels
 from . import library_kernels as aws
-from .measured.recorded import HELD_OUT_ERROR
+from .measured.recorded import HELD_OUT, HELD_OUT_ERROR, median_error
 from .tables import Row, Section, microseconds
 from .times import Times
 
@@ -19,6 +20,7 @@ from .times import Times
 # are of an earlier form, which sorted in software.
 MEASURED_TOPK_NS = {1: 76_330, 8: 151_880}
 VOCABULARY = 201_088
+_CHART = "![Modelled time against length for top-k, sort and prefix sums](docs/pictures/time-ops.svg)"
 
 
 class Comparison(NamedTuple):
@@ -34,7 +36,7 @@ def lead(ours: float, theirs: float) -> str:
     ratio = max(ours, theirs) / min(ours, theirs)
     if ratio <= 1 + HELD_OUT_ERROR:
         return "a draw"
-    return f"{ratio:,.{1 if ratio < 10 else 0}f}x {'faster' if ours < theirs else 'slower'}"
+    return f"{ratio:,.{1 if ratio < 9.95 else 0}f}x {'faster' if ours < theirs else 'slower'}"
 
 
 def _op(label: str, name: str, example: Example, rival: aws.LibraryKernel, note: str = "") -> Comparison:
@@ -126,13 +128,13 @@ _HEADLINES = (
 
 
 def _figures(comparison: Comparison) -> list[str]:
-    """Where the rival has been measured, the lead is over the shorter of its two times."""
-    ours, theirs = comparison.ours(), comparison.theirs()
-    time = microseconds(theirs[0])
-    if comparison.measured is not None:
-        time = f"{microseconds(comparison.measured)} measured; {time} modelled"
-        theirs = [min(each, comparison.measured) for each in theirs]
-    leads = map(lead, ours.both, theirs)
+    """The model may not make a rival slower than a device found it, so a shorter measured time takes its place."""
+    ours, theirs, measured = comparison.ours(), comparison.theirs(), comparison.measured
+    time = microseconds(theirs[0]) + (f" modelled; {microseconds(measured)} measured" if measured else "")
+    leads = [
+        f"{lead(own, measured)}, against the measured time" if measured and measured < other else lead(own, other)
+        for own, other in zip(ours.both, theirs, strict=True)
+    ]
     return [microseconds(ours.plain), microseconds(ours.cautious), comparison.rival, time, *leads]
 
 
@@ -147,5 +149,16 @@ def rivals() -> Section:
     return _section("rivals", _BESIDE_OTHERS)
 
 
+def _accuracy() -> str:
+    shuffling = [each for each in HELD_OUT if each.has_shuffles]
+    return textwrap.fill(
+        f"On {len(HELD_OUT)} [device timings](docs/accuracy.md) that had no part in making the model, its median error "
+        f"is {HELD_OUT_ERROR:.0%}, so a smaller lead is called a draw. On the {len(shuffling)} with shuffles it is "
+        f"{median_error(shuffling):.0%}, and the worst is off by {max(each.factor for each in HELD_OUT):.1f} times. "
+        "Shuffles wider than 512 columns are extrapolated.",
+        width=120,
+    )
+
+
 def headline() -> Section:
-    return _section("headline", _HEADLINES)
+    return _section("headline", _HEADLINES)._replace(note=f"{_accuracy()}\n\n{_CHART}")

@@ -124,7 +124,6 @@ def growth() -> Section:
     rows = [
         Row(f"`{name}`, from {length:,}", partial(_growth_figures, name, example(length), example(10 * length)))
         for name, length, example in _GROWING
-        if name in LAYER_ENTRIES
     ]
     return Section(
         "growth", ["At ten times the length", "Modelled time", "Simulator's time", "Simulator's memory"], rows

@@ -12,9 +12,10 @@ class Table(NamedTuple):
     key: str  # names its place in a page
     headings: list[str]
     rows: list[list[str]]
+    note: str = ""  # follows it in a page
 
     def markdown(self) -> str:
-        return markdown_table(self.headings, self.rows)
+        return f"{markdown_table(self.headings, self.rows)}\n\n{self.note}".rstrip()
 
 
 class Row(NamedTuple):
@@ -31,9 +32,10 @@ class Section(NamedTuple):
     headings: list[str]  # the first is that of the labels
     rows: Sequence[Row]
     guarded: tuple[str, ...] = ()  # the headings of our own modelled times, which must not grow unnoticed
+    note: str = ""
 
     def table(self) -> Table:
-        return Table(self.key, self.headings, [[row.label, *row.figures()] for row in self.rows])
+        return Table(self.key, self.headings, [[row.label, *row.figures()] for row in self.rows], self.note)
 
     def only(self, words: str) -> "Section":
         """With the rows whose label has each of the words, in any case."""

@@ -5,8 +5,9 @@ import re
 import pytest
 
 from benchmarks import __main__ as command
-from benchmarks import baselines, library_kernels, pages, rivals, tracing
-from benchmarks.tables import Table, with_tables
+from benchmarks import baselines, charts, library_kernels, pages, rivals, tracing
+from benchmarks.tables import ROOT, Table, with_tables
+from benchmarks.times import Times
 from nkilib_ext import nisa, nl, simulate
 from tests import running
 
@@ -86,6 +87,25 @@ def test_a_lead_within_the_models_error_is_a_draw():
     assert rivals.lead(100, edge - 1) == rivals.lead(edge - 1, 100) == "a draw"
     assert rivals.lead(100, edge + 1).endswith("faster")
     assert (rivals.lead(100, 250), rivals.lead(2500, 100)) == ("2.5x faster", "25x slower")
+
+
+def test_a_lead_over_a_measured_time_says_so():
+    comparison = rivals.Comparison("", lambda: Times(1, 1000, 1000, 2000), "", lambda: (3000, 9000), measured=4000)
+    cells = rivals._figures(comparison)[3:]
+    assert cells == ["3.00 modelled; 4.00 measured", "3.0x faster", "2.0x faster, against the measured time"]
+
+
+def test_the_readme_gives_the_models_error():
+    assert rivals.headline().note in (ROOT / "README.md").read_text(), "run `make bench`"
+
+
+def test_the_chart_is_the_same_every_time(tmp_path):
+    panel = charts.PANELS[-1]._replace(lengths=(256, 1024))
+    first, second = tmp_path / "first.svg", tmp_path / "second.svg"
+    for file in (first, second):
+        charts.write_chart(file, [panel])
+    assert first.read_bytes() == second.read_bytes()
+    assert all(label in first.read_text() for label in ("ops.cumsum", "AWS's cumsum", "floor"))
 
 
 def test_lines_are_counted_outside_the_simulator_only():

@@ -131,5 +131,6 @@ def test_docstring_examples():
 
 def test_the_demo(tmp_path):
     result = python(tmp_path, "-m", "benchmarks.demo", NKILIB_EXT_BACKEND="embedded")
-    ours, by_hand = (float(line.split()[-4]) for line in result.stdout.splitlines()[-2:])
+    ours, by_hand = (float(line.split()[-4]) for line in result.stdout.splitlines()[-4:-2])
     assert 1.5 * ours < by_hand
+    assert "ops.cumsum of 250,000 float32 equals NumPy's" in result.stdout

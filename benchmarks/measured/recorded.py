@@ -35,5 +35,5 @@ def record(results: Mapping[str, Result]) -> None:
 
 
 RECORDED = {name: Result(**fields) for name, fields in json.loads(_FILE.read_text(encoding="utf-8")).items()}
-# The model's median error on kernels that had no part in making it. A smaller lead over another kernel is a draw.
-HELD_OUT_ERROR = median_error(each for each in RECORDED.values() if each.held_out)
+HELD_OUT = [each for each in RECORDED.values() if each.held_out]  # these had no part in making the model
+HELD_OUT_ERROR = median_error(HELD_OUT)  # a smaller lead over another kernel is a draw

@@ -67,7 +67,7 @@ def test_explain_prices_each_engine_beside_the_baselines(command):
     baselines = ["baseline: plain butterfly", "baseline: ones matmul", "baseline: tensor_partition_reduce"]
     assert [name for name in times if name != "default engine"] == ["vector engine", "tensor engine", *baselines]
     assert times["tensor engine"] < times["vector engine"] < times["baseline: plain butterfly"]
-    assert "No tensor engine" in command("explain all_reduce --dtype int32")[1]
+    assert "No tensor engine" in command("explain all_reduce --op maximum --dtype int32")[1]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_explain_prices_each_engine_beside_the_baselines(command):
     [
         ("all_reduce", r"engine=nisa.engine.tensor, \d+.\d\d times as fast .* can spoil its whole column"),
         ("all_reduce --op maximum --engine tensor", r"engine=nisa.engine.tensor, .* values are exact"),
-        ("all_reduce --dtype int32", "the default engine.* gives up no exactness"),
+        ("all_reduce --op maximum --dtype int32", "the default engine.* gives up no exactness"),
         ("ballot", "the default engine, the only one for this call"),
         ("copy_lanes --shape 128x2048 --dst-start 37 --src-start 3 --count 60", "engine=nisa.engine.dma, .* bit-exact"),
     ],
