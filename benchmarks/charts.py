@@ -1,5 +1,6 @@
 """A chart of modelled time against length for three ops, each beside AWS's kernel and the floor that HBM sets."""
 
+import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -69,9 +70,9 @@ def _draw(axes: Axes, panel: Panel) -> None:
     rival = f"AWS's {rivals[0].name.strip('`')}"
     axes.loglog(panel.lengths, [times.plain / 1000 for times, _ in ours], "o-", color=_OURS, ms=3, label=panel.name)
     axes.loglog(panel.rival_lengths, [each.times()[0] / 1000 for each in rivals], "--", color=_THEIRS, label=rival)
-    limits = axes.get_ylim()
+    top = 10 ** math.ceil(math.log10(axes.dataLim.ymax))
     axes.loglog(panel.lengths, [floor.hbm / 1000 for _, floor in ours], ":", color=_FLOOR, label="floor set by HBM")
-    axes.set_ylim(0.5, limits[1])  # below that the floor is of no interest, since no kernel is so short
+    axes.set_ylim(0.5, top)  # below that the floor is of no interest, since no kernel is so short
     axes.set_title(panel.title, fontsize=10)
     axes.set_xlabel("length")
     axes.set_xscale("log", base=2)
