@@ -1,6 +1,7 @@
 """The simulator's and the profiler's own speed: measured, on this CPU."""
 
 import gc
+import time
 import timeit
 import tracemalloc
 from collections.abc import Callable
@@ -31,7 +32,7 @@ _OPERATIONS: dict[str, tuple[Callable[..., None], Callable[..., Any]]] = {
 
 
 def _seconds(action: Callable[[], object], number: int = 1, repeat: int = 2) -> float:
-    return min(timeit.repeat(action, gc.enable, number=number, repeat=repeat)) / number
+    return min(timeit.repeat(action, gc.enable, time.process_time, repeat, number)) / number
 
 
 def _peak_bytes(action: Callable[[], object]) -> int:
