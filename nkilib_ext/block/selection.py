@@ -10,7 +10,7 @@ from .ordering.workspace import Workspace, in_hbm
 from .relayout import from_hbm, to_hbm
 from .scratch import Alloc, Tile
 
-_WIDEST_SEARCHED = 16384
+_WIDEST_SEARCHED = 8192
 
 
 def sort(dst: Tile, dst_index: Tile, src: Tile, descending: bool = False, alloc: Alloc | None = None) -> None:
@@ -54,7 +54,7 @@ def topk(dst: Tile, dst_index: Tile, src: Tile, alloc: Alloc | None = None) -> N
     Args:
         dst: Tile with ``src``'s dtype, of any shape with at most 2048 elements, and no more than ``src`` has.
         dst_index: int32 tile of that shape, which gets where each element came from.
-        src: ``(P, F)`` tile of floats or integers, of at most 16,384 columns.
+        src: ``(P, F)`` tile of floats or integers, of at most 8192 columns.
         alloc: Source of scratch: at most 32 KiB a lane, and 128 bytes for each column of ``src``.
 
     Example:

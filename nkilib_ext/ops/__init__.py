@@ -10,6 +10,7 @@ from .counting import bincount, nonzero
 from .dispatching import moe_dispatch
 from .lookups import take
 from .reductions import argmax, argmin, cumsum, logsumexp, max, mean_var, min, sum
+from .sampling import sample
 from .selection import sort, topk
 
 __all__ = [
@@ -25,6 +26,7 @@ __all__ = [
     "moe_combine",
     "moe_dispatch",
     "nonzero",
+    "sample",
     "sort",
     "sum",
     "take",

@@ -96,7 +96,7 @@ def store_by_rank(values: Tile, indices: Tile, words: Tile, ranks: Tile, form: F
     def one_hot(keys: Tile, count: int) -> Tile:
         return work.pair(repeated(keys, 2, count), nl.equal, repeated(numbers[:, 0:count], 1, rows * columns))
 
-    lane = work.scalar(ranks, nl.subtract, (width - 1) / 2, nl.multiply, 1 / width, out=nl.int32)  # rounds to nearest
+    lane = work.quotients(ranks, width)
     in_lane, in_column = one_hot(lane, height), one_hot(work.fused(lane, nl.multiply, -width, nl.add, ranks), width)
     placed = work.pair(repeated(words.flatten_dims(2, 3), 3, width), nl.multiply, repeated(in_column, 1, 2))
     ordered = work.tile((height, 2, rows, width))

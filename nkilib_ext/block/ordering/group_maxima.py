@@ -134,7 +134,7 @@ def _look_up(table: Tile, numbers: Tile, k: int, work: Workspace) -> Tile:
     """Each k numbers in turn name groups of the next row of a ``(rows, groups, size)`` table."""
     rows, groups, size = table.shape
     turns = work.iota(numbers.shape, (numbers.shape[1], 1))
-    row = work.scalar(turns, nl.subtract, (k - 1) / 2, nl.multiply, 1 / k, out=nl.int32)  # rounds to nearest
+    row = work.quotients(turns, k)
     work.scalar(row, nl.minimum, rows - 1.0, nl.multiply, float(groups), out=turns)
     # A search that has failed leaves any numbers at all, and the padding has none. Neither may leave the table.
     flat = work.fused(numbers, nl.minimum, groups - 1.0, nl.add, turns, out=nl.int32)

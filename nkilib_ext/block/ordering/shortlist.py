@@ -140,11 +140,7 @@ def _thresholds(candidates: Tile, k: int, work: Workspace) -> Tile:
             excess = work.scalar(counts, nl.subtract, float(k), out=nl.int16).view(nl.uint16)  # a lack becomes huge
             least = work.reduce(excess, nl.minimum)
             for word in range(2):
-                chosen = thresholds[:, word, row : row + 1]
-                unused = work.tile((DEALT, DEALT))
-                nisa.scalar_tensor_tensor(
-                    unused, excess, nl.equal, least, nl.multiply, everyone[word], reduce_res=chosen
-                )
+                work.dot(excess, nl.equal, least, everyone[word], out=thresholds[:, word, row : row + 1])
     return thresholds
 
 
@@ -154,8 +150,7 @@ def _pivots(firsts: Tile, work: Workspace) -> Tile:
     if buckets == 1:
         return firsts[:, :, :, 0]
     turns = work.iota((DEALT, buckets), (1, 1))
-    rounded = work.scalar(turns, nl.multiply, 1 / buckets, out=nl.int32)
-    is_offered = work.fused(rounded, nl.multiply, float(buckets), nl.equal, turns)
+    is_offered = work.fused(work.quotients(turns, buckets), nl.multiply, float(buckets), nl.equal, turns)
     return work.reduce(work.pair(firsts, nl.multiply, repeated(repeated(is_offered, 1, rows), 1, 2)), nl.add)
 
 

@@ -46,11 +46,12 @@ def replace_nan(values: Tile, descending: bool, work: Workspace) -> None:
             nisa.tensor_copy_predicated(dst=values, src=worst(values.dtype, descending), predicate=is_nan)
 
 
-def lift_worst(dst: Tile, values: Tile, floor: float, work: Workspace) -> None:
+def lift_worst(dst: Tile, values: Tile, floor: float, work: Workspace, maxima: Tile | None = None) -> None:
     """Copy floats, with ``floor`` in place of NaN and -inf. Only those give NaN when +inf is added."""
     with work.scope():
         is_worst = work.scalar(values, nl.add, math.inf, nl.not_equal, math.inf, out=nl.uint16)
-        nisa.select_reduce(dst=dst, predicate=is_worst, on_true=values, on_false=floor, reverse_pred=True)
+        command = nisa.reduce_cmd.idle if maxima is None else nisa.reduce_cmd.reset_reduce
+        nisa.select_reduce(dst, is_worst, values, floor, reduce_res=maxima, reduce_cmd=command, reverse_pred=True)
 
 
 @dataclass(frozen=True)

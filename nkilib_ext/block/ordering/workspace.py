@@ -97,6 +97,17 @@ class Workspace(Scratch):
         nisa.scalar_tensor_tensor(dst, data, op, by, op1, right)
         return dst
 
+    def dot(self, data: Tile, op: Op, by: Operand, right: Tile, out: Tile | str = nl.float32) -> Tile:
+        """Each lane's sum of ``(data op by) * right``."""
+        dst = self._result(out, (data.shape[0], 1))
+        with self.scope():
+            nisa.scalar_tensor_tensor(self.tile(data.shape), data, op, by, nl.multiply, right, reduce_res=dst)
+        return dst
+
+    def quotients(self, numbers: Tile, divisor: int) -> Tile:
+        """``numbers // divisor`` as int32, for whole numbers below 2^20. The conversion rounds to the nearest."""
+        return self.scalar(numbers, nl.subtract, (divisor - 1) / 2, nl.multiply, 1 / divisor, out=nl.int32)
+
     def reduce(self, data: Tile, op: Op, out: Tile | str = nl.float32) -> Tile:
         """Along the last axis, which goes unless it is the only free one."""
         dst = self._result(out, data.shape[:-1] if len(data.shape) > 2 else (data.shape[0], 1))

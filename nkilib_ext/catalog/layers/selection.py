@@ -3,7 +3,22 @@
 from ... import block, ops
 from ...reference import block as block_twins
 from ...reference import ops as op_twins
-from ..examples import KIB, BlockEntry, Example, OpEntry, empty, integers, normal
+from ..examples import KIB, BlockEntry, Example, OpEntry, Tensor, empty, integers, normal, uniform
+
+_VOCABULARY = 128256
+
+
+def _requests(batch: int, vocabulary: int, **settings: Tensor | float) -> Example:
+    """The logits are as peaked as a language model's."""
+    logits = Tensor((batch, vocabulary), "bfloat16", lambda rng, shape: 4 * rng.standard_normal(shape))
+    return Example(logits=logits, uniform=uniform((batch, 1)), **settings)
+
+
+def _mixed(batch: int, vocabulary: int, most: int) -> Example:
+    shape = (batch, 1)
+    shares = {"temperature": uniform(shape, 0.3, 1), "top_p": uniform(shape, 0.8, 1), "min_p": uniform(shape, 0, 0.01)}
+    return _requests(batch, vocabulary, top_k=integers(shape, 0, most + 1), **shares)
+
 
 ENTRIES = (
     BlockEntry(
@@ -42,7 +57,7 @@ ENTRIES = (
             Example(x=normal((5003,), "bfloat16"), k=37),
         ),
         benchmarks=(
-            *(Example(x=normal((128256,), "bfloat16"), k=k) for k in (50, 256, 1000)),
+            *(Example(x=normal((_VOCABULARY,), "bfloat16"), k=k) for k in (50, 256, 1000)),
             *(Example(x=normal((rows, 201088), "bfloat16"), k=256) for rows in (1, 8)),
             Example(x=normal((4096, 256), "bfloat16"), k=8),
         ),
@@ -55,5 +70,15 @@ ENTRIES = (
             Example(x=integers((201,), -(2**31), 2**31)),
         ),
         benchmarks=(Example(x=normal((16384,), "bfloat16")), Example(x=normal((16384,))), Example(x=normal((131072,)))),
+    ),
+    OpEntry(
+        ops.sample,
+        op_twins.sample,
+        examples=(_mixed(3, 301, 300), _requests(5, 99, temperature=0.8, top_k=20, top_p=0.9)),
+        benchmarks=(
+            *(_requests(batch, _VOCABULARY, temperature=0.8, top_k=50, top_p=0.9) for batch in (1, 8)),
+            *(_mixed(batch, _VOCABULARY, 256) for batch in (1, 8)),
+            _requests(1, _VOCABULARY, temperature=5.0, top_k=5000, top_p=0.9),
+        ),
     ),
 )
