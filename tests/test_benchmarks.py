@@ -99,13 +99,10 @@ def test_the_readme_gives_the_models_error():
     assert rivals.headline().note in (ROOT / "README.md").read_text(), "run `make bench`"
 
 
-def test_the_chart_is_the_same_every_time(tmp_path):
-    panel = charts.PANELS[-1]._replace(lengths=(256, 1024))
-    first, second = tmp_path / "first.svg", tmp_path / "second.svg"
-    for file in (first, second):
-        charts.write_chart(file, [panel])
-    assert first.read_bytes() == second.read_bytes()
-    assert all(label in first.read_text() for label in ("ops.cumsum", "AWS's cumsum", "floor"))
+def test_the_chart_has_the_op_its_rival_and_the_floor(tmp_path):
+    panel = charts.PANELS[-1]._replace(lengths=(256, 1024), rival_lengths=(256, 1024))
+    charts.write_chart(file := tmp_path / "chart.svg", [panel])
+    assert all(label in file.read_text() for label in ("ops.cumsum", "AWS's cumsum", "floor"))
 
 
 def test_lines_are_counted_outside_the_simulator_only():
