@@ -8,7 +8,6 @@ from typing import NamedTuple
 from nkilib_ext.catalog.calls import DEFAULT, Call
 from nkilib_ext.catalog.entries import case_of
 from nkilib_ext.catalog.examples import Example, bernoulli, normal, uniform
-from nkilib_ext.catalog.layers import LAYER_ENTRIES
 
 from . import layers, primitives, totals, whole_kernels
 from . import library_kernels as aws
@@ -96,6 +95,7 @@ _BESIDE_OTHERS = (
     _ONE_TOPK,
     _topk(8),
     _sample(1),
+    _sample(8),
     _sort(256),
     _LONG_SORT,
     _cumsum(128, 8192, aws.cumsum),
@@ -139,7 +139,6 @@ def _figures(comparison: Comparison) -> list[str]:
 
 
 def _section(key: str, comparisons: Sequence[Comparison]) -> Section:
-    comparisons = [c for c in comparisons if not c.label.startswith("`ops.") or c.label.split("`")[1] in LAYER_ENTRIES]
     ours = ("Modelled", "Cautious")
     headings = ["Microseconds on one core of Trn2", *ours, "Beside", "Its time", "Ours is", "At cautious prices"]
     return Section(key, headings, [Row(each.label, partial(_figures, each)) for each in comparisons], guarded=ours)
