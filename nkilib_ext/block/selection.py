@@ -27,7 +27,7 @@ def sort(dst: Tile, dst_index: Tile, src: Tile, descending: bool = False, alloc:
         dst_index: int32 tile of that shape, which gets where each element came from.
         src: ``(P, F)`` tile of floats or integers, of at most 2048 columns.
         descending: Whether the largest comes first. Equal elements keep their order either way.
-        alloc: Source of scratch: at most 32 KiB a lane, and 128 bytes for each column of ``src``.
+        alloc: Source of scratch: at most 56 KiB a lane, or 100 KiB if ``src`` has over 1024 columns.
 
     Example:
         block.sort(keys, order, keys)
@@ -55,7 +55,7 @@ def topk(dst: Tile, dst_index: Tile, src: Tile, alloc: Alloc | None = None) -> N
         dst: Tile with ``src``'s dtype, of any shape with at most 2048 elements, and no more than ``src`` has.
         dst_index: int32 tile of that shape, which gets where each element came from.
         src: ``(P, F)`` tile of floats or integers, of at most 8192 columns.
-        alloc: Source of scratch: at most 32 KiB a lane, and 128 bytes for each column of ``src``.
+        alloc: Source of scratch: at most 72 KiB a lane, and 32 bytes for each element of ``dst``.
 
     Example:
         block.topk(best_logits, best_tokens, logits)

@@ -36,13 +36,13 @@ def check(name, x, shape, allocates=False, **launch):
     for got, each in zip(run(first, name, x, shape, allocates, **launch), wanted, strict=True):
         np.testing.assert_array_equal(got, each.reshape(shape), strict=True)
     bound = LAYER_ENTRIES[f"block.{name}"].scratch_bytes
-    assert taken.get(nl.sbuf, 0) <= bound(Example(src=x))
+    assert taken.get(nl.sbuf, 0) <= bound(Example(src=x, k=math.prod(shape)))
     assert taken.get(nl.psum, 0) <= 4 * KIB
 
 
 SMALL = [("sort", (1, 1), None), ("sort", (65, 3), None), ("topk", (1, 1), (1, 1)), ("topk", (128, 33), (50, 1))]
 LARGE = [
-    *[("sort", shape, None) for shape in [(128, 16), (128, 24), (1, 2048), (127, 65), (128, 2048)]],
+    *[("sort", shape, None) for shape in [(128, 16), (128, 24), (1, 2048), (128, 1024), (127, 1025), (128, 2048)]],
     *[("topk", (128, columns), shape) for columns in (16, 100, 1024, 4000) for shape in [(1, 8), (4, 64), (128, 16)]],
     ("topk", (128, 8192), (1, 2048)),
 ]

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from nkilib_ext import ops, reference
+from nkilib_ext import nki, ops, reference
+from nkilib_ext.ops import sampling
 from tests import running
 from tests.running import FLOATS, TARGETS, bfloat16, run
 
@@ -65,8 +66,15 @@ AMONG_THE_BEST = {
 }
 
 
-@pytest.mark.parametrize("vocabulary", [4, 257])
-def test_requests_among_the_best_tokens_in_one_batch(vocabulary):
+@pytest.fixture
+def choose(monkeypatch):
+    """Whether whole rows are searched at once, or only after their best tokens have left a doubt."""
+    return lambda at_once: monkeypatch.setattr(sampling, "_is_search_quicker", lambda *_: at_once)
+
+
+@pytest.mark.parametrize(("vocabulary", "at_once"), [(4, False), (257, False), (4, True)])
+def test_requests_among_the_best_tokens_in_one_batch(vocabulary, at_once, choose):
+    choose(at_once)
     assert_draws([request for requests in AMONG_THE_BEST.values() for request in requests], vocabulary)
 
 
@@ -87,10 +95,17 @@ BEYOND_THE_BEST = {
 }
 
 
-def test_requests_beyond_the_best_tokens_in_one_batch():
+def test_requests_beyond_the_best_tokens_in_one_batch(choose):
+    choose(at_once=False)
     requests = [request for requests in BEYOND_THE_BEST.values() for request in requests]
     for target in TARGETS if running.thorough else ["trn2"]:
         assert_draws(requests, target=target)
+
+
+def test_temperature_0_in_a_tensor_is_greedy_when_no_other_setting_cuts(choose):
+    choose(at_once=True)
+    tokens = run(ops.sample, np.array([[1, 3, 3]] * 2, bfloat16), column([0.9, 0.9]), column([0, 1]))
+    assert tokens.ravel().tolist() == [1, 2]
 
 
 def test_tokens_above_65535():
@@ -135,20 +150,22 @@ def test_numbers_as_settings_at_any_shape_on_any_target_and_on_two_cores(case):
 
 
 @pytest.mark.parametrize(("batch", "vocabulary"), [(261, 300), (5, 128256), (1, 2**20)])
-def test_mixed_batches_of_several_tiles(batch, vocabulary):
+def test_mixed_batches_of_several_tiles(batch, vocabulary, choose):
     if not running.thorough:
         pytest.skip("needs --thorough")
     rng = np.random.default_rng(batch)
     choices = [0, 0.5, 1, 3], [0, 0, 40, 256, 280], [0.5, 0.95, 1], [0, 0, 0.01]
     for i in range(3):
+        choose(at_once=i == 2)
         settings = [column(rng.choice(each, batch), np.int32 if 256 in each else np.float32) for each in choices]
         logits = (2 * rng.standard_normal((batch, vocabulary))).astype(FLOATS[i])
         arguments = logits, rng.random((batch, 1), np.float32), *settings
         assert_near(run(ops.sample, *arguments, target=TARGETS[i], cores=2), *arguments)
 
 
-def test_a_core_with_fewer_tiles_takes_the_same_branches(monkeypatch):
-    monkeypatch.setattr("nkilib_ext.ops.sampling.vocabulary._USUAL", 2)  # so that a tile has one row
+def test_a_core_with_fewer_tiles_takes_the_same_branches(monkeypatch, choose):
+    choose(at_once=False)
+    monkeypatch.setattr(sampling.vocabulary, "_USUAL", 2)  # so that a tile has one row
     assert_draws(draws(EQUAL, [0, 0, 0.75], [0, 0, 384]), dtype=bfloat16, cores=2)
 
 
@@ -189,3 +206,18 @@ def test_misuse(wrong, message):
     arguments = {"logits": np.zeros((2, 9), np.float32), **dict(zip(NAMES, DEFAULTS, strict=True))}
     with pytest.raises(AssertionError, match=f"ops.sample: {message}"):
         run(ops.sample, *(arguments | {"uniform": column([0, 0])} | wrong).values())
+
+
+@nki.jit
+def from_padded(logits, uniform, top_k):
+    return ops.sample(logits[:, 1:-2], uniform[:, 1:2], 1.0, top_k), *ops.topk(logits[:, ::2], 5)
+
+
+@pytest.mark.parametrize("top_k", [1, 20, 0])
+def test_views_with_gaps_inside_a_kernel(top_k):
+    for shape in [(3, 303), (2, 9003), (40, 9003)] if running.thorough else [(3, 103)]:
+        rng = np.random.default_rng(top_k)
+        logits, uniform = rng.standard_normal(shape, np.float32), rng.random((shape[0], 2), np.float32)
+        tokens, _, indices = run(from_padded, logits, uniform, top_k)
+        assert_near(tokens, logits[:, 1:-2], uniform[:, 1:2], 1.0, top_k, 1.0, 0.0)
+        assert (indices == reference.ops.topk(logits[:, ::2], 5)[1]).all()

@@ -29,7 +29,7 @@ def rows_at_once(columns: int) -> int:
 def ranking_ns(rows: int, length: int) -> float:
     """Roughly, on Trn2."""
     columns = ceil_div(length, LANES)
-    return 7500 + rows * (350 + columns * (400 + 1.04 * length)) + 400 * columns
+    return 7000 + rows * (500 + columns * (580 + 0.55 * length)) + 450 * columns
 
 
 def rank_rows(values: Tile, indices: Tile, src: Tile, descending: bool, work: Workspace) -> None:
@@ -66,24 +66,32 @@ def on_every_lane(words: Tile, lanes: int, work: Workspace) -> Words:
 def compare(flags: Tile, many: Words, op: Op, one: Tile, work: Workspace, count: Tile | None = None) -> None:
     """Compare each of many elements in a lane with that lane's one, given as ``(P, 2)``. ``nl.less`` means before."""
     with work.scope():
-        gaps, engine = work.tile(flags.shape), VECTOR if is_trn1() else SCALAR
+        gaps, engine = work.tile(flags.shape), VECTOR if is_trn1() or flags.shape[1] < 64 else SCALAR
         nisa.tensor_scalar(gaps, many[1], nl.multiply, -1.0, op1=nl.add, operand1=one[:, 1:2], engine=engine)
         nisa.scalar_tensor_tensor(flags, many[0], nl.subtract, one[:, 0:1], op, gaps, reduce_res=count)
 
 
 def ranks_of(words: Tile, work: Workspace) -> Tile:
-    """From ``(P, 2, rows, C)`` to ``(P, rows, C)``."""
+    """From ``(P, 2, rows, C)`` to ``(P, rows, C)``.
+
+    A column is compared only with itself and the later ones. Sums down the lanes tell those how they fared.
+    """
     lanes, _, rows, columns = words.shape
-    ranks = work.tile((lanes, rows, columns))
+    ranks, ones = work.tile((lanes, rows, columns)), work.full((lanes, 1), 1.0, nl.bfloat16)
+    in_earlier = work.iota(ranks.shape, (0, 0, lanes))  # at first as if all of each earlier column came before
     for row in range(rows):
         with work.scope():
-            everyone, unused = (
-                on_every_lane(words[:, :, row], lanes, work),
-                work.tile((lanes, lanes * columns), nl.uint8),
-            )
+            everyone = on_every_lane(words[:, :, row], lanes, work)
+            room = [work.tile((lanes, lanes * columns), nl.bfloat16) for _ in range(2)]
             for column in range(columns):
-                compare(unused, everyone, nl.less, words[:, :, row, column], work, ranks[:, row, column : column + 1])
-    return ranks
+                others, flags = [word[:, column * lanes :] for word in everyone], room[column % 2][:, column * lanes :]
+                compare(flags, others, nl.less, words[:, :, row, column], work, ranks[:, row, column : column + 1])
+                if column + 1 < columns:
+                    later, wins = in_earlier[:, row, column + 1 :], work.next_bank()[0:lanes, 0 : columns - column - 1]
+                    for i in range(wins.shape[1]):
+                        nisa.nc_matmul(wins[:, i : i + 1], split(flags, lanes)[:, i + 1], ones, accumulate=False)
+                    work.pair(later, nl.subtract, wins, out=later)
+    return ranks if columns == 1 else work.pair(ranks, nl.add, in_earlier, out=ranks)
 
 
 def store_by_rank(values: Tile, indices: Tile, words: Tile, ranks: Tile, form: Format, work: Workspace) -> None:

@@ -33,7 +33,7 @@ class Shape(NamedTuple):
         stages, transposed = levels * (levels + 1) // 2, across * (across + 1) // 2
         pairs = ((stages - transposed) * self.columns + transposed * blocks * self.lanes) / 2
         comparing = 270 * stages + 2 * pairs if words == 1 else 560 * stages + 7.2 * pairs
-        return comparing + 2 * across * (700 + 200 * blocks * words) + 4000 + 14 * self.columns
+        return comparing + 2 * across * (700 + 200 * blocks * words) + 4000 + (22 if words == 1 else 14) * self.columns
 
 
 class Network:

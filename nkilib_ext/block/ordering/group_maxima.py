@@ -18,6 +18,7 @@ from ..checks import FLOATS
 from ..rows import fold
 from ..scratch import Tile
 from ..transfers import dma, matching_parts
+from .transfers import one_ahead
 from .words import MAX_INDICES, lift_worst, worst
 from .workspace import Workspace, in_hbm
 
@@ -86,9 +87,7 @@ def _write_maxima(maxima: Tile, table: Tile, src: Tile, work: Workspace) -> None
         dma(tile[:, 0 : part.shape[1] // parts], part)
         return tile
 
-    following = load(0)
-    for turn, (rows, groups, _) in enumerate(pieces):
-        tile, following = following, load(turn + 1) if turn + 1 < len(pieces) else following
+    for (rows, groups, _), tile in zip(pieces, one_ahead(load, len(pieces)), strict=True):
         if is_copied:
             dma(table[rows, groups.start * size : groups.stop * size], tile)
         with work.scope():

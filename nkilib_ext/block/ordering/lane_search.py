@@ -10,13 +10,13 @@ from ...primitives.core.dtypes import size_of
 from ...primitives.core.tiles import ceil_div, round_up, spans, split
 from ..checks import FLOATS
 from ..scratch import Tile
-from .transfers import load_rows, store_rows
+from .transfers import load_rows, one_ahead, store_rows
 from .words import lift_worst, worst
 from .workspace import Workspace, repeated
 
 EIGHT = 8  # a search gives so many, among at least as many
 LONGEST = 8192
-_USUAL = 1024  # columns of a tile
+_FIRST, _USUAL = 512, 2048  # columns of a tile
 _LOWEST = -3.4028234663852886e38  # of float32; as a 16-bit float it is -inf again
 
 
@@ -37,39 +37,48 @@ def search_lanes(values: Tile, indices: Tile, src: Tile, work: Workspace) -> Non
     """All three are matrices in HBM with the same rows. Float32 must hold every value of ``src``."""
     (rows, length), k = src.shape, values.shape[1]
     span, found = max(length, EIGHT), round_up(k, EIGHT)
-    depth = min(ceil_div(rows, LANES), ceil_div(_USUAL, span))
-    lanes = min(LANES, ceil_div(rows, depth))
-    parts = spans(rows, lanes * depth)
-    loaded = [work.tile((lanes, depth * span), src.dtype) for _ in parts[0:2]]
+    parts = _parts(rows, ceil_div(_USUAL, span), ceil_div(_FIRST, span))
+    buffers = [work.tile((LANES, span * max(depth for _, depth in parts)), src.dtype) for _ in parts[0:2]]
 
-    def load(turn: int) -> None:
-        if turn < len(parts):
-            load_rows(loaded[turn % 2], src[parts[turn]], span, worst(src.dtype, descending=True), work)
+    def load(turn: int) -> Tile:
+        part, depth = parts[turn]
+        tile = buffers[turn % 2][0 : ceil_div(part.stop - part.start, depth), 0 : depth * span]
+        load_rows(tile, src[part], span, worst(src.dtype, descending=True), work)
+        return tile
 
-    load(0)
-    for turn, part in enumerate(parts):
-        load(turn + 1)
+    for (part, _), tile in zip(parts, one_ahead(load, len(parts)), strict=True):
         with work.scope():
-            count = ceil_div(part.stop - part.start, depth)
-            best, places = _search(split(loaded[turn % 2][0:count], span), k, work)
+            best, places = _search(split(tile, span), k, work)
             store_rows(values[part], best, found, work)
             store_rows(indices[part], places.view(nl.int32), found, work)
 
 
+def _parts(rows: int, deepest: int, depth: int) -> list[tuple[slice, int]]:
+    """The rows of each tile, and how many a lane has. The first tiles are small, so that the search starts soon."""
+    parts, first = [], 0
+    while first < rows:
+        end = min(rows, first + LANES * depth)
+        parts.append((slice(first, end), ceil_div(end - first, LANES)))
+        first, depth = end, min(2 * depth, deepest)
+    return parts
+
+
 def _search(rows: Tile, k: int, work: Workspace) -> tuple[Tile, Tile]:
     """From ``(P, D, length)`` to values and indices, each with D runs of k, rounded up to eights."""
-    shape, left = (rows.shape[0], rows.shape[1] * round_up(k, EIGHT)), work.tile(rows.shape)
-    best, places = work.tile(shape), work.tile(shape, nl.uint32)
+    # What has been found is marked with -inf, so a second round needs the data above that. Float32 has room there.
+    dtype = rows.dtype if rows.dtype in FLOATS and k <= EIGHT else nl.float32
+    shape, left = (rows.shape[0], rows.shape[1] * round_up(k, EIGHT)), work.tile(rows.shape, dtype)
+    best, places = work.tile(shape, dtype), work.tile(shape, nl.uint32)
     by_row = [split(each, round_up(k, EIGHT)) for each in (best, places)]
-    if rows.dtype not in FLOATS:
+    if rows.dtype in FLOATS:
+        lift_worst(left, rows, -math.inf if dtype == rows.dtype else _LOWEST, work)
+    else:
         work.copy(rows, left)
-    else:  # what has been found is marked with -inf, so the data should lie above that
-        lift_worst(left, rows, -math.inf if rows.dtype == nl.float32 else _LOWEST, work)
     is_lowest = work.scalar(left[:, :, 0:k], nl.equal, -math.inf) if _needs_mending(k, rows.dtype) else None
     _take_eights(left, *by_row)
     if is_lowest is not None:
         _mend(by_row[1][:, :, 0:k], by_row[0][:, :, 0:k], is_lowest, work)
-    return best if rows.dtype == nl.float32 else work.copy(best, rows.dtype), places
+    return best if dtype == rows.dtype else work.copy(best, rows.dtype), places
 
 
 def _take_eights(left: Tile, best: Tile, places: Tile | None = None) -> None:
@@ -78,11 +87,12 @@ def _take_eights(left: Tile, best: Tile, places: Tile | None = None) -> None:
     for eight in spans(best.shape[2], EIGHT):
         for row in rows:
             nisa.max8(dst=best[:, row, eight], src=left[:, row])
-        for row in rows if places is not None else ():
-            assert places is not None
-            nisa.nc_find_index8(dst=places[:, row, eight], data=left[:, row], vals=best[:, row, eight])
-        for row in rows if eight.stop < best.shape[2] else ():
-            nisa.nc_match_replace8(dst=left[:, row], data=left[:, row], vals=best[:, row, eight], imm=-math.inf)
+        if places is not None:
+            for row in rows:
+                nisa.nc_find_index8(dst=places[:, row, eight], data=left[:, row], vals=best[:, row, eight])
+        if eight.stop < best.shape[2]:
+            for row in rows:
+                nisa.nc_match_replace8(dst=left[:, row], data=left[:, row], vals=best[:, row, eight], imm=-math.inf)
 
 
 def _mend(places: Tile, best: Tile, is_lowest: Tile, work: Workspace) -> None:

@@ -16,8 +16,9 @@ import nki.language as nl
 
 from ...chips import LANES
 from ...primitives.core.copies import evict, fill
+from ...primitives.core.scratch import with_scratch
+from ...primitives.core.tensor_transposes import TensorTransposes
 from ...primitives.core.tiles import ceil_div, spans, split
-from ...primitives.move.transposes import transpose
 from ..checks import FLOATS
 from ..operators import GPSIMD
 from ..scratch import Tile
@@ -54,8 +55,8 @@ def can_shortlist(length: int, k: int) -> bool:
 def shortlisting_ns(rows: int, length: int, k: int) -> float:
     """Roughly, on Trn2."""
     buckets, columns = Sizes.of(k)
-    listing = 1500 + 1000 * buckets + columns * (500 + 40 * buckets + 340 + 133 * columns)
-    return 14500 + 600 * columns + rows * (listing + 3.5 * length / DEALT)
+    listing = 2100 + 1000 * buckets + columns * (800 + 40 * buckets + 67 * columns)
+    return 13500 + 600 * columns + rows * (listing + 3.5 * length / DEALT)
 
 
 def shortlist_rows(values: Tile, indices: Tile, src: Tile, failed: Tile, work: Workspace) -> None:
@@ -116,11 +117,11 @@ def _deal(row: Tile, buckets: int, dtype: str, work: Workspace) -> Tile:
         ):
             dma(on_chip, in_hbm)
     blocks = split(loaded.flatten_dims(1, 2), DEALT)
-    for some in spans(pages * buckets, _BLOCKS_AT_ONCE):
-        with work.scope():
-            transpose(dealt[:, some], blocks[:, some], nisa.engine.tensor, work.alloc)
-            if row.dtype in FLOATS:
-                lift_worst(dealt[:, some], dealt[:, some], -math.inf, work)
+    transposes = with_scratch(work.alloc, lambda scratch: TensorTransposes(dtype, scratch))
+    for some in spans(pages * buckets, max(_BLOCKS_AT_ONCE, ceil_div(pages * buckets, 2))):
+        transposes.transpose(dealt[:, some], blocks[:, some])
+        if row.dtype in FLOATS:
+            lift_worst(dealt[:, some], dealt[:, some], -math.inf, work)
     return dealt.reshape_dim(1, (pages, buckets))
 
 
@@ -165,26 +166,26 @@ def _list(words: Tile, empty: Tile, candidates: Tile, thresholds: Tile, k: int, 
 
     ones, earlier = work.full((DEALT, LANES), 1.0, nl.bfloat16), work.tile((DEALT, DEALT), nl.bfloat16)
     nisa.affine_select(earlier, [[1, DEALT]], -1, ones[:, 0:DEALT], 0.0, nl.greater_equal, offset=-1)
-    before, sums = work.next_bank()[0:DEALT, 0:rows], work.next_bank()
-    totals, eighths = sums[:, 0:rows], sums[0:1, rows : rows + rows * (count - usable)]
+    before, sums = work.next_bank()[0:DEALT, 0:rows], work.next_bank()[:, 0 : rows + rows * (count - usable)]
     nisa.nc_matmul(dst=before, stationary=earlier, moving=counts, accumulate=False)
-    nisa.nc_matmul(dst=totals, stationary=ones, moving=counts, accumulate=False)
-    nisa.nc_matmul(dst=eighths, stationary=ones[:, 0:1], moving=flags[:, :, usable:], accumulate=False)
-    starts, ends = work.copy(before), work.pair(before, nl.add, counts)
-    work.scalar(totals, nl.multiply, -1.0, nl.add, float(room), out=empty)
-    faults = work.tile((1, 3))
-    checks = (eighths, nl.greater, 0), (empty[0:1], nl.less, 0), (empty[0:1], nl.greater, room - k)
-    for i, (numbers, op, bound) in enumerate(checks):
-        nisa.tensor_scalar_reduce(work.tile(numbers.shape), numbers, op, float(bound), nl.maximum, faults[:, i : i + 1])
+    nisa.nc_matmul(dst=sums[:, 0:rows], stationary=ones, moving=counts, accumulate=False)
+    nisa.nc_matmul(dst=sums[:, rows:], stationary=ones, moving=flags[:, :, usable:], accumulate=False)
+    starts, ends, totals = work.copy(before), work.pair(before, nl.add, counts), work.tile(sums.shape)
+    evict(totals, sums)
 
     places = work.tile(flags.shape)
-    for row in range(rows):  # the maximum changes nothing
-        nisa.tensor_tensor_scan(
-            places[:, row], flags[:, row], flags[:, row], starts[:, row : row + 1], nl.add, nl.maximum
-        )
+    for row in range(rows):
+        work.running_sums(flags[:, row], starts[:, row : row + 1], out=places[:, row])
     work.pair(places, nl.multiply, flags, out=candidates[:, 2])
     _gather(words, candidates[:, :, :, 0:usable], starts, ends, work)
+
+    listed, eighths, faults = totals[0:1, 0:rows], totals[0:1, rows:], work.tile((1, 3))
+    for i, (numbers, op, bound) in enumerate(
+        [(listed, nl.less, k), (listed, nl.greater, room), (eighths, nl.greater, 0)]
+    ):
+        nisa.tensor_scalar_reduce(work.tile(numbers.shape), numbers, op, float(bound), nl.maximum, faults[:, i : i + 1])
     work.pair(failed, nl.maximum, work.reduce(faults, nl.maximum), out=failed)
+    work.scalar(totals[:, 0:rows], nl.multiply, -1.0, nl.add, float(room), out=empty)
 
 
 def _gather(words: Tile, candidates: Tile, starts: Tile, ends: Tile, work: Workspace) -> None:

@@ -60,7 +60,7 @@ def _best_shape(rows: int, span: int, run: int, words: int) -> Shape:
 
 def sorting_ns(rows: int, length: int, k: int, dtype: str) -> float:
     words = Format.shortest(dtype, True, length).count
-    return sum(tiles * step.shape.ns(words) for step, tiles in _passes(rows, length, k, words))
+    return 3000 + sum(tiles * step.shape.ns(words) for step, tiles in _passes(rows, length, k, words))
 
 
 def sort_rows(values: Tile, indices: Tile, src: Tile, descending: bool, work: Workspace) -> None:

@@ -1,12 +1,15 @@
 """Between a matrix in HBM and a tile in which a row starts every ``span`` elements."""
 
+from collections.abc import Callable, Iterator
+
 from ...primitives.core.copies import fill
 from ...primitives.core.dtypes import size_of
 from ...primitives.core.tiles import split
 from ..scratch import Tile
 from ..transfers import dma, matching_parts
-from .workspace import Workspace
+from .workspace import Workspace, in_hbm
 
+_FEW_ROWS = 8
 _SHORT_BYTES = 512  # of a row; a DMA spends more on each shorter run than a copy on the chip does
 
 
@@ -17,18 +20,36 @@ def load_rows(tile: Tile, matrix: Tile, span: int, padding: float, work: Workspa
         if packed := _packed(tile, matrix, span, work):
             load_rows(packed[0], matrix, matrix.shape[1], padding, work)
             work.copy(split(packed[0], matrix.shape[1]), packed[1])
+        elif _is_ragged(tile, matrix, span):
+            padded = _in_hbm(tile, span)
+            dma(padded[0 : matrix.shape[0], 0 : matrix.shape[1]], matrix)
+            dma(tile, padded.reshape(tile.shape))
         else:
-            for on_chip, in_hbm in _parts(tile, matrix, span):
-                dma(on_chip, in_hbm)
+            for on_chip, off_chip in _parts(tile, matrix, span):
+                dma(on_chip, off_chip)
 
 
 def store_rows(matrix: Tile, tile: Tile, span: int, work: Workspace) -> None:
+    if _is_ragged(tile, matrix, span):
+        dma(matrix, _in_hbm(tile, span)[0 : matrix.shape[0], 0 : matrix.shape[1]])
+        return
     with work.scope():
         if packed := _packed(tile, matrix, span, work):
             tile, span = packed[0], matrix.shape[1]
             work.copy(packed[1], split(tile, span))
-        for on_chip, in_hbm in _parts(tile, matrix, span):
-            dma(in_hbm, on_chip)
+        for on_chip, off_chip in _parts(tile, matrix, span):
+            dma(off_chip, on_chip)
+
+
+def _is_ragged(tile: Tile, matrix: Tile, span: int) -> bool:
+    """Whether many rows each take several lanes and leave a gap. Each would then need DMAs of its own."""
+    return span > max(tile.shape[1], matrix.shape[1]) and matrix.shape[0] > _FEW_ROWS
+
+
+def _in_hbm(tile: Tile, span: int) -> Tile:
+    copy = in_hbm(tile.shape, tile.dtype)
+    dma(copy, tile)
+    return copy.reshape((tile.size // span, span))
 
 
 def _packed(tile: Tile, matrix: Tile, span: int, work: Workspace) -> tuple[Tile, Tile] | None:
@@ -65,3 +86,13 @@ def interleaved_parts(tile: Tile, matrix: Tile) -> list[tuple[Tile, Tile]]:
     if rest:
         parts.append((tile[lanes : lanes + 1, :, 0:rest], matrix[:, lanes * width :].expand_dim(0)))
     return parts
+
+
+def one_ahead(load: Callable[[int], Tile], count: int) -> Iterator[Tile]:
+    """The tile of each turn, once the load of the next has begun."""
+    tile = load(0)
+    for turn in range(1, count):
+        following = load(turn)
+        yield tile
+        tile = following
+    yield tile

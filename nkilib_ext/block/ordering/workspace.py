@@ -104,6 +104,10 @@ class Workspace(Scratch):
             nisa.scalar_tensor_tensor(self.tile(data.shape), data, op, by, nl.multiply, right, reduce_res=dst)
         return dst
 
+    def running_sums(self, data: Tile, initial: Operand, out: Tile) -> None:
+        """Along each lane, in order, for numbers that are not negative. Then the maximum changes nothing."""
+        nisa.tensor_tensor_scan(out, data, data, initial, nl.add, nl.maximum)
+
     def quotients(self, numbers: Tile, divisor: int) -> Tile:
         """``numbers // divisor`` as int32, for whole numbers below 2^20. The conversion rounds to the nearest."""
         return self.scalar(numbers, nl.subtract, (divisor - 1) / 2, nl.multiply, 1 / divisor, out=nl.int32)

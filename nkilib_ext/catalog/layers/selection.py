@@ -25,7 +25,7 @@ ENTRIES = (
         block.sort,
         block_twins.sort,
         outputs=("dst", "dst_index"),
-        scratch_bytes=lambda example: 32 * KIB + 128 * example["src"].shape[1],
+        scratch_bytes=lambda example: (56 if example["src"].shape[1] <= 1024 else 100) * KIB,
         examples=(
             Example(dst=empty((35, 7)), dst_index=empty((35, 7), "int32"), src=normal((35, 7))),
             Example(
@@ -40,7 +40,7 @@ ENTRIES = (
         block.topk,
         block_twins.topk,
         outputs=("dst", "dst_index"),
-        scratch_bytes=lambda example: 32 * KIB + 128 * example["src"].shape[1],
+        scratch_bytes=lambda example: 72 * KIB + 32 * example["k"],
         examples=(
             Example(dst=empty((5, 7)), dst_index=empty((5, 7), "int32"), src=normal((100, 37)), k=35),
             Example(

@@ -1,18 +1,19 @@
 """Sampling tokens from logits.
 
 Nearly every draw is decided among a row's best few hundred tokens, and ``candidates`` makes those. It flags the rest,
-for which a run-time branch searches the whole row, in ``vocabulary``.
+for which a run-time branch searches the whole row, in ``vocabulary``. Many short rows go there at once.
 """
 
 import functools
 import math
+from typing import cast
 
 import nki
 import nki.isa as nisa
 import nki.language as nl
 
 from ...block.checks import FLOATS, INTEGERS, check_range
-from ...block.ordering.best import MAX_K, first_of_rows
+from ...block.ordering.best import MAX_K, Job, first_of_rows, plan
 from ...block.ordering.words import MAX_INDICES
 from ...block.ordering.workspace import Workspace
 from ...block.scratch import Tile
@@ -20,12 +21,13 @@ from ...block.transfers import dma
 from ...chips import LANES
 from ...primitives.core.checks import is_number
 from ...primitives.core.tiles import ceil_div
-from ..cores import core_count, launched_cores, meet, shares, this_core
+from ..cores import core_count, launched_cores, meet, share, shares
+from ..reductions import argmax
 from ..rows import ahead, pieces
 from ..tensors import check_tensor, output, private, reshaped
 from .candidates import Candidates
 from .settings import LARGEST, SMALLEST, Setting, Settings
-from .vocabulary import LONGEST, Layout, draw_from_all, sum_parts
+from .vocabulary import LONGEST, Layout, draw_from_all, drawing_ns, sum_parts
 
 _NAME = "ops.sample"
 _USUAL_CANDIDATES = 256
@@ -86,10 +88,14 @@ def sample(
         f"{_NAME}: the vocabulary may have {LONGEST} tokens, or {MAX_INDICES} if top_k is a number from 1 to {MAX_K}, "
         f"got logits of shape {tuple(logits.shape)}"
     )
+    if count == 1:
+        return cast(Tile, argmax(logits, -1))
     result, logits = output(uniform.shape, nl.int32), reshaped(logits, (batch, vocabulary))
     tokens = reshaped(result, (batch, 1))
-    if count == 1:
-        first_of_rows(private((batch, 1), logits.dtype), tokens, logits, True, shares(batch), Workspace())
+    if _is_search_quicker(logits, settings, count):
+        layout = Layout.of(len(shares(batch)[0]), vocabulary)
+        for rows in _own_tiles(batch, layout.rows):
+            dma(tokens[rows], draw_from_all(logits, rows, settings, layout, Workspace()))
     elif count:
         _draw(tokens, logits, settings, count, None)
     elif launched_cores() == core_count():
@@ -127,14 +133,22 @@ def _fixed_count(settings: Settings) -> int | None:
     return settings.vocabulary if settings.vocabulary <= _USUAL_CANDIDATES else None
 
 
-def _slices(rows: range, size: int) -> list[slice]:
-    return [slice(each.start, each.stop) for each in pieces(rows, size)]
+def _is_search_quicker(logits: Tile, settings: Settings, count: int | None) -> bool:
+    """As it is for many short rows, which share every step of a search of the whole vocabulary."""
+    rows = len(shares(logits.shape[0])[0])
+    ns = plan(Job(rows, settings.vocabulary, count or _USUAL_CANDIDATES, logits.dtype, True, True)).ns
+    return drawing_ns(rows, settings, logits.dtype) < (ns if count else 1.3 * ns)  # for the sums, and the second tries
+
+
+def _own_tiles(batch: int, size: int) -> list[slice]:
+    """This core's rows, so many at a time."""
+    return [slice(each.start, each.stop) for each in pieces(share(batch), size)]
 
 
 def _draw(tokens: Tile, logits: Tile, settings: Settings, count: int, doubts: "_Doubts | None") -> None:
     """From the best ``count`` of each row."""
     batch, work = logits.shape[0], Workspace()
-    tiles = _slices(shares(batch)[this_core()], LANES)
+    tiles = _own_tiles(batch, LANES)
     prepared = ahead((settings.columns(rows, work) for rows in tiles), 1)
     best = private((batch, count), logits.dtype), private((batch, count), nl.int32)
     first_of_rows(*best, logits, True, shares(batch), work)
@@ -174,7 +188,7 @@ def _draw_and_check(tokens: Tile, logits: Tile, settings: Settings) -> None:
     batch, work = logits.shape[0], Workspace()
     largest_share = len(shares(batch)[0])
     layout = Layout.of(largest_share, settings.vocabulary)
-    tiles, doubts = _slices(shares(batch)[this_core()], layout.rows), _Doubts(batch, layout, work)
+    tiles, doubts = _own_tiles(batch, layout.rows), _Doubts(batch, layout, work)
     loads = ((layout.load(logits[rows], work), settings.scale(rows, work, layout.parts)) for rows in tiles)
     for rows, (loaded, scale) in zip(tiles, ahead(loads, 1 if layout.columns <= 4096 else 0), strict=True):
         sum_parts(doubts.parts[rows], loaded, scale, work)

@@ -1,6 +1,5 @@
 """Draws from each row's best tokens, which lie in order along one lane."""
 
-import nki.isa as nisa
 import nki.language as nl
 
 from ...block.ordering.workspace import Workspace
@@ -20,8 +19,7 @@ class Candidates:
         )
         running = work.full((lanes, count + 1), 0.0)
         self._before, self._sums = running[:, 0:count], running[:, 1:]
-        # The maximum changes nothing. The scan adds in order, so a sum rises only at a weight above 0.
-        nisa.tensor_tensor_scan(self._sums, self._weights, self._weights, 0.0, nl.add, nl.maximum)
+        work.running_sums(self._weights, 0.0, out=self._sums)  # in order, so a sum rises only at a weight above 0
 
     def draw(self) -> Tile:
         """For rows whose top k are all here."""

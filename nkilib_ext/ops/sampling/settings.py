@@ -23,19 +23,26 @@ class Settings(NamedTuple):
     top_p: Setting
     min_p: Setting
 
+    @property
+    def may_cut_by_count(self) -> bool:
+        return isinstance(self.top_k, nl.NkiTensor) or 0 < self.top_k < self.vocabulary
+
+    @property
+    def may_cut_by_share(self) -> bool:
+        return isinstance(self.top_p, nl.NkiTensor) or self.top_p < 1
+
     def columns(self, rows: slice, work: Workspace, parts: int = 1) -> "Columns":
         """The rows follow each other down the lanes, and that repeats ``parts`` times."""
         temperature = _load(self.temperature, 1.0, rows, parts, work)
         top_k = _load(self.top_k, 0.0, rows, parts, work)
         limit = work.pair(work.scalar(top_k, nl.less, 1.0, nl.multiply, float(self.vocabulary)), nl.maximum, top_k)
         work.scalar(limit, nl.minimum, float(self.vocabulary), out=limit)
-        is_greedy = work.scalar(temperature, nl.less_equal, 0.0, out=nl.uint16)
-        nisa.tensor_copy_predicated(dst=limit, src=1.0, predicate=is_greedy)
+        uniform = _clamp(_load(self.uniform, 0.0, rows, parts, work), 0.0, 1 - 2.0**-24, work)
         best = work.full(limit.shape, 0.0)
         nisa.activation(dst=best, op=nl.exp, data=best)  # on a device this need not be exactly 1
         min_p = _clamp(_load(self.min_p, 0.0, rows, parts, work), 0.0, 1.0, work)
         return Columns(
-            uniform=_clamp(_load(self.uniform, 0.0, rows, parts, work), 0.0, 1 - 2.0**-24, work),
+            uniform=work.fused(temperature, nl.greater, 0.0, nl.multiply, uniform),  # 0 draws the likeliest token
             scale=_scale_of(temperature, work),
             limit=limit,
             top_p=_clamp(_load(self.top_p, 1.0, rows, parts, work), SMALLEST, 1.0, work),

@@ -59,6 +59,15 @@ def sum_parts(dst: Tile, loaded: Tile, scale: Tile, work: Workspace) -> None:
     dma(dst.permute((1, 0, 2)), results)
 
 
+def drawing_ns(batch: int, settings: Settings, dtype: str) -> float:
+    """Roughly how long ``draw_from_all`` takes on Trn2."""
+    if settings.vocabulary > LONGEST:
+        return math.inf
+    layout, searches = Layout.of(batch, settings.vocabulary), 1 + settings.may_cut_by_count + settings.may_cut_by_share
+    passes = 5 + searches * (41 - _LOWEST_BIT[dtype])
+    return passes * ceil_div(batch, layout.rows) * (1100 + 1.04 * layout.columns)
+
+
 def draw_from_all(logits: Tile, rows: slice, settings: Settings, layout: Layout, work: Workspace) -> Tile:
     """The tokens of these rows, as a column."""
     columns, count = settings.columns(rows, work, layout.parts), rows.stop - rows.start
@@ -66,10 +75,10 @@ def draw_from_all(logits: Tile, rows: slice, settings: Settings, layout: Layout,
     weights = weights_of(ranking.logits, ranking.row_maxima(ranking.lane_maxima), columns.scale, work)
     # With +inf in a row nothing finite has weight, so the search need not tell them apart.
     work.scalar(ranking.logits, nl.minimum, finite_range(logits.dtype)[1], out=ranking.logits)
-    if isinstance(settings.top_k, nl.NkiTensor) or 0 < settings.top_k < settings.vocabulary:
+    if settings.may_cut_by_count:
         ones = work.scalar(weights, nl.greater, 0.0, out=nl.bfloat16)
         ranking.cut(weights, ones, work.pair(ranking.total(ones), nl.minimum, columns.limit))
-    if isinstance(settings.top_p, nl.NkiTensor) or settings.top_p < 1:
+    if settings.may_cut_by_share:
         ranking.cut(weights, weights, work.pair(ranking.total(weights), nl.multiply, columns.top_p))
     work.fused(weights, nl.greater_equal, columns.floor, nl.multiply, weights, out=weights)
 
@@ -82,7 +91,7 @@ def draw_from_all(logits: Tile, rows: slice, settings: Settings, layout: Layout,
     part = work.quotients(work.iota(last.shape, (1, 0)), count)
     tokens = work.fused(part, nl.multiply, float(layout.columns), nl.add, last)
     tokens = ranking.row_maxima(work.fused(last, nl.greater, 0.0, nl.multiply, tokens))
-    return work.scalar(tokens[0:count], nl.subtract, 1.0, out=nl.int32)
+    return work.scalar(tokens[0:count], nl.subtract, 1.0, nl.maximum, 0.0, out=nl.int32)
 
 
 class _Ranking:
@@ -136,7 +145,7 @@ class _Ranking:
         before = work.tile((masses.shape[0], masses.shape[1] + 1))
         above = work.copy(self._mass(masses, nl.greater, threshold))
         nisa.memset(dst=before[:, 0:1], value=0.0)
-        nisa.tensor_tensor_scan(before[:, 1:], ties, ties, 0.0, nl.add, nl.maximum)  # the maximum changes nothing
+        work.running_sums(ties, 0.0, out=before[:, 1:])
         lacking = work.pair(work.pair(target, nl.subtract, above), nl.subtract, self._across(self._earlier, in_lane))
         work.fused(before[:, 0:-1], nl.less, lacking, nl.multiply, ties, out=ties)
         return threshold, work.scalar(ties, nl.greater, 0.0, out=ties)
