@@ -14,10 +14,10 @@ import nki.language as nl
 from . import reference
 from .primitives.core.groups import lane_mask
 from .primitives.core.tiles import KEEP
+from .primitives.index.indexing import compact, gather, rank_by_key, scatter
 from .primitives.move.broadcasts import broadcast, broadcast_column, stream_shuffle_broadcast
 from .primitives.move.shuffles import copy_lanes, flip, lane_id, permute, rotate, shuffle_down, shuffle_up, shuffle_xor
 from .primitives.move.transposes import transpose
-from .primitives.previous.indexing import compact, gather, rank_by_key, scatter
 from .primitives.reduce.reductions import all_reduce, reduce
 from .primitives.reduce.total import Total
 from .primitives.scan.scans import exclusive_scan, inclusive_scan

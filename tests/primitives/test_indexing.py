@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import nkilib_ext
 from nkilib_ext import compact, gather, nisa, nki, nl, rank_by_key, reference, scatter
 from nkilib_ext.catalog.calls import AsTile, Call
 from nkilib_ext.catalog.device import loaded, stored
@@ -38,7 +39,7 @@ LANE = np.arange(128, dtype=np.int32)[:, None]
 every_engine = pytest.mark.parametrize("engine", ENGINES)
 every_nisa_engine = pytest.mark.parametrize("engine", NISA_ENGINES)
 every_target = pytest.mark.parametrize("target", TARGETS)
-# By default, few lanes and columns are transposed on the chip, and many go through HBM.
+# By default, a few columns are transposed on the chip, and many go through HBM.
 both_default_routes = pytest.mark.parametrize("shape", [(20, 3), (100, 200), (128, 200)], ids=str)
 
 
@@ -136,18 +137,32 @@ def test_an_infinity_or_nan_in_an_unchosen_lane_affects_nothing(target, shape):
         assert_same_bits(new_and_old_dst(call, src, target=target)[0], src[::2].copy())
 
 
-def test_in_a_multiplying_route_they_stay_in_their_column():
+@pytest.mark.embedded
+@pytest.mark.parametrize("name", ["gather", "scatter", "compact"])
+def test_in_a_multiplying_route_they_stay_in_their_column_and_the_simulator_stops_there(name):
+    def kernel(x_hbm, column):
+        x, steering = loaded(x_hbm), nl.zeros((128, 1), nl.int32)
+        nisa.memset(steering[0:64], 1)  # no call takes lane 100
+        count = [nl.ndarray((1, 1), nl.int32)] * (name == "compact")
+        getattr(nkilib_ext, name)(x, *count, x, steering, nisa.engine.tensor)
+        return stored(x[0:64, column : column + 1])
+
     src = np.ones((128, 3), np.float32)
-    src[127, :2] = np.inf, np.nan
-    assert (new_and_old_dst(Call("gather", "tensor", lanes=LANE // 2), src)[0][:, 2] == 1).all()
+    src[100, :2] = np.inf, np.nan
+    assert (run(kernel, src, 2) == 1).all()
+    for spoiled in (0, 1):
+        with pytest.raises(nkilib_ext.SimulationError, match=f"made by {name} on the Tensor Engine"):
+            run(kernel, src, spoiled)
 
 
 @nki.jit
-def gathered_from_loaded_lanes(src_hbm, lanes_hbm):
+def gathered_from_loaded_lanes(src_hbm, lanes_hbm, engine=nisa.engine.unknown):
     src = nl.ndarray((128, src_hbm.shape[1]), dtype=src_hbm.dtype, buffer=nl.sbuf)
     dst = nl.ndarray((lanes_hbm.shape[0], src_hbm.shape[1]), dtype=src_hbm.dtype, buffer=nl.sbuf)
     nisa.dma_copy(dst=src[0 : src_hbm.shape[0]], src=src_hbm)
-    gather(dst, src, loaded(lanes_hbm))
+    if engine == nisa.engine.tensor:  # its test has indices that name no lane
+        nisa.memset(dst, 0)
+    gather(dst, src, loaded(lanes_hbm), engine)
     return stored(dst)
 
 
@@ -155,6 +170,15 @@ def gathered_from_loaded_lanes(src_hbm, lanes_hbm):
 def test_neither_dst_nor_an_unchosen_lane_need_have_been_written(shape):
     src, lanes = random_bits((5, 40), np.float32), random_bits(shape, np.uint32) % 5
     assert_same_bits(run(gathered_from_loaded_lanes, src, lanes), reference.gather(src, lanes))
+
+
+@pytest.mark.parametrize(("dtype", "columns"), [(np.float32, 140), (bfloat16, 3), (np.int8, 3), (np.float32, 1)])
+@every_target
+def test_nor_need_it_on_the_tensor_engine_with_an_index_for_each_element(target, dtype, columns):
+    src = random_bits((5, columns), dtype)
+    lanes = np.random.default_rng(0).integers(-1, 5, (7, columns), np.int32)
+    got = run(gathered_from_loaded_lanes, src, lanes, nisa.engine.tensor, target=target)
+    assert_same_bits(got, reference.gather(src, lanes))
 
 
 @pytest.mark.embedded
@@ -213,21 +237,22 @@ def test_a_tile_of_several_pieces_and_one_more_column(engine, call, shape, dtype
 
 
 @nki.jit
-def steered_by_its_first_column(x_hbm, name, engine):
+def steered_by_its_first_column(x_hbm, name, engine, is_copied=True):
     x = loaded(x_hbm)
+    first = loaded(x_hbm[:, 0:1]) if is_copied else x[:, 0:1]
     count = nl.ndarray((1, 1), dtype=nl.uint32, buffer=nl.sbuf)
     if name == "compact":
-        compact(x, count, x, x[:, 0:1], engine)
+        compact(x, count, x, first, engine)
     elif name == "scatter":
-        scatter(x, x, x[:, 0:1], engine)
+        scatter(x, x, first, engine)
     else:
-        gather(x, x, x if name == "gather by element" else x[:, 0:1], engine)
+        gather(x, x, x if name == "gather by element" else first, engine)
     return stored(x)
 
 
 @pytest.mark.parametrize("shape", [(20, 3), (96, 1030)], ids=str)
 @every_nisa_engine
-def test_dst_may_be_src_and_hold_the_indices_too(engine, shape):
+def test_dst_may_be_src_and_hold_an_index_for_each_element_too(engine, shape):
     x = np.random.default_rng(0).integers(-1, shape[0] + 1, shape, np.int32)
     x[::3, 0] = 0
     assert_same_bits(run(steered_by_its_first_column, x, "gather", engine), reference.gather(x, x[:, :1], x))
@@ -235,6 +260,40 @@ def test_dst_may_be_src_and_hold_the_indices_too(engine, shape):
     assert_same_bits(run(steered_by_its_first_column, x, "compact", engine), reference.compact(x, x[:, :1], x)[0])
     x = x[:, :140].copy()
     assert_same_bits(run(steered_by_its_first_column, x, "gather by element", engine), reference.gather(x, x, x))
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("name", ["gather", "scatter", "compact"])
+def test_dst_may_hold_the_one_column_that_steers_it_only_if_it_has_no_other(name):
+    x = column(2, 0, -1, 1, 0)
+    wanted = getattr(reference, name)(x, x, x)
+    got = run(steered_by_its_first_column, x, name, nisa.engine.unknown, False)
+    assert_same_bits(got, wanted[0] if name == "compact" else wanted)
+    with pytest.raises(AssertionError, match=r"dst may overlap (lanes|predicate) only with the same columns"):
+        run(steered_by_its_first_column, np.tile(x, 2), name, nisa.engine.unknown, False)
+
+
+@nki.jit
+def counted_over_src(x_hbm):
+    x, dst = loaded(x_hbm), nl.zeros(x_hbm.shape, dtype=nl.int32)
+    compact(dst, x, x, x)
+    return stored(dst), stored(x)
+
+
+def test_count_may_replace_src():
+    kept, count = run(counted_over_src, column(0, 7, 0, 9))
+    assert (kept.ravel().tolist(), count.ravel().tolist()) == ([7, 9, 0, 0], [2] * 4)
+
+
+@pytest.mark.embedded
+@every_engine
+def test_only_a_gather_by_element_takes_nc_n_gather(engine):
+    def takes_it(call, shape):
+        return "nc_n_gather" in {each.name for each in price(call.but(engine=engine), shape, "int32").instructions}
+
+    assert takes_it(Call("gather", lanes=AsTile(wide=True)), (8, 2))
+    for name in ("gather", "scatter", "compact", "rank_by_key"):
+        assert not any(takes_it(Call(name), shape) for shape in ((8, 1), (8, 40)))
 
 
 @nki.jit
@@ -335,17 +394,6 @@ def test_a_dma_by_indices_moves_a_multiple_of_16_lanes(monkeypatch, lanes):
     monkeypatch.setattr(nisa, "dma_copy", watch)
     check(Call("gather", partitions=lanes), random_bits((128, 200), np.float32))
     assert moved == [-(-lanes // 16) * 16]
-
-
-@pytest.mark.embedded
-@pytest.mark.parametrize("name", ["gather", "scatter", "compact"])
-def test_the_chosen_route_is_near_the_profilers_fastest(monkeypatch, name):
-    """Where the two routes cross, the estimates are a few hundred nanoseconds out, which is much of a small call."""
-    shapes = [(lanes, columns) for lanes in (8, 64, 100, 128) for columns in (1, 33, 128, 300)]
-    for target in TARGETS:
-        for shape in a_share_of(shapes, TARGETS.index(target)):
-            times = by_every_route(monkeypatch, lambda s=shape, t=target: price(Call(name), s, "float32", t).in_order)
-            assert times[0] <= (1.06 * min(times) if shape[0] == 128 else min(times) + 700), (target, shape, times)
 
 
 def check_in_drawn_places(data, call, src):

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from nkilib_ext.catalog.calls import Call
+from nkilib_ext.catalog.calls import AsTile, Call
 from nkilib_ext.catalog.pricing import price
+from tests import running
 from tests.every_route import by_every_route
 from tests.running import TARGETS, a_share_of, assert_same_bits, bfloat16, check, random_values
 
@@ -23,6 +24,8 @@ CHOICES = [
     (Call("reduce", op="multiply"), 128, "float32"),
     (Call("rotate", shift=45), 128, "float32"),
     (Call("broadcast", lane=77), 128, "bfloat16"),
+    (Call("linear_scan", initial=AsTile()), 40, "float32"),
+    (Call("segmented_scan", op="multiply", reverse=True, initial=AsTile()), 40, "float32"),
 ]
 
 
@@ -34,6 +37,24 @@ def test_the_chosen_route_is_within_a_few_percent_of_the_profilers_fastest(monke
         arguments = call, (lanes, columns), dtype, target
         times = by_every_route(monkeypatch, lambda arguments=arguments: price(*arguments).timing.in_order.total)
         assert times[0] <= 1.06 * min(times), (columns, times)
+
+
+@pytest.mark.parametrize("name", ["gather", "scatter", "compact"])
+def test_a_move_by_indices_goes_through_hbm_where_that_is_faster(monkeypatch, name):
+    """Where the two routes cross, the estimates are a few hundred nanoseconds out, which is much of a small call."""
+    widths = (1, 4, 33, 128, 300) if running.thorough else (1, 4, 16, 33)
+    shapes = [(lanes, columns) for lanes in (8, 64, 100, 128) for columns in widths]
+    for target in TARGETS:
+        for shape in a_share_of(shapes, TARGETS.index(target)):
+            times = by_every_route(monkeypatch, lambda s=shape, t=target: price(Call(name), s, "float32", t).in_order)
+            assert times[0] <= (1.06 * min(times) if shape[0] == 128 else min(times) + 700), (target, shape, times)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_keys_go_through_hbm_where_that_is_faster(monkeypatch, target):
+    for shape in (32, 4), (32, 100), (128, 1), (128, 16):
+        times = by_every_route(monkeypatch, lambda s=shape: price(Call("rank_by_key"), s, "int32", target).plain)
+        assert times[0] <= 1.06 * min(times), (shape, times)
 
 
 SHAPES = [(128, None, 131), (100, None, 70), (32, None, 3), (6, None, 64), (120, 24, 70), (126, 12, 33), (70, 32, 140)]

@@ -7,7 +7,6 @@ import nkilib_ext
 from nkilib_ext import copy_lanes, linear_scan, nisa, nki, nl, reference, segmented_all_reduce, segmented_scan
 from nkilib_ext.catalog.calls import AsTile, Call
 from nkilib_ext.catalog.device import loaded, stored
-from nkilib_ext.catalog.pricing import price
 from tests import strategies as some
 from tests.every_route import by_every_route
 from tests.running import (
@@ -15,7 +14,6 @@ from tests.running import (
     FLOATS,
     INTEGERS,
     TARGETS,
-    a_share_of,
     assert_same_bits,
     check,
     random_values,
@@ -338,15 +336,6 @@ IN_ROWS = [Call("linear_scan", initial=AsTile()), Call("segmented_scan", op="mul
 def test_rows_of_either_height_give_the_same_bits(monkeypatch, call):
     src = random_values((35, 131), np.float32)
     assert_same_bits(*by_every_route(monkeypatch, lambda: check(call, src)))
-
-
-@pytest.mark.embedded
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("call", IN_ROWS, ids=repr)
-def test_the_chosen_height_is_near_the_profilers_fastest(monkeypatch, call, target):
-    for columns in a_share_of([128, 300, 700], TARGETS.index(target)):
-        times = by_every_route(monkeypatch, lambda n=columns: price(call, (40, n), "float32", target).in_order)
-        assert times[0] <= 1.06 * min(times), (columns, times)
 
 
 @settings(max_examples=30)

@@ -2,6 +2,7 @@
 
 import pytest
 
+import nkilib_ext as nx
 from nkilib_ext import all_reduce, inclusive_scan, nisa, nl, profile, rotate, simulate
 from nkilib_ext.primitives.core import prices, routes
 
@@ -15,7 +16,16 @@ def calls():
     rotate(tile, tile, 45)
 
 
-def test_a_repeated_call_plans_nothing(monkeypatch):
+def calls_that_depend_on_data():
+    tile, lanes = nl.zeros((128, 77), nl.float32), nl.zeros((128, 1), nl.int32)
+    nx.segmented_scan(tile, tile, lanes, nl.add)
+    nx.linear_scan(tile, tile, tile, reverse=True)
+    nx.scatter(tile, tile, lanes)
+    nx.rank_by_key(nl.zeros((128, 1), nl.int32), lanes, lanes)
+
+
+@pytest.mark.parametrize("calls", [calls, calls_that_depend_on_data])
+def test_a_repeated_call_plans_nothing(monkeypatch, calls):
     simulate(calls)()
     monkeypatch.setattr(routes, "plans", lambda *_: pytest.fail("a route was planned again"))
     simulate(calls)()

@@ -71,43 +71,47 @@ class TensorTransposes:
     All tiles have 32 bits, or all have ``dtype``. A src with an N of 1 is repeated for all lanes of dst.
     """
 
-    def __init__(self, dtype: str, scratch: Scratch) -> None:
+    def __init__(self, dtype: str, scratch: Scratch, in_quarters: bool = False) -> None:
+        """Quarters of the banks, where a block fits one, suit a caller who passes one block at a time."""
         self._is_direct = travels_as_itself(dtype)
-        self._psum_dtype = dtype if self._is_direct and dtype in HALF_FLOATS else nl.float32
-        self._banks = scratch.banks(self._psum_dtype)
-        self._half = PSUM_BANK_BYTES // 2 // size_of(self._psum_dtype)
-        self.blocks_at_once = self._half // LANES
+        places = 4 if in_quarters and self._is_direct else 2  # in each bank
+        self.psum_dtype = dtype if self._is_direct and dtype in HALF_FLOATS else nl.float32
+        self._banks = scratch.banks(self.psum_dtype)
+        self._size = PSUM_BANK_BYTES // places // size_of(self.psum_dtype)
+        self.blocks_at_once = self._size // LANES
         self._numbers = [] if self._is_direct else [scratch.take(2 * LANES, nl.float32) for _ in range(4)]
-        self._turns: Iterator[int] = itertools.cycle(range(4))
+        self._turns: Iterator[int] = itertools.cycle(range(2 * places))
 
-    def _half_bank(self, turn: int, lanes: int) -> Tile:
-        first = turn // 2 * self._half
-        return split(self._banks[turn % 2][0:lanes, first : first + self._half], LANES)
+    def _place(self, turn: int, lanes: int) -> Tile:
+        first = turn // 2 * self._size
+        return split(self._banks[turn % 2][0:lanes, first : first + self._size], LANES)
 
     def into_psum(self, src: Tile, lanes: int, dst: Tile | None = None) -> Tile:
         """Up to ``blocks_at_once``, of a dtype that travels as itself. They outlast three more transposes."""
         length, blocks, count = src.shape
         if dst is None:
-            dst = self._half_bank(next(self._turns), lanes)[:, 0:blocks, 0:length]
-        src = src if src.dtype == self._psum_dtype else src.view(self._psum_dtype)
+            dst = self._place(next(self._turns), lanes)[:, 0:blocks, 0:length]
+        src = src if src.dtype == self.psum_dtype else src.view(self.psum_dtype)
         src = src if count == lanes else src.broadcast(2, lanes)
         for block in range(blocks):
             nisa.nc_transpose(dst=dst[:, block, :], data=src[:, block, :], engine=nisa.engine.tensor)
         return dst
 
-    def transpose(self, dst: Tile, src: Tile, engine: nisa.engine = nisa.engine.unknown) -> None:
-        """``engine`` is as for ``evict``."""
+    def transpose(
+        self, dst: Tile, src: Tile, engine: nisa.engine = nisa.engine.unknown, is_finite: bool = False
+    ) -> None:
+        """``engine`` is as for ``evict``. With ``is_finite``, a src of ``psum_dtype`` goes as itself on any chip."""
         lanes, blocks, _ = dst.shape
-        if not self._is_direct:
+        if not self._is_direct and not is_finite:
             for block in range(blocks):
                 self._as_numbers(dst[:, block, :], src[:, block, :])
-        elif src.dtype == self._psum_dtype and lands_in(dst, src.dtype):
+        elif src.dtype == self.psum_dtype and lands_in(dst, src.dtype):
             self.into_psum(src, lanes, dst)
         else:
-            converts = src.dtype in FLOATS and src.dtype == self._psum_dtype
+            converts = src.dtype in FLOATS and src.dtype == self.psum_dtype
             for span in spans(blocks, self.blocks_at_once):
                 evict(
-                    dst[:, span] if converts else dst[:, span].view(self._psum_dtype),
+                    dst[:, span] if converts else dst[:, span].view(self.psum_dtype),
                     self.into_psum(src[:, span], lanes),
                     engine,
                 )
@@ -117,7 +121,7 @@ class TensorTransposes:
         (lanes, length), count, turn = dst.shape, src.shape[1], next(self._turns)
         numbers = self._numbers[turn][0:length, 0 : parts * count]
         copy(numbers, src.view(whole))
-        place = self._half_bank(turn, lanes)[:, 0:parts, 0:length]
+        place = self._place(turn, lanes)[:, 0:parts, 0:length]
         for part in range(parts):
             data = numbers[:, part::parts]
             data = data if count == lanes else data.broadcast(1, lanes)

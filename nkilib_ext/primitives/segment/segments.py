@@ -52,7 +52,8 @@ def segmented_scan(
             the previous tile's inclusive scan. With ``reverse`` it always enters the last segment: pass lane 0 of the
             next tile's inclusive scan, or ``op``'s identity where that lane is a head.
         engine: ``nisa.engine.tensor`` takes floats, and is several times faster on wide tiles. Its sums need
-            finite data, and must not overflow. In its maxima and minima, a NaN may cross a head.
+            finite data, and must not overflow: the simulator stops if that spoils another segment. In its maxima and
+            minima, a NaN may cross a head.
         alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:

@@ -1,23 +1,28 @@
-"""Moves whose lanes are known only when the kernel runs, and the ranks that say where a lane should go."""
-
-from typing import Optional
+"""The functions that take indices, flags or keys as tiles."""
 
 import nki.isa as nisa
+import nki.language as nl
 
-from .checks import check_engine_or_tensor, check_lanes, check_move, check_per_lane, check_tile
-from .core.dtypes import FLOATS, INTEGERS, WORD_INTEGERS, size_of
-from .core.running import Limits, Tiles, run_cheapest
-from .core.tiles import columns
-from .core.types import Alloc, Tile
-from .routes.gathers import ByElement, ByLane, Gather, LookupInRows, OneHotMatmul, ThroughHbm, TransposedLookup
-from .routes.key_ranks import KEY_COLUMNS, key_rank_routes
-from .routes.source_lanes import Finder, FlaggedInOrder, GivenSources, HighestSender, Survey, unsigned
+from ...chips import QUADRANT, Feature
+from ..core.checks import check_engine, check_lanes, check_move, check_per_lane, check_tile
+from ..core.dtypes import FLOATS, INTEGERS, WORD_INTEGERS, size_of
+from ..core.matmul import MATMUL_LIMITS
+from ..core.overlap import check_overlaps
+from ..core.prices import chip
+from ..core.routes import Limits, run
+from ..core.tiles import Alloc, Tile, columns, is_packed
+from .by_element import Lookup
+from .by_lane import ByLane, MatmulByIndex, PickFromRows, ThroughHbm
+from .ranks import KeyRanks
+from .replicas import Replicas
+from .sources import FlaggedInOrder, HighestSender
 
 _PARKED_BYTES = 4096  # a lane, in one trip through HBM. The next piece leaves while the last is on its way back.
+_SIGNED_OF_SIZE = {1: nl.int8, 2: nl.int16, 4: nl.int32}
 
 
 def gather(
-    dst: Tile, src: Tile, lanes: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Optional[Alloc] = None
+    dst: Tile, src: Tile, lanes: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Alloc | None = None
 ) -> None:
     """``dst[i, j] = src[lanes[i, j], j]``: each lane, or each element, takes the lane that its index names.
 
@@ -29,37 +34,41 @@ def gather(
     An index outside ``src``, such as -1, leaves that element of ``dst`` alone. If the lanes are known at trace time,
     use ``permute``.
 
+    An index for each element takes ``nc_n_gather``, since no other instruction looks elements up. AWS once saw its
+    result read stale on a device, so check this case on yours. One column of indices does without it.
+
     Args:
         dst: Tile of 1 to 128 lanes, with ``src``'s columns and dtype.
         src: Tile of 1 to 128 lanes.
         lanes: Tile of int32 or uint32: one column with ``dst``'s lanes, or with ``dst``'s shape. Indices may repeat.
         engine: ``nisa.engine.tensor`` is usually faster. If ``lanes`` has ``dst``'s shape, it keeps every value.
-            Otherwise it multiplies floats, so all of ``src`` must be written and finite, and -0.0 may become 0.0.
+            Otherwise it multiplies floats, so all of ``src`` must be written and finite, and -0.0 may become 0.0. The
+            simulator stops if an infinity or NaN spoils a lane that did not take it.
         alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
         gather(beams, src=beams, lanes=parent_of_each_beam)
 
-    Cost: with one column of indices, a DMA to HBM and one back, or less on a small tile. With an index for each
+    Cost: with one column of indices, a DMA to HBM and one back, or less for a few columns. With an index for each
     element, about 50 Vector cycles a column at 128 lanes, or 7 on the Tensor Engine.
     """
     name = "gather"
     check_move(name, dst, src)
     check_per_lane(name, "lanes", lanes, "dst", dst)
     _check_words(name, "lanes", lanes)
-    check_engine_or_tensor(name, engine)
-    # Indices with dst's shape promise that the Tensor Engine keeps every value, even where that shape is one column.
-    is_by_element = columns(lanes) > 1 or (engine == nisa.engine.tensor and columns(dst) == 1)
-    if not is_by_element:
-        _move_lanes(GivenSources(dst.shape[0]), {"dst": dst, "src": src, "steering": lanes}, engine, alloc)
+    check_engine(name, engine, nisa.engine.tensor)
+    check_overlaps(name, {"dst": dst}, {"lanes": lanes})
+    if is_packed(lanes):  # otherwise staging converts them
+        lanes = lanes.view(nl.uint32)  # a negative index is then too large, so one comparison finds all bad ones
+    if columns(lanes) == 1:
+        _move_lanes(None, dst, src, lanes, None, engine, alloc)
         return
-    job = Gather(src.shape[0], dst.shape[0], src.dtype)
-    mover = TransposedLookup(job) if engine == nisa.engine.tensor else LookupInRows(job)
-    run_cheapest([ByElement(mover)], {"dst": dst, "src": src, "steering": unsigned(lanes)}, Limits(alloc, engine))
+    limits = Limits(widest=1024) if engine == nisa.engine.tensor else Limits()  # so that its transposes start sooner
+    run([Lookup(src.shape[0], dst.shape[0], src.dtype, engine)], [dst, src, lanes], alloc, limits)
 
 
 def scatter(
-    dst: Tile, src: Tile, lanes: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Optional[Alloc] = None
+    dst: Tile, src: Tile, lanes: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Alloc | None = None
 ) -> None:
     """``dst[lanes[i]] = src[i]``: each lane goes to the lane that its index names.
 
@@ -75,8 +84,7 @@ def scatter(
         dst: As for ``gather``.
         src: Tile of 1 to 128 lanes.
         lanes: One column of int32 or uint32, with ``src``'s lanes.
-        engine: ``nisa.engine.tensor`` helps narrow tiles. It multiplies floats, so all of ``src`` must be written and
-            finite, and -0.0 may become 0.0.
+        engine: ``nisa.engine.tensor`` helps narrow tiles. It multiplies floats, with the same demands as in ``gather``.
         alloc: Source of scratch: at most 32 KiB a lane.
 
     Example:
@@ -89,9 +97,10 @@ def scatter(
     _check_column(name, "lanes", lanes)
     check_lanes(name, "lanes", lanes, src.shape[0], "as src has")
     _check_words(name, "lanes", lanes)
-    check_engine_or_tensor(name, engine)
-    finder = HighestSender(Survey(src.shape[0], viewers=dst.shape[0], engine=engine))
-    _move_lanes(finder, {"dst": dst, "src": src, "steering": lanes}, engine, alloc)
+    check_engine(name, engine, nisa.engine.tensor)
+    check_overlaps(name, {"dst": dst}, {"lanes": lanes})
+    finder = HighestSender(_replicas(src.shape[0], dst.shape[0], nl.float32, engine))
+    _move_lanes(finder, dst, src, lanes, None, engine, alloc)
 
 
 def compact(
@@ -100,7 +109,7 @@ def compact(
     src: Tile,
     predicate: Tile,
     engine: nisa.engine = nisa.engine.unknown,
-    alloc: Optional[Alloc] = None,
+    alloc: Alloc | None = None,
 ) -> None:
     """Bring the flagged lanes to the front of ``dst``, in order, and count them. Its other lanes are left alone.
 
@@ -130,14 +139,14 @@ def compact(
     _check_words(name, "count", count)
     _check_column(name, "predicate", predicate)
     check_lanes(name, "predicate", predicate, src.shape[0], "as src has")
-    check_engine_or_tensor(name, engine)
-    survey = Survey(src.shape[0], viewers=max(dst.shape[0], count.shape[0]), engine=engine)
-    tiles = {"dst": dst, "src": src, "steering": predicate, "count": count}
-    _move_lanes(FlaggedInOrder(survey, dst.shape[0]), tiles, engine, alloc)
+    check_engine(name, engine, nisa.engine.tensor)
+    check_overlaps(name, {"dst": dst, "count": count}, {"src": src, "predicate": predicate})
+    finder = FlaggedInOrder(_replicas(src.shape[0], max(dst.shape[0], count.shape[0]), nl.float32, engine))
+    _move_lanes(finder, dst, src, predicate, count, engine, alloc)
 
 
 def rank_by_key(
-    rank: Tile, count: Tile, keys: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Optional[Alloc] = None
+    rank: Tile, count: Tile, keys: Tile, engine: nisa.engine = nisa.engine.unknown, alloc: Alloc | None = None
 ) -> None:
     """For each element: how many lower lanes hold the same key in its column, and how many lanes do in all.
 
@@ -163,27 +172,50 @@ def rank_by_key(
     name = "rank_by_key"
     check_tile(name, "keys", keys)
     assert keys.dtype in INTEGERS, f"{name}: keys must hold integers, got {keys.dtype}. Reinterpret floats with .view"
-    tiles = {"rank": rank, "count": count, "keys": keys}
-    for role in ("rank", "count"):
-        tile = tiles[role]
+    outputs = {"rank": rank, "count": count}
+    for role, tile in outputs.items():
         check_tile(name, role, tile)
         assert tuple(tile.shape) == tuple(keys.shape), (
             f"{name}: {role} must have keys' shape {keys.shape}, got {tile.shape}"
         )
         _check_words(name, role, tile)
-    check_engine_or_tensor(name, engine)
-    run_cheapest(key_rank_routes(keys, engine), tiles, Limits(alloc, engine, widest=KEY_COLUMNS))
+    check_engine(name, engine, nisa.engine.tensor)
+    check_overlaps(name, outputs, {"keys": keys})
+    lanes, ways = keys.shape[0], [engine]
+    is_inexact = keys.dtype in WORD_INTEGERS and not chip().has(Feature.EXACT_TRANSPOSE)
+    if engine == nisa.engine.unknown or (engine == nisa.engine.tensor and is_inexact):
+        ways = [nisa.engine.vector, nisa.engine.dma]
+    widest = 32 if lanes <= QUADRANT else 16  # each column takes a row of scratch in every lane
+    pieces = max(1, columns(keys) // widest)
+    routes = [KeyRanks(Replicas(lanes, lanes, keys.dtype, by, engine), pieces) for by in ways]
+    run(routes, [rank, count, keys], alloc, Limits(widest=widest, turns=2))
 
 
-def _move_lanes(finder: Finder, tiles: Tiles, engine: nisa.engine, alloc: Optional[Alloc]) -> None:
-    dst = tiles["dst"]
-    src = tiles["src"]
-    job = Gather(src.shape[0], dst.shape[0], src.dtype)
-    if engine == nisa.engine.tensor and src.dtype in FLOATS:
-        run_cheapest([ByLane(finder, OneHotMatmul(job))], tiles, Limits(alloc, engine))
+def _replicas(lanes: int, viewers: int, dtype: str, engine: nisa.engine) -> Replicas:
+    return Replicas(lanes, viewers, dtype, engine if engine == nisa.engine.tensor else nisa.engine.vector, engine)
+
+
+def _move_lanes(
+    finder: HighestSender | FlaggedInOrder | None,
+    dst: Tile,
+    src: Tile,
+    steering: Tile,
+    count: Tile | None,
+    engine: nisa.engine,
+    alloc: Alloc | None,
+) -> None:
+    src_lanes, dst_lanes, size = src.shape[0], dst.shape[0], size_of(src.dtype)
+    operands = [dst, src, steering, count]
+    # Indices with dst's shape promise that every value is kept, even where that shape is one column.
+    if engine == nisa.engine.tensor and src.dtype in FLOATS and (finder or columns(dst) > 1):
+        run([ByLane(MatmulByIndex(src_lanes, dst_lanes, src.dtype), finder)], operands, alloc, MATMUL_LIMITS)
         return
-    routes = [ByLane(finder, ThroughHbm(job, finder.cost())), ByLane(finder, LookupInRows(job))]
-    run_cheapest(routes, tiles, Limits(alloc, engine, widest=_PARKED_BYTES // size_of(src.dtype), turns=2))
+    exact = engine if chip().has(Feature.EXACT_TRANSPOSE) else nisa.engine.vector
+    movers = (
+        ThroughHbm(src_lanes, dst_lanes, src.dtype, has_finder=finder is not None),
+        PickFromRows(_replicas(src_lanes, dst_lanes, _SIGNED_OF_SIZE[size], exact)),
+    )
+    run([ByLane(mover, finder) for mover in movers], operands, alloc, Limits(widest=_PARKED_BYTES // size, turns=2))
 
 
 def _check_column(name: str, role: str, tile: Tile) -> None:

@@ -1,1 +1,0 @@
-"""What every route is built from: the planner, staging, scratch, copies and prices."""
