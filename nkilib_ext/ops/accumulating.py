@@ -149,7 +149,7 @@ def _add_strip(table: Tile, rows: Tile, order: _Sorted) -> None:
         scatter_rows(table[:, columns], old, _skipping(order.targets[:, column : column + 1], total, nl.not_equal), 0)
     watch, left = Watch(infinities=False), _skipping(order.targets, totals, nl.equal)
     watch.look_at(totals)
-    nl.if_else(nisa.scalar_load(watch.flag()), by_scan)
+    watch.if_noticed(by_scan)
 
 
 def _skipping(targets: Tile, totals: Tile, comparison: Op) -> Tile:

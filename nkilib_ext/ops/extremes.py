@@ -13,11 +13,11 @@ from ..chips import LANES
 from ..primitives.core.copies import convert
 from ..primitives.core.dtypes import HALF_FLOATS, size_of
 from ..primitives.core.operators import Op
-from ..primitives.core.tiles import spans
+from ..primitives.core.tiles import ceil_div
 from .layout import Job, Step
 from .passes import Watch, tile
 from .reducing import Field, Reduction, Rest
-from .sums import for_each_row
+from .sums import RowSums, fold_chunks, for_each_row
 
 # The key of an index is the number of rows less the index, as long as float32 holds that exactly, with halves.
 _EXACT = 2**23
@@ -33,12 +33,24 @@ class Extreme(Reduction):
         super().__init__(x, watch)
         self.op, self.flags_nan = op, watch is None and x.dtype in FLOATS
         self.fields = (Field(x.dtype, operator_for(op, x.dtype).identity), *[Field(nl.uint16, 0)] * self.flags_nan)
-        self.job = Job(size_of(x.dtype), most_elements=8192, merging_ns=1)
+        size = size_of(x.dtype)
+        self.job = Job(size, most_elements=32768 // max(size, 2), merging_ns=1, element_ns=0.26 * size, chunks_from=2)
 
-    def start(self, partial: list[Tile], terms: Tile, step: Step) -> None:
-        if self.watch:
-            self.watch.look_at(terms)
-        self.merge(partial, [terms, are_nan(terms, Scratch())] if self.flags_nan else [terms])
+    def start(self, partial: list[Tile], chunks: list[Tile], step: Step) -> None:
+        fold_chunks(partial[0], chunks, self.op)
+        if self.flags_nan:
+            fold_chunks(partial[1], [are_nan(chunk, Scratch()) for chunk in chunks], nl.maximum)
+        elif (
+            self.watch and self.dtype in HALF_FLOATS and step.rows * chunks[0].shape[1] * chunks[0].shape[3] > 4 * BANK
+        ):
+            # The Scalar Engine would fall behind the loads, so it sees only sums. Those keep any NaN.
+            sums = RowSums(self.matrices.same_problem(1, self.dtype)[:, 0:1], step.rows)
+            for chunk in chunks:
+                sums.add(chunk)
+            self.watch.look_at(sums.side_by_side)
+        elif self.watch:
+            for chunk in chunks:
+                self.watch.look_at(chunk)
 
     def merge(self, partial: list[Tile], parts: list[Tile]) -> None:
         for dst, part, op in zip(partial, parts, (self.op, nl.maximum), strict=False):
@@ -57,25 +69,29 @@ class FirstExtreme(Reduction):
         super().__init__(x, watch)
         self.op = op
         self.fields = (Field(x.dtype, operator_for(op, x.dtype).identity), Field(nl.float32, 0))
-        self.job = Job(
-            size_of(x.dtype), most_elements=16384 if x.dtype in HALF_FLOATS and watch else 8192, merging_ns=7
-        )
+        most = 16384 if x.dtype in HALF_FLOATS and watch else 8192
+        self.job = Job(size_of(x.dtype), most, merging_ns=7, element_ns=1.4, chunks_from=2)
 
-    def start(self, partial: list[Tile], terms: Tile, step: Step) -> Rest:
+    def start(self, partial: list[Tile], chunks: list[Tile], step: Step) -> Rest:
         """The Tensor Engine adds up the flags of the extremes in slabs of rows, each slab at a quarter of the last."""
         extreme, key = partial
-        if terms.dtype in FLOATS and not self.watch:
-            nisa.tensor_copy_predicated(dst=terms, src=self.fields[0].of_no_rows, predicate=are_nan(terms, Scratch()))
-        fold(extreme, terms, self.op, Scratch())
-        lanes, groups, rows, columns = terms.shape
-        depth = min(BANK // (groups * columns), -(-rows // _SLABS))
+        for chunk in chunks:
+            if self.watch:
+                self.watch.look_at(chunk)
+            elif self.dtype in FLOATS:
+                nisa.tensor_copy_predicated(chunk, self.fields[0].of_no_rows, are_nan(chunk, Scratch()))
+        fold_chunks(extreme, chunks, self.op)
+        lanes, groups, rows, columns = chunks[0].shape
+        depth, row = min(BANK // (groups * columns), ceil_div(step.rows, _SLABS), rows), 0
         sums = nl.ndarray((LANES, groups, depth, columns), dtype=nl.float32, buffer=nl.psum)[0:lanes]
-        flags = are_equal(terms, for_each_row(extreme, terms), Scratch())
-        for slab, its_rows in enumerate(spans(rows, depth)):
-            weight, moving = self.matrices.scaled_identity(-2 * slab)[0:lanes, 0:lanes], flags[:, :, its_rows]
-            nisa.nc_matmul(sums[:, :, 0 : moving.shape[2]], weight, moving, accumulate=slab > 0)
-        if self.watch:
-            self.watch.look_at(terms)
+        for chunk in chunks:
+            flags, first = are_equal(chunk, for_each_row(extreme, chunk), Scratch()), row
+            while (left := first + chunk.shape[2] - row) > 0:
+                slab, place = divmod(row, depth)
+                count, weight = min(left, depth - place), self.matrices.scaled_identity(-2 * slab)
+                moving, row = flags[:, :, row - first : row - first + count], row + count
+                target = sums[:, :, place : place + count]
+                nisa.nc_matmul(target, weight[0 : chunk.shape[0], 0:lanes], moving, accumulate=slab > 0)
         return lambda: self._write_key(key, sums, step)
 
     def _write_key(self, key: Tile, sums: Tile, step: Step) -> None:
@@ -96,6 +112,14 @@ class FirstExtreme(Reduction):
             nisa.tensor_scalar(
                 offset, splits, nl.multiply, -float(step.rows), op1=nl.add, operand1=first, engine=VECTOR
             )
+        if step.left_over:  # the row after a split's own stands after those of all the splits
+            further, moved = tile((lanes, 1)), tile(scores.shape)
+            slope, first = 2.0 * (step.rows - 1), -2.0 * (step.splits - 1) * step.rows
+            nisa.tensor_scalar(further, splits, nl.multiply, slope, op1=nl.add, operand1=first, engine=VECTOR)
+            last = float(127 * depth - 2 * step.rows)
+            nisa.tensor_scalar(moved, scores, nl.equal, last, op1=nl.multiply, operand1=further, engine=VECTOR)
+            nisa.tensor_tensor(moved, moved, scores, nl.add, engine=VECTOR)
+            scores = moved
         written = key.view(nl.int32) if is_long else key
         nisa.tensor_scalar(written, scores, nl.multiply, 0.5, op1=nl.add, operand1=offset, engine=VECTOR)
         if is_long:

@@ -2,8 +2,8 @@
 
 Any axis is the middle one of ``(outer, rows, inner)``. The ``outer * inner`` problems are covered with *boxes*. In a
 box, each lane holds a few consecutive outer indices, its *groups*, and a run of inner ones, its *columns*. Where that
-would leave lanes idle, the rows are *split* among them too. A box is then loaded in *steps*, each a tile of
-``(lanes, groups, rows, columns)``.
+would leave lanes idle, the rows are *split* among them too. A box is worked through in *steps* of
+``(lanes, groups, rows, columns)``. A step is loaded in *chunks* of its rows, so that work can start on the first.
 """
 
 import functools
@@ -14,19 +14,29 @@ from typing import NamedTuple
 
 from ..block.scratch import BANK, Tile
 from ..chips import LANES
-from .cores import core_count, share
+from ..primitives.core.tiles import ceil_div, spans
+from .cores import core_count, shares, this_core
 
 _MOST_RESULTS = 2048  # a lane, in one box
+_CHUNKS, _SHORTEST_CHUNK = 8, 512  # of a step; elements a lane
+_EXCHANGE_NS = 1500
 _SMALL_STORE = 32  # bytes; shorter runs are stored one after another, whichever lanes they come from
 
 
 class Job(NamedTuple):
-    """What the layout needs to know of an op."""
+    """What the layout needs to know of an op. The times are rough, and only have to rank the layouts."""
 
     element_bytes: int
     most_elements: int  # that a lane may load in one step
-    merging_ns: float  # roughly what each step adds, for each of its columns
+    element_ns: float  # of the busiest engine, for each element of a lane
+    merging_ns: float  # what each step adds, for each of its columns
+    chunks_from: int = BANK + 1  # columns. With fewer, short steps overlap as well, and cost little to merge.
+    first_chunked: int = 2**16  # elements in the first step of chunks, for work that needs a whole step loaded
     stores_rows: bool = False
+
+    def takes_left_over(self, columns: int) -> bool:
+        """Whether the rows that the splits leave over are a chunk of the last step, and not a step of their own."""
+        return columns >= self.chunks_from and not self.stores_rows
 
     def overhead_ns(self, columns: int) -> float:
         """Of one step. An instruction's fixed time is that of about 150 columns."""
@@ -34,6 +44,8 @@ class Job(NamedTuple):
 
     def step_elements(self, columns: int) -> tuple[int, int]:
         """The fewest that pay for a step's overhead where nothing overlaps with it, and the most that are of use."""
+        if columns >= self.chunks_from:
+            return min(self.first_chunked, self.most_elements), self.most_elements
         fewest = int(2 * self.overhead_ns(columns))
         return min(max(fewest, 256), self.most_elements), min(max(4 * fewest, 4096), self.most_elements)
 
@@ -43,6 +55,7 @@ class Step(NamedTuple):
     first_row: int
     splits: int  # which take ``rows`` each, one after another. A box's last step may have fewer than the box.
     rows: int
+    left_over: int = 0  # rows after those, one for each of the first splits. They are the step's last chunk.
 
 
 @dataclass(frozen=True)
@@ -64,40 +77,71 @@ class Box:
     def lanes(self) -> int:
         return self.splits * self.problems
 
-    def shape(self, step: Step) -> tuple[int, int, int, int]:
-        return step.splits * self.problems, step.groups.stop - step.groups.start, step.rows, self.columns
+    def chunks(self, step: Step, job: Job) -> list[tuple[Step, slice]]:
+        """Each is some rows of every split of a step. None is larger than the first."""
+        size = step.rows
+        if self.columns >= job.chunks_from and step.groups.stop - step.groups.start == 1:
+            size = ceil_div(size, max(1, min(_CHUNKS, size * self.columns // _SHORTEST_CHUNK)))
+        chunks = [(step, rows) for rows in spans(step.rows, size)]
+        if step.left_over:
+            chunks.append((Step(step.groups, step.first_row + step.splits * step.rows, step.left_over, 1), slice(0, 1)))
+        return chunks
 
-    def view(self, tensor: Tile, step: Step | None = None) -> Tile:
-        """The elements of a step in an ``(outer, rows, inner)`` tensor, in a tile's order. By default, of row 0."""
-        groups, first, splits, rows = step or Step(slice(0, self.groups), 0, 1, 1)
+    def shape(self, step: Step, rows: slice) -> tuple[int, int, int, int]:
+        return step.splits * self.problems, step.groups.stop - step.groups.start, rows.stop - rows.start, self.columns
+
+    def view(self, tensor: Tile, step: Step | None = None, some_rows: slice = slice(None)) -> Tile:
+        """The elements of a chunk in an ``(outer, rows, inner)`` tensor, in a tile's order. By default, of row 0."""
+        groups, first, splits, rows, _ = step or Step(slice(0, self.groups), 0, 1, 1)
         view = tensor[
             self.outer.start : self.outer.stop, first : first + splits * rows, self.inner.start : self.inner.stop
         ]
         view = view.reshape_dim(2, (-1, self.columns)).reshape_dim(1, (splits, rows)).reshape_dim(0, (-1, self.groups))
-        view = view[:, groups].permute((2, 0, 4, 1, 3, 5))
+        view = view[:, groups, :, some_rows].permute((2, 0, 4, 1, 3, 5))
         for axis in (4, 3, 2, 1, 0):
             if view.shape[axis] == 1 and (axis > 0 or splits * self.problems > 1):
                 view = view.squeeze_dim(axis)
         return view
 
 
-class Plan(NamedTuple):
-    """This core's part of a job."""
+class Part(NamedTuple):
+    """One core's part of a job."""
 
-    boxes: list[Box]
+    outer: range
     rows: range
-    shares_rows: bool  # whether the other core has the same boxes, and the other rows
+    inner: range
+    shares_rows: bool = False  # the other core has the same problems, and the other rows
+    is_all: bool = False  # the other core does the same, so both know when to branch without asking each other
+
+    @property
+    def is_spare(self) -> bool:
+        """Whether core 0 has the same results, and stores them."""
+        return (self.shares_rows or self.is_all) and this_core() == 1
 
 
-def plan(shape: tuple[int, ...], job: Job) -> Plan:
-    """Two cores share the problems if they can, because then neither needs anything from the other."""
-    outer, rows, inner = shape
-    if core_count() == 2 and outer % 2 and outer < 8:
-        if inner >= (256 if rows < 256 else 1024):
-            return Plan(_cover(range(outer), rows, share(inner, 16), inner, job), range(rows), shares_rows=False)
-        if outer * rows * inner >= 65536:
-            return Plan(_cover(range(outer), rows // 2, range(inner), inner, job), share(rows), shares_rows=True)
-    return Plan(_cover(share(outer), rows, range(inner), inner, job), range(rows), shares_rows=False)
+def own_part(shape: tuple[int, ...], job: Job) -> Part:
+    """Two cores cut whichever axis gains most. For a small job that is none, since they would have to exchange."""
+    outer, rows, inner = map(range, shape)
+    cuts = [[Part(outer, rows, inner, is_all=True)] * 2]
+    if core_count() == 2:
+        cuts.append([Part(each, rows, inner) for each in shares(len(outer))])
+        cuts.append([Part(outer, rows, each) for each in shares(len(inner), 16)])
+        if len(rows) > 1 and len(outer) * len(inner) <= LANES * BANK:
+            cuts.append([Part(outer, each, inner, shares_rows=True) for each in shares(len(rows))])
+
+    def ns(part: Part) -> float:
+        sizes = len(part.outer), len(part.rows), len(part.inner), len(inner)
+        own = _estimate(_best_grid(*sizes, job), *sizes, job)
+        if part.shares_rows and job.stores_rows:  # the first half is summed beforehand
+            return 1.3 * own + 5 * _EXCHANGE_NS
+        return own + _EXCHANGE_NS * (not part.is_all) + part.shares_rows * job.overhead_ns(0)
+
+    return min(cuts, key=lambda parts: ns(parts[0]))[this_core()]
+
+
+def cover(shape: tuple[int, ...], part: Part, job: Job) -> list[Box]:
+    """Cores that share the rows get the same boxes, though core 0 may have one row more."""
+    return _cover(part.outer, shape[1] // (1 + part.shares_rows), part.inner, shape[2], job)
 
 
 def steps(boxes: list[Box], rows: range, job: Job) -> list[list[Step]]:
@@ -120,13 +164,13 @@ def _steps(box: Box, rows: range, job: Job, before: int, after: int) -> Iterator
             yield Step(groups, rows.start, 1, depth)
         return
     fewest, most = job.step_elements(box.columns)
-    together = box.groups if box.groups * box.columns <= BANK and box.groups * group_size <= fewest else 1
-    for cut in _cuts(depth, box.columns, fewest, most, before, after):
+    together = box.groups if box.groups * box.columns <= BANK and box.groups * group_size <= 2048 else 1
+    joins = job.takes_left_over(box.columns)  # and then the last step need not be short
+    for cut in _cuts(depth, box.columns, fewest, most, before, after + 2 * most * joins):
+        first, last_rows = rows.start + cut.start * box.splits, left_over * (joins and cut.stop == depth)
         for group in range(0, box.groups, together):
-            yield Step(
-                slice(group, group + together), rows.start + cut.start * box.splits, box.splits, cut.stop - cut.start
-            )
-    if left_over:
+            yield Step(slice(group, group + together), first, box.splits, cut.stop - cut.start, last_rows)
+    if left_over and not joins:
         yield Step(slice(0, 1), rows.stop - left_over, left_over, 1)
 
 
@@ -207,7 +251,7 @@ def _estimate(grid: _Grid, outer: int, rows: int, inner: int, whole_inner: int, 
         moving = size / run * max(run / 23 + 6, 12) * 8
         if job.stores_rows:
             moving += size / run * LANES * 20 if run < _SMALL_STORE else moving
-        working = columns * (min(job.merging_ns / 4, 1.4) + job.overhead_ns(columns) / step)
+        working = columns * (job.element_ns + job.overhead_ns(columns) / step)
         return max(moving, working) + min(moving, working) / 4
 
     def crossing_ns(columns: int) -> float:
@@ -218,7 +262,10 @@ def _estimate(grid: _Grid, outer: int, rows: int, inner: int, whole_inner: int, 
         columns
     )
     if splits > 1:
-        total += boxes * (crossing_ns(columns) + (1.5 * job.overhead_ns(columns) if rows % splits else 0))
+        total += boxes * (
+            crossing_ns(columns)
+            + (1.5 * job.overhead_ns(columns) if rows % splits and not job.takes_left_over(columns) else 0)
+        )
     elif columns * count * job.element_bytes < _SMALL_STORE:
         total += boxes * outer_lanes * inner_lanes * 15
     for problems, width in ((short * strips * inner_lanes, columns), (outer * (narrow > 0), narrow)):

@@ -29,15 +29,21 @@ class Moments(Reduction):
     """
 
     fields: tuple[Field, ...] = (Field(nl.float32, 0),) * 4
+    watches_results = True
 
     def __init__(self, x: Tile, watch: Watch | None) -> None:
         super().__init__(x, watch)
-        self.job = Job(size_of(x.dtype), most_elements=32768 // size_of(x.dtype), merging_ns=17)
+        self.job = Job(
+            size_of(x.dtype), most_elements=32768 // size_of(x.dtype), merging_ns=17, element_ns=1.4, chunks_from=2
+        )
 
-    def start(self, partial: list[Tile], terms: Tile, step: Step) -> Rest | None:
-        weight, pivot, deviations, squares = partial
+    def start(self, partial: list[Tile], chunks: list[Tile], step: Step) -> Rest | None:
+        (weight, pivot, deviations, squares), terms = partial, chunks[0]
         fill(weight, step.rows)
-        _write_pivot(pivot, terms)
+        longer = slice(chunks[-1].shape[0])  # the lanes with a row that is left over, if there are any
+        if step.left_over:
+            fill(weight[longer], step.rows + 1)
+        _write_pivot(pivot, terms[:, :, 0 : min(terms.shape[2], -(-step.rows // _SAMPLE))])
         # Where the mean dwarfs the spread, 16-bit terms have an exact sum, and that is the quicker one to form.
         sums_terms = terms.dtype in HALF_FLOATS
         sums = []
@@ -53,7 +59,7 @@ class Moments(Reduction):
                     nisa.tensor_scalar_reduce(tile(row.shape, nl.bfloat16), row, nl.add, bias, nl.add, total)
         else:
             sums = [RowSums(self.matrices.same_problem(LANES, dtype), step.rows) for dtype in (terms.dtype, nl.float32)]
-            for chunk, differences in differences_in_chunks(terms, pivot):
+            for chunk, differences in differences_in_chunks(chunks, pivot):
                 squared = tile(chunk.shape)
                 nisa.activation(dst=squared, op=nl.square, data=differences)
                 sums[0].add(chunk if sums_terms else differences)
@@ -64,6 +70,8 @@ class Moments(Reduction):
                 each.finish(dst)
             if sums_terms:
                 nisa.scalar_tensor_tensor(deviations, pivot, nl.multiply, -float(step.rows), nl.add, deviations)
+                if step.left_over:
+                    _apply(nl.subtract, deviations[longer], pivot[longer], deviations[longer])
 
         return rest
 
@@ -99,9 +107,11 @@ class CarefulMoments(Moments):
 
     def __init__(self, x: Tile, watch: Watch | None) -> None:
         super().__init__(x, watch)
-        self.job = self.job._replace(most_elements=4096)
+        self.job = Job(size_of(x.dtype), most_elements=4096, element_ns=16, merging_ns=17)
 
-    def start(self, partial: list[Tile], terms: Tile, step: Step) -> None:
+    def start(self, partial: list[Tile], chunks: list[Tile], step: Step) -> None:
+        (terms,) = chunks
+
         def repeated(value: float) -> Tile:
             return for_each_row(Scratch().full(partial[0].shape, value), terms)
 
@@ -126,8 +136,8 @@ class CarefulMoments(Moments):
 
 
 def _write_pivot(pivot: Tile, terms: Tile) -> None:
-    """The mean of the first few rows, rounded to their dtype."""
-    first, count = terms[:, :, 0], -(-terms.shape[2] // _SAMPLE)
+    """The mean of these rows, rounded to their dtype."""
+    first, count = terms[:, :, 0], terms.shape[2]
     if count > 1:
         total, rounded = tile(pivot.shape), tile(pivot.shape, terms.dtype)
         _sum(total, less(terms[:, :, 1:count], first))

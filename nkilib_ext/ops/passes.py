@@ -14,7 +14,7 @@ from ..block.scratch import Scratch, Tile
 from ..block.transfers import dma
 from ..chips import LANES
 from .cores import either
-from .layout import Box, Step
+from .layout import Box, Job, Step
 from .rows import ahead
 
 _WATCHED = 64  # columns
@@ -32,13 +32,15 @@ def converted(values: Tile, dtype: str) -> Tile:
     return result
 
 
-def loads(x: Tile, boxes: list[Box], steps: list[list[Step]]) -> Iterator[Tile]:
-    """The tile of each step of each box. Each is loaded a turn early, so that it waits behind no store."""
+def loads(x: Tile, boxes: list[Box], steps: list[list[Step]], job: Job) -> Iterator[list[Tile]]:
+    """The chunks of each step of each box. They are loaded a step early, so that they wait behind no store."""
 
-    def load(box: Box, step: Step) -> Tile:
-        terms = tile(box.shape(step), x.dtype)
-        dma(terms, box.view(x, step))
-        return terms
+    def load(box: Box, step: Step) -> list[Tile]:
+        chunks = []
+        for chunk in box.chunks(step, job):
+            chunks.append(tile(box.shape(*chunk), x.dtype))
+            dma(chunks[-1], box.view(x, *chunk))
+        return chunks
 
     return ahead((load(box, step) for box, its_steps in zip(boxes, steps, strict=True) for step in its_steps), 1)
 
@@ -63,20 +65,15 @@ class Watch:
         self._used += 1
         return self._sums[0:lanes, self._used - 1 : self._used]
 
-    def flag(self) -> Tile:
-        """One int32, which is not 0 if either core has noticed anything."""
-        by_lane, total, flag = tile((LANES, 1)), tile((1, 1)), tile((1, 1), nl.int32)
-        nisa.tensor_reduce(dst=by_lane, op=nl.add, data=self._sums[:, 0 : max(1, self._used)], axis=1)
+    def if_noticed(self, careful: Callable[[], None], is_common: bool = False) -> None:
+        """Both cores branch if either has noticed anything. ``is_common`` says that they looked at the same values."""
+        by_lane, total, flag = self._sums[:, 0:1], tile((1, 1)), tile((1, 1), nl.int32)
+        if self._used > 1:
+            by_lane = tile((LANES, 1))
+            nisa.tensor_reduce(dst=by_lane, op=nl.add, data=self._sums[:, 0 : self._used], axis=1)
         nisa.tensor_partition_reduce(dst=total, op=nl.add, data=by_lane)
         if self._function == nl.copy:  # zero times an infinity is NaN
             nisa.tensor_scalar(flag, total, nl.multiply, 0.0, op1=nl.not_equal, operand1=0.0, engine=VECTOR)
         else:
             nisa.tensor_tensor(flag, total, total, nl.not_equal, engine=VECTOR)
-        return either(flag)
-
-
-def quickly_or_carefully(quick: Callable[[Watch], None], careful: Callable[[], None], infinities: bool = True) -> None:
-    """``infinities`` says whether the quick pass fails on those, besides NaN."""
-    watch = Watch(infinities)
-    quick(watch)
-    nl.if_else(nisa.scalar_load(watch.flag()), careful)
+        nl.if_else(nisa.scalar_load(flag if is_common else either(flag)), careful)

@@ -10,12 +10,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
 
+from ..block.checks import FLOATS
 from ..block.scratch import Tile
 from ..block.transfers import dma
 from ..primitives.core.copies import fill
-from .cores import this_core
 from .crossing import back_to_lanes, cores_as_rows, splits_as_rows
-from .layout import Box, Job, Step, plan, steps
+from .layout import Box, Job, Part, Step, cover, own_part, steps
 from .passes import Watch, loads, tile
 from .sums import Matrices
 
@@ -39,14 +39,15 @@ class Reduction(ABC):
 
     fields: tuple[Field, ...]
     job: Job
+    watches_results = False  # rather than the terms
 
     def __init__(self, x: Tile, watch: Watch | None) -> None:
         self.dtype, self.rows, self.watch = x.dtype, x.shape[1], watch
         self.matrices = Matrices()
 
     @abstractmethod
-    def start(self, partial: list[Tile], terms: Tile, step: Step) -> Rest | None:
-        """From a ``(lanes, groups, rows, columns)`` tile of the tensor, with at most 512 groups and columns.
+    def start(self, partial: list[Tile], chunks: list[Tile], step: Step) -> Rest | None:
+        """From a step's ``(lanes, groups, rows, columns)`` tiles, with at most 512 groups and columns.
 
         Work that would have to wait for another engine is returned, and done after the next step has started.
         """
@@ -70,11 +71,21 @@ class Reduction(ABC):
         return partial
 
 
-def reduce_rows(outputs: list[Tile], x: Tile, reduction: Reduction) -> None:
+def reduce_rows(outputs: list[Tile], x: Tile, reduction: Callable[[Watch | None], Reduction], infinities: bool) -> None:
     """From ``(outer, rows, inner)`` to outputs of ``(outer, 1, inner)``, all in HBM."""
-    boxes, rows, shares_rows = plan(x.shape, reduction.job)
-    all_steps = steps(boxes, rows, reduction.job)
-    tiles = loads(x, boxes, all_steps)
+    watch = Watch(infinities) if x.dtype in FLOATS else None
+    first = reduction(watch)
+    part = own_part(x.shape, first.job)  # for both passes, so that neither core overwrites the other's results
+    one_pass(outputs, x, first, part)
+    if watch:
+        is_common = part.is_all or (part.shares_rows and first.watches_results)
+        watch.if_noticed(lambda: one_pass(outputs, x, reduction(None), part), is_common)
+
+
+def one_pass(outputs: list[Tile], x: Tile, reduction: Reduction, part: Part) -> None:
+    boxes = cover(x.shape, part, reduction.job)
+    all_steps = steps(boxes, part.rows, reduction.job)
+    tiles = loads(x, boxes, all_steps, reduction.job)
     later: list[Rest | None] = []
     for box, its_steps in zip(boxes, all_steps, strict=True):
         rounds = [list(same_rows) for _, same_rows in itertools.groupby(its_steps, key=lambda step: step.first_row)]
@@ -95,7 +106,7 @@ def reduce_rows(outputs: list[Tile], x: Tile, reduction: Reduction) -> None:
                 later = [rest]
             used += 1
         parts = [field[:, :, 0:used] for field in waiting]
-        later.append(functools.partial(_finish_box, outputs, box, parts, reduction, shares_rows))
+        later.append(functools.partial(_finish_box, outputs, box, parts, reduction, part))
     _do(later)
 
 
@@ -104,15 +115,15 @@ def _do(work: list[Rest | None]) -> None:
         rest()
 
 
-def _finish_box(outputs: list[Tile], box: Box, parts: list[Tile], reduction: Reduction, shares_rows: bool) -> None:
+def _finish_box(outputs: list[Tile], box: Box, parts: list[Tile], reduction: Reduction, part: Part) -> None:
     partial = reduction.merged(parts)
     if box.splits > 1:
         partial = reduction.merged([splits_as_rows(field, box.problems) for field in partial])
-    if shares_rows:
+    if part.shares_rows:
         partial = reduction.merged([cores_as_rows(field.expand_dim(2)) for field in partial])
     results = [tile(partial[0].shape, output.dtype) for output in outputs]
     reduction.finish(results, partial)
-    if not shares_rows or this_core() == 0:
+    if not part.is_spare:
         is_in_order = box.splits == 1 or box.columns == 1
         for output, result in zip(outputs, results, strict=True):
             dma(box.view(output), result if is_in_order else back_to_lanes(result, box.columns))

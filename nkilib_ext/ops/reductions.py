@@ -12,7 +12,7 @@ from .cores import meet
 from .exponentials import LogSumExp
 from .extremes import Extreme, FirstExtreme
 from .moments import CarefulMoments, Moments
-from .passes import Watch, quickly_or_carefully
+from .passes import Watch
 from .reducing import Reduction, reduce_rows
 from .running import running_sums
 from .tensors import check_axis, check_tensor, output, reshaped
@@ -229,13 +229,6 @@ def _reduced(
     infinities: bool = False,
 ) -> list[Tile]:
     results = [output(shape, dtype) for dtype in dtypes]
-
-    def run(watch: Watch | None = None) -> None:
-        reduce_rows([_like(result, rows) for result in results], rows, reduction(watch))
-
-    if rows.dtype in FLOATS:
-        quickly_or_carefully(run, run, infinities)
-    else:
-        run()
+    reduce_rows([_like(result, rows) for result in results], rows, reduction, infinities)
     meet(*results)
     return results

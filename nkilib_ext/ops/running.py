@@ -19,32 +19,35 @@ from ..block.transfers import dma
 from ..chips import LANES
 from ..primitives.core.copies import convert, evict, fill
 from ..primitives.core.dtypes import size_of
-from .cores import core_count, meet, this_core
+from .cores import meet, shares, this_core
 from .crossing import back_to_lanes, splits_as_rows
-from .layout import Box, Job, Step, plan, steps
-from .passes import Watch, loads, quickly_or_carefully, tile
+from .layout import Box, Job, Step, cover, own_part, steps
+from .passes import Watch, loads, tile
 from .rows import ahead
 from .sums import Matrices, RowSums
 from .tensors import output
 from .totals import sum_rows
 
-Starts = Callable[[Tile], Tile]  # from the tile of a box's next step to what each of its lanes starts from
+_ROW_CYCLES = 180  # that a row waits for the one before it
+Starts = Callable[[list[Tile]], Tile]  # from the chunks of a box's next step to what each of its lanes starts from
 
 
 def running_sums(result: Tile, x: Tile) -> None:
     """Between two ``(outer, rows, inner)`` tensors in HBM."""
-    job = Job(size_of(x.dtype), most_elements=8192 if size_of(x.dtype) == 2 else 4096, merging_ns=2, stores_rows=True)
-    boxes, rows, shares_rows = plan(x.shape, job)
-    dtype, before = nl.float32 if x.dtype in FLOATS else result.dtype, None
-    if shares_rows:  # both cores add up the first half, which the second then starts from
+    size, is_float = size_of(x.dtype), x.dtype in FLOATS
+    job = Job(size, 8192 if size == 2 else 4096, element_ns=1.2, merging_ns=2, stores_rows=True)
+    if is_float:
+        job = job._replace(chunks_from=_ROW_CYCLES, first_chunked=2048)
+    part, dtype, before = own_part(x.shape, job), nl.float32 if is_float else result.dtype, None
+    if part.shares_rows:  # both cores add up the first half, which the second then starts from
         before = output((x.shape[0], 1, x.shape[2]), dtype)
-        sum_rows(before, x[:, 0 : rows.start if this_core() else rows.stop])
+        sum_rows(before, x[:, 0 : shares(x.shape[1])[0].stop])
         meet(before)
 
-    def prepared(boxes: list[Box], watch: Watch | None) -> Iterator[tuple[Box, Step, Tile, Tile | None]]:
-        """Each step's tile, and what its lanes start from unless that is the end of their last step."""
-        all_steps, matrices = steps(boxes, rows, job), Matrices()
-        tiles = loads(x, boxes, all_steps)
+    def prepared(boxes: list[Box], watch: Watch | None) -> Iterator[tuple[Box, Step, list[Tile], Tile | None]]:
+        """Each step's chunks, and what its lanes start from unless that is the end of their last step."""
+        all_steps, matrices = steps(boxes, part.rows, job), Matrices()
+        tiles = loads(x, boxes, all_steps, job)
         for box, its_steps in zip(boxes, all_steps, strict=True):
             first = None
             if before is not None and this_core() == 1:
@@ -52,30 +55,32 @@ def running_sums(result: Tile, x: Tile) -> None:
                 dma(first, box.view(before))
             if box.splits > 1:
                 starts = _by_matmul(box, first, matrices, watch) if watch else _by_transposing(box, first, dtype)
-            for step, terms in zip(its_steps, tiles, strict=False):
-                yield (
-                    box,
-                    step,
-                    terms,
-                    starts(terms) if box.splits > 1 else None if first is None else first[:, step.groups],
-                )
+            for step, chunks in zip(its_steps, tiles, strict=False):
+                start = starts(chunks) if box.splits > 1 else None if first is None else first[:, step.groups]
+                yield box, step, chunks, start
 
     def run(boxes: list[Box], watch: Watch | None) -> None:
         ends: dict[int, Tile] = {}  # of the last step of each group
-        for box, step, terms, start in ahead(prepared(boxes, watch), 1):
-            sums = tile(terms.shape, dtype)
-            _scan(sums, terms, ends.pop(step.groups.start, start))
-            if box.splits == 1 and step.first_row + step.rows < rows.stop:
-                ends[step.groups.start] = tile(sums[:, :, 0].shape, dtype)
-                convert(ends[step.groups.start], sums[:, :, step.rows - 1])
-            if dtype != result.dtype:
-                sums, unrounded = tile(sums.shape, result.dtype), sums
-                evict(sums, unrounded)
-            dma(box.view(result, step), sums)
+        for box, step, chunks, start in ahead(prepared(boxes, watch), 1):
+            end = ends.pop(step.groups.start, start)
+            for terms, chunk in zip(chunks, box.chunks(step, job), strict=True):
+                sums = tile(terms.shape, dtype)
+                _scan(sums, terms, end)
+                end = sums[:, :, terms.shape[2] - 1]
+                if dtype != result.dtype:
+                    sums, unrounded = tile(sums.shape, result.dtype), sums
+                    evict(sums, unrounded)
+                if not (part.is_all and this_core() == 1):
+                    dma(box.view(result, *chunk), sums)
+            if end is not None and box.splits == 1 and step.first_row + step.rows < part.rows.stop:
+                ends[step.groups.start] = tile(end.shape, dtype)
+                convert(ends[step.groups.start], end)
 
+    boxes = cover(x.shape, part, job)
     split = [box for box in boxes if box.splits > 1]
-    if x.dtype in FLOATS and (split or core_count() == 2):
-        quickly_or_carefully(lambda watch: run(boxes, watch), lambda: run(split, None))
+    if is_float and (split or not part.is_all):
+        run(boxes, watch := Watch(infinities=True))
+        watch.if_noticed(lambda: run(split, None), is_common=part.is_all)
     else:
         run(boxes, None)
 
@@ -88,7 +93,9 @@ def _scan(dst: Tile, terms: Tile, start: Tile | None) -> None:
         if start is not None:
             combine(dst[:, :, 0], start, dst[:, :, 0], nl.add, Scratch())
         scan_in_place(dst, nl.add, Scratch())
-    elif 180 * rows < groups * columns * (130 + rows):  # in cycles: a row at a time is twice as fast, but has to wait
+    elif _ROW_CYCLES * rows < groups * columns * (
+        130 + rows
+    ):  # in cycles: a row at a time is twice as fast, but has to wait
         for row in range(rows):
             if start is None:
                 convert(dst[:, :, row], terms[:, :, row])
@@ -110,14 +117,15 @@ def _by_matmul(box: Box, first: Tile | None, matrices: Matrices, watch: Watch) -
     if first is not None:
         convert(seen[0 : box.problems], first)
 
-    def starts(terms: Tile) -> Tile:
-        lanes = terms.shape[0]
+    def starts(chunks: list[Tile]) -> Tile:
+        terms, lanes = chunks[0], chunks[0].shape[0]
         totals, result = tile((lanes, 1, box.columns)), tile((lanes, 1, box.columns))
         if box.columns == 1 and terms.shape[2] < 1024:
             sum_each_lane(totals[:, 0], terms[:, 0, :, 0], Scratch())
         else:
-            sums = RowSums(matrices.same_problem(LANES, terms.dtype), terms.shape[2])
-            sums.add(terms)
+            sums = RowSums(matrices.same_problem(LANES, terms.dtype), terms.shape[2] * len(chunks))
+            for chunk in chunks:
+                sums.add(chunk)
             sums.finish(totals)
         product = nl.ndarray((LANES, box.columns), dtype=nl.float32, buffer=nl.psum)[0:lanes]
         nisa.nc_matmul(product, same[0 : box.lanes, 0:lanes], seen, is_stationary_onezero=True, accumulate=False)
@@ -145,14 +153,17 @@ def _by_transposing(box: Box, first: Tile | None, dtype: str) -> Starts:
         fill(first, 0)
     carry = splits_as_rows(scaled(first, SUM_SCALE), box.problems)
 
-    def starts(terms: Tile) -> Tile:
+    def starts(chunks: list[Tile]) -> Tile:
         if dtype == nl.float32:
-            in_order = tile(terms.shape)
-            _scan(in_order, scaled(terms, SUM_SCALE), None)
-            totals = in_order[:, :, terms.shape[2] - 1]
+            totals = None
+            for terms in chunks:
+                in_order = tile(terms.shape)
+                _scan(in_order, scaled(terms, SUM_SCALE), totals)
+                totals = in_order[:, :, terms.shape[2] - 1]
+            assert totals is not None
         else:
-            totals = tile((terms.shape[0], 1, box.columns), dtype)
-            fold(totals, terms, nl.add, Scratch())
+            totals = tile((chunks[0].shape[0], 1, box.columns), dtype)
+            fold(totals, chunks[0], nl.add, Scratch())
         by_split = splits_as_rows(totals, box.problems)
         height, blocks, splits, problems = by_split.shape
         sums = tile((height, blocks, 1 + splits, problems), dtype)

@@ -8,12 +8,13 @@ from collections.abc import Iterator
 import nki.isa as nisa
 import nki.language as nl
 
-from ..block.operators import GPSIMD, VECTOR
+from ..block.operators import GPSIMD, VECTOR, combine, is_trn1
 from ..block.rows import fold
 from ..block.scratch import BANK, Scratch, Tile
 from ..chips import LANES
-from ..primitives.core.copies import evict
-from ..primitives.core.prices import chip
+from ..primitives.core.copies import copy, evict
+from ..primitives.core.operators import Op
+from ..primitives.core.tiles import ceil_div
 from .passes import tile
 
 _CHUNK = 2048  # elements a lane
@@ -97,9 +98,14 @@ class RowSums:
                 accumulate=not (is_first and first == 0),
             )
 
-    def finish(self, dst: Tile) -> None:
+    @property
+    def side_by_side(self) -> Tile:
+        """Rows that add up to the sums."""
         assert self._sums is not None
-        sums = self._sums[0 : dst.shape[0]]
+        return self._sums[0 : self._matrix.shape[1]]
+
+    def finish(self, dst: Tile) -> None:
+        sums = self.side_by_side[0 : dst.shape[0]]
         if sums.shape[2] == 1:
             evict(dst, sums)
         else:
@@ -115,31 +121,47 @@ class FoldedSums:
     def add(self, terms: Tile) -> None:
         sums = tile((terms.shape[0], terms.shape[1], terms.shape[3]))
         fold(sums, terms, nl.add, Scratch())
-        if self._sums is not None:
-            nisa.tensor_tensor(dst=sums, data1=sums, data2=self._sums, op=nl.add, engine=VECTOR)
-        self._sums = sums
+        if self._sums is None:
+            self._sums = sums
+        else:
+            earlier = self._sums[0 : terms.shape[0]]
+            nisa.tensor_tensor(dst=earlier, data1=sums, data2=earlier, op=nl.add, engine=VECTOR)
 
     def finish(self, dst: Tile) -> None:
         assert self._sums is not None
         evict(dst, self._sums)
 
 
-def differences_in_chunks(terms: Tile, values: Tile) -> Iterator[tuple[Tile, Tile]]:
+def fold_chunks(dst: Tile, chunks: list[Tile], op: Op) -> None:
+    """The maxima or minima of a step's rows."""
+    first = best = chunks[0]
+    if len(chunks) > 1:
+        best = tile(first.shape, first.dtype)
+        if chunks[1].shape != first.shape:
+            copy(best, first)
+            first = best
+        for index, chunk in enumerate(chunks[1:]):
+            some = slice(chunk.shape[0]), slice(None), slice(chunk.shape[2])
+            combine(best[some], (best if index else first)[some], chunk, op, Scratch())
+    fold(dst, best, op, Scratch())
+
+
+def differences_in_chunks(chunks: list[Tile], values: Tile) -> Iterator[tuple[Tile, Tile]]:
     """Runs of rows, each with ``less`` of it, short enough for one engine to hand on to the next.
 
     GpSimd is half as fast as the Vector Engine, so it takes every third. On Trn1 the two would only take turns.
     """
-    _, groups, rows, columns = terms.shape
-    elements = groups * rows * columns
-    count = min(rows, 3 * -(-elements // (3 * _CHUNK))) if elements > _CHUNK // 2 else 1
-    for index in range(count):
-        chunk = terms[:, :, -(-rows * index // count) : -(-rows * (index + 1) // count)]
-        yield chunk, less(chunk, values, GPSIMD if index % 3 == 2 and chip().generation > 2 else VECTOR)
+    _, groups, rows, columns = chunks[0].shape
+    if len(chunks) == 1 and (elements := groups * rows * columns) > _CHUNK // 2:
+        count = min(rows, 3 * ceil_div(elements, 3 * _CHUNK))
+        chunks = [chunks[0][:, :, ceil_div(rows * i, count) : ceil_div(rows * (i + 1), count)] for i in range(count)]
+    for index, chunk in enumerate(chunks):
+        yield chunk, less(chunk, values, GPSIMD if index % 3 == 1 and not is_trn1() else VECTOR)
 
 
 def for_each_row(values: Tile, like: Tile) -> Tile:
     """``(lanes, groups, columns)``, seen once for each row of ``like``."""
-    return values.expand_dim(2).broadcast(2, like.shape[2])
+    return values[0 : like.shape[0]].expand_dim(2).broadcast(2, like.shape[2])
 
 
 def less(terms: Tile, values: Tile, engine: nisa.engine = VECTOR) -> Tile:

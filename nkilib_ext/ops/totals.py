@@ -10,12 +10,13 @@ from ..block.operators import VECTOR, combine
 from ..block.rows import fold
 from ..block.scratch import Scratch, Tile
 from ..block.transfers import dma
+from ..chips import LANES
 from ..primitives.core.copies import convert
 from ..primitives.core.dtypes import WORD_INTEGERS, size_of
-from .cores import exchange, this_core
-from .layout import Job, Step, plan, steps
-from .passes import Watch, converted, loads, quickly_or_carefully, tile
-from .reducing import Field, Reduction, reduce_rows
+from .cores import exchange
+from .layout import Job, Part, Step, cover, own_part, steps
+from .passes import Watch, converted, loads, tile
+from .reducing import Field, Reduction, one_pass, reduce_rows
 from .sums import Matrices, RowSums
 
 _NEVER_OVERFLOWS = 2.0**-32
@@ -23,35 +24,32 @@ _NEVER_OVERFLOWS = 2.0**-32
 
 def sum_rows(output: Tile, x: Tile) -> None:
     """From ``(outer, rows, inner)`` to ``(outer, 1, inner)``, both in HBM."""
+    if x.dtype not in FLOATS:
+        reduce_rows([output], x, lambda watch: Sum(x, watch), infinities=False)
+        return
+    job = Job(size_of(x.dtype), most_elements=16384 // size_of(x.dtype), merging_ns=0.5, element_ns=0.125)
+    part, watch = own_part(x.shape, job), Watch(infinities=True)
+    _sum_quickly(output, x, part, job, watch)
+    watch.if_noticed(lambda: one_pass([output], x, Sum(x, None), part), is_common=part.is_all or part.shares_rows)
 
-    def carefully() -> None:
-        reduce_rows([output], x, Sum(x, None))
 
-    if x.dtype in FLOATS:
-        quickly_or_carefully(lambda watch: _sum_quickly(output, x, watch), carefully)
-    else:
-        carefully()
-
-
-def _sum_quickly(output: Tile, x: Tile, watch: Watch) -> None:
+def _sum_quickly(output: Tile, x: Tile, part: Part, job: Job, watch: Watch) -> None:
     """The Tensor Engine adds the rows and the splits of a box at once, so there are no partial results to merge."""
-    job = Job(size_of(x.dtype), most_elements=16384 // size_of(x.dtype), merging_ns=0.5)
-    boxes, rows, shares_rows = plan(x.shape, job)
-    all_steps = [sorted(its_steps, key=lambda step: step.groups.start) for its_steps in steps(boxes, rows, job)]
-    matrices = Matrices()
-    tiles = loads(x, boxes, all_steps)
+    boxes, matrices = cover(x.shape, part, job), Matrices()
+    all_steps = [sorted(its_steps, key=lambda step: step.groups.start) for its_steps in steps(boxes, part.rows, job)]
+    tiles = loads(x, boxes, all_steps, job)
     for box, its_steps in zip(boxes, all_steps, strict=True):
-        same = matrices.same_problem(box.problems if box.splits > 1 else 128, x.dtype)[:, 0 : box.problems]
+        same = matrices.same_problem(box.problems if box.splits > 1 else LANES, x.dtype)[:, 0 : box.problems]
         totals = tile((box.problems, box.groups, box.columns))
         for groups, same_groups in itertools.groupby(its_steps, key=lambda step: step.groups):
-            sums = RowSums(same, len(rows) // box.splits)
+            sums = RowSums(same, x.shape[1] // (1 + part.shares_rows) // box.splits)
             for _ in same_groups:
-                sums.add(next(tiles))
+                sums.add(*next(tiles))
             sums.finish(totals[:, groups])
-        if shares_rows:
+        if part.shares_rows:
             combine(totals, totals, exchange(totals), nl.add, Scratch())
         watch.look_at(totals)
-        if not shares_rows or this_core() == 0:
+        if not part.is_spare:
             dma(box.view(output), converted(totals, output.dtype))
 
 
@@ -65,9 +63,10 @@ class Sum(Reduction):
             if x.dtype in FLOATS
             else (Field(x.dtype if x.dtype in WORD_INTEGERS else nl.int32, 0),)
         )
-        self.job = Job(size_of(x.dtype), most_elements=4096, merging_ns=2)
+        self.job = Job(size_of(x.dtype), most_elements=4096, merging_ns=2, element_ns=2)
 
-    def start(self, partial: list[Tile], terms: Tile, step: Step) -> None:
+    def start(self, partial: list[Tile], chunks: list[Tile], step: Step) -> None:
+        (terms,) = chunks
         parts = [terms]
         if terms.dtype in FLOATS:
             parts.append(tile(terms.shape))
