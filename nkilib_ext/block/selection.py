@@ -32,7 +32,7 @@ def sort(dst: Tile, dst_index: Tile, src: Tile, descending: bool = False, alloc:
     Example:
         block.sort(keys, order, keys)
 
-    Cost: that of ``ops.sort``, and 3 us to pass the tiles through ``nl.private_hbm``.
+    Cost: that of ``ops.sort``, and 4 us to pass the tiles through ``nl.private_hbm``.
     """
     name = "block.sort"
     check_tile(name, "src", src, widest=WIDEST)
@@ -60,7 +60,7 @@ def topk(dst: Tile, dst_index: Tile, src: Tile, alloc: Alloc | None = None) -> N
     Example:
         block.topk(best_logits, best_tokens, logits)
 
-    Cost: that of ``ops.topk``, and 3 us to pass the tiles through ``nl.private_hbm``.
+    Cost: that of ``ops.topk``, and 4 us to pass the tiles through ``nl.private_hbm``.
     """
     name = "block.topk"
     check_tile(name, "src", src, widest=_WIDEST_SEARCHED)

@@ -32,7 +32,7 @@ def sort(x: Tile, descending: bool = False) -> tuple[Tile, Tile]:
         sorted_keys, order = ops.sort(keys)
 
     Cost: a bitonic network, whatever the values. A row counts as the next power of two, n, and each 128 elements take
-    about ``1.8 * log2(n) ** 2`` Vector cycles. Rows of at most 16,384 elements of 8 or 16 bits take under a third.
+    about ``2 * log2(n) ** 2`` Vector cycles. Rows of at most 16,384 elements of 8 or 16 bits take half of that.
     """
     check_tensor("ops.sort", "x", x)
     length = _check_length("ops.sort", x, MAX_SORTED)
@@ -57,8 +57,9 @@ def topk(x: Tile, k: int) -> tuple[Tile, Tile]:
         best_logits, best_tokens = ops.topk(logits, 50)
 
     Cost: for long rows, 2 to 4 Vector cycles for each 128 elements, and from 4 us a row for k = 50 to 40 us for 1000.
-    A few long rows take a shortcut, which is checked on the device. Where it fails, as for about one random row in a
-    thousand, the call takes 4 to 10 times as long.
+    Rows of 32-bit integers take several times as long. Two cores share the rows, so a single row gains nothing. A few
+    long rows take a shortcut that is checked on the device. It fails for about one random row in 1000, or one in 200
+    at the largest k, and the call then takes 3 to 8 times as long.
     """
     check_tensor("ops.topk", "x", x)
     length = _check_length("ops.topk", x, MAX_INDICES)

@@ -100,7 +100,7 @@ def sample(
         _draw(tokens, logits, settings, count, None)
     elif launched_cores() == core_count():
         _draw_and_check(tokens, logits, settings)
-    else:  # each of Trn1's cores does all of it, and must not replace the other's last word by its own first try
+    else:  # each of Trn1's cores does all of it, and must not replace the other's final tokens by its first try
         own = private((batch, 1), nl.int32)
         _draw_and_check(own, logits, settings)
         dma(tokens, own)
