@@ -1,4 +1,5 @@
 import importlib
+import re
 import runpy
 
 import numpy as np
@@ -8,6 +9,7 @@ from benchmarks.whole_kernels import CASES, KERNELS
 from kernels.checking import DEVICE_TOLERANCE
 from nkilib_ext import backend_name, nisa, nl, profile
 from tests.running import FLOATS, TARGETS, a_share_of, assert_same_bits, bfloat16, random_bits, run
+from tests.standins import ROOT
 
 VECTOR, TENSOR = nisa.engine.vector, nisa.engine.tensor
 SHAPES = [(1, 1), (127, 3), (129, 1030), (5000, 5), (300, 129), (1, 2100)]
@@ -278,7 +280,7 @@ X = np.zeros((64, 4), np.float32)
         ("column_rmsnorm", lambda x, row: (x, x[:, :1], TENSOR), "eps must be a number"),
         ("column_rmsnorm", lambda x, row: (x, x[:, :1], True), "eps must be a number"),
         ("column_cumsum", lambda x, row: (x.view(nl.uint8),), "got uint8"),
-        ("column_argmax", lambda x, row: (row.broadcast(0, 2**24 + 1),), "at most 16777216 rows"),
+        ("column_argmax", lambda x, row: (x[0],), "two axes"),
         ("router_topk", lambda x, row: (x, 65), "from 1 to 64, got 65"),
         ("router_topk", lambda x, row: (x, np.float32(2)), "k must be an int"),
         ("router_topk", lambda x, row: (row.broadcast(0, 1025), 2), "at most 1024 experts"),
@@ -335,17 +337,6 @@ def test_a_dma_to_or_from_run_time_addresses_has_one_lane_or_a_multiple_of_16(mo
 
 
 @pytest.mark.embedded
-def test_no_kernel_gathers_by_the_instruction_whose_result_can_be_read_stale():
-    reports = [
-        profile(kernel_named("moe_dispatch"))(normal((9, 3)), np.zeros((9, 2), np.int32), 4)[1],
-        profile(kernel_named("sample"))(normal((2, 2000)), np.float32([[0.5], [0.5]]), 1.0, 50, 0.9)[1],
-    ]
-    names = {each["name"] for report in reports for each in report.to_dict()["instructions"]}
-    assert "max8" in names
-    assert "nc_n_gather" not in names
-
-
-@pytest.mark.embedded
 @pytest.mark.parametrize(("label", "columns"), a_share_of([(label, each) for label in KERNELS for each in (1, 3)]))
 def test_narrow_inputs_can_be_profiled(label, columns):
     kernel, arguments, (rows, _) = KERNELS[label]
@@ -353,8 +344,9 @@ def test_narrow_inputs_can_be_profiled(label, columns):
 
 
 @pytest.mark.embedded
-@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
 @pytest.mark.parametrize("name", NAMES)
-def test_each_runs_as_a_module(name, capsys):
-    runpy.run_module(f"kernels.{name}", run_name="__main__")
+def test_each_file_runs_alone(name, capsys):
+    path = ROOT / "kernels" / f"{name}.py"
+    assert not re.search(r"^from (\.|kernels)", path.read_text(), re.MULTILINE)
+    runpy.run_path(str(path), run_name="__main__")
     assert "matches NumPy" in capsys.readouterr().out

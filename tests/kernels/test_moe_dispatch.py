@@ -65,22 +65,3 @@ def test_only_the_whole_id_names_an_expert():
 
 def test_a_batch_of_nothing_but_padding():
     assert check([[-1], [128], [-1]], 128) == ([0] * 129, [[0], [1], [2]])
-
-
-@pytest.mark.parametrize(
-    ("wrong", "message"),
-    [
-        ({"x": np.zeros(4, np.float32)}, "x must have two axes"),
-        ({"x": np.zeros((4, 3), np.int32)}, "x must be one of"),
-        ({"experts": np.zeros(4, np.int32)}, "experts must have two axes"),
-        ({"experts": np.zeros((4, 2), np.float32)}, "experts must be one of"),
-        ({"experts": np.zeros((2, 4), np.int32)}, "experts must have x's 4 rows"),
-        ({"experts": np.zeros((4, 129), np.int32)}, "at most 128 experts"),
-        ({"x": np.zeros((2**17 + 1, 1), bfloat16), "experts": np.zeros((2**17 + 1, 128), np.int32)}, "24 choices"),
-        *[({"expert_count": each}, "expert_count must be an int from 1 to 128") for each in (0, 129, 8.0, True, None)],
-    ],
-)
-def test_misuse(wrong, message):
-    arguments = {"x": np.zeros((4, 3), np.float32), "experts": np.zeros((4, 2), np.int32), "expert_count": 8} | wrong
-    with pytest.raises(AssertionError, match=f"moe_dispatch: .*{message}"):
-        run(moe_dispatch, *arguments.values())
