@@ -48,7 +48,7 @@ def topk(dst: Tile, dst_index: Tile, src: Tile, alloc: Alloc | None = None) -> N
         dst         7 5 5
         dst_index   2 0 3
 
-    The first wins a tie, and a NaN is replaced by -inf. -0.0 and 0.0 are equal, and either may come back as the other.
+    The first wins a tie, and a NaN is replaced by -inf. -0.0 and 0.0 are equal, and keep their signs.
     It may branch at run time, which two cores must do together. So both make the call, with the same shapes.
 
     Args:

@@ -44,7 +44,7 @@ def sort(x: Tile, descending: bool = False) -> tuple[Tile, Tile]:
 def topk(x: Tile, k: int) -> tuple[Tile, Tile]:
     """The k largest along the last axis, the largest first.
 
-    The first wins a tie, and a NaN is replaced by -inf. -0.0 and 0.0 are equal, and either may come back as the other.
+    The first wins a tie, and a NaN is replaced by -inf. -0.0 and 0.0 are equal, and keep their signs.
 
     Args:
         x: Floats or integers, of any shape whose last axis is at most 2^24 long.

@@ -9,7 +9,7 @@ from nkilib_ext.block.ordering.shortlist import DEALT, shortlist_rows
 from nkilib_ext.block.ordering.workspace import Workspace
 from tests import running
 from tests.ops.test_sort import NUMBERS, awkward
-from tests.running import FLOATS, TARGETS, a_share_of, bfloat16, run
+from tests.running import FLOATS, TARGETS, a_share_of, assert_same_bits, bfloat16, run
 
 
 def normal(shape, dtype=np.float32, seed=0):
@@ -18,7 +18,7 @@ def normal(shape, dtype=np.float32, seed=0):
 
 def assert_right(results, x, k):
     for got, wanted in zip(results, reference.ops.topk(x, k), strict=True):
-        np.testing.assert_array_equal(got, wanted, strict=True)
+        assert_same_bits(got, wanted)
 
 
 def check(x, k, **launch):
@@ -70,6 +70,14 @@ def test_each_route_on_any_dtype_and_target_and_on_two_cores(route, rows, length
 
 
 @pytest.mark.parametrize("route", ["search_lanes", "shortlist_rows", "search_groups"])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_zero_keeps_its_sign(route, dtype, force):
+    force(route, 1200)
+    x = np.random.default_rng(0).choice(np.array([0.0, -0.0, -1], dtype), (2, 1200))
+    check(x, 12, target=TARGETS[FLOATS.index(dtype)], cores=1 + (dtype is np.float16))
+
+
+@pytest.mark.parametrize("route", ["search_lanes", "shortlist_rows", "search_groups"])
 def test_minus_infinity_and_nan_fill_up_in_order_after_the_lowest_float(route, force):
     force(route, 600)
     for dtype in FLOATS if running.thorough or route == "search_lanes" else FLOATS[:1]:
@@ -84,7 +92,7 @@ def by_shortlist_alone(x, k):
     values, indices = (nl.ndarray((1, k), dtype, nl.shared_hbm) for dtype in (x.dtype, nl.int32))
     work, result = Workspace(), nl.ndarray((1, 1), nl.int32, nl.shared_hbm)
     failed = work.full((1, 1), 0, nl.int32)
-    shortlist_rows(values, indices, x, failed, work)
+    shortlist_rows(values, indices, x, failed, False, work)
     nl.store(result, failed)
     return values, indices, result
 

@@ -22,7 +22,7 @@ from .transfers import one_ahead
 from .words import MAX_INDICES, lift_worst, worst
 from .workspace import Workspace, in_hbm
 
-Search = Callable[[Tile, Tile, Tile, bool], None]  # values, indices, src, descending
+Search = Callable[[Tile, Tile, Tile, bool, bool], None]  # values, indices, src, descending, signed
 SIZES = (4, 8, 16, 32, 64, 128)
 _WIDEST = 2048  # columns of a tile
 _MOST_FETCHED = 4096  # groups at a time, which is at least k
@@ -39,7 +39,9 @@ def grouping_ns(rows: int, length: int, k: int, dtype: str) -> float:
     return 17000 + each * rows * length / LANES + 1320 * ceil_div(rows * k, LANES)
 
 
-def search_groups(values: Tile, indices: Tile, src: Tile, size: int, search: Search, work: Workspace) -> None:
+def search_groups(
+    values: Tile, indices: Tile, src: Tile, size: int, signed: bool, search: Search, work: Workspace
+) -> None:
     """All three are matrices in HBM with the same rows. ``search`` solves the shorter problems."""
     (rows, length), k = src.shape, values.shape[1]
     groups = ceil_div(length, size)
@@ -49,8 +51,8 @@ def search_groups(values: Tile, indices: Tile, src: Tile, size: int, search: Sea
         _write_maxima(maxima, table, src, work)
 
     best, in_order = (in_hbm((rows, k), index_dtype(groups)) for _ in range(2))
-    search(in_hbm((rows, k), src.dtype), best, maxima, True)
-    search(in_order, in_hbm((rows, k), nl.int32), best, False)
+    search(in_hbm((rows, k), src.dtype), best, maxima, True, False)
+    search(in_order, in_hbm((rows, k), nl.int32), best, False, False)
     fetched, places = in_hbm((rows, k * size), src.dtype), in_hbm((rows, k), nl.int32)
     step = max(1, min(_MOST_FETCHED // k, MAX_INDICES // groups))
     for some in spans(rows, step):
@@ -58,7 +60,7 @@ def search_groups(values: Tile, indices: Tile, src: Tile, size: int, search: Sea
             found = _look_up(split(table[some], size), _load(in_order[some], work), k, work)
             _store(fetched[some], found.flatten_dims(1, 2))
 
-    search(values, places, fetched, True)
+    search(values, places, fetched, True, signed)
     for some in spans(rows, step):
         with work.scope():
             place, bits = _load(places[some], work), size.bit_length() - 1

@@ -13,6 +13,7 @@ from ..scratch import Tile
 from .transfers import load_rows, one_ahead, store_rows
 from .words import lift_worst, worst
 from .workspace import Workspace, repeated
+from .zeros import doubt_zeros
 
 EIGHT = 8  # a search gives so many, among at least as many
 LONGEST = 8192
@@ -33,8 +34,11 @@ def _needs_mending(k: int, dtype: str) -> bool:
     return k > EIGHT and dtype == nl.float32
 
 
-def search_lanes(values: Tile, indices: Tile, src: Tile, work: Workspace) -> None:
-    """All three are matrices in HBM with the same rows. Float32 must hold every value of ``src``."""
+def search_lanes(values: Tile, indices: Tile, src: Tile, failed: Tile | None, work: Workspace) -> None:
+    """All three are matrices in HBM with the same rows. Float32 must hold every value of ``src``.
+
+    Given a flag, it sets that if a zero may have the wrong sign.
+    """
     (rows, length), k = src.shape, values.shape[1]
     span, found = max(length, EIGHT), round_up(k, EIGHT)
     parts = _parts(rows, ceil_div(_USUAL, span), ceil_div(_FIRST, span))
@@ -51,6 +55,8 @@ def search_lanes(values: Tile, indices: Tile, src: Tile, work: Workspace) -> Non
             best, places = _search(split(tile, span), k, work)
             store_rows(values[part], best, found, work)
             store_rows(indices[part], places.view(nl.int32), found, work)
+            if failed is not None:
+                doubt_zeros(failed, tile, best, work)
 
 
 def _parts(rows: int, deepest: int, depth: int) -> list[tuple[slice, int]]:

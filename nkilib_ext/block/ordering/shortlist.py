@@ -28,6 +28,7 @@ from .lane_search import EIGHT
 from .transfers import interleaved_parts
 from .words import Format, lift_worst, worst
 from .workspace import Workspace, repeated
+from .zeros import doubt_zeros
 
 DEALT = 127  # lanes; a prime, so that large values with a period such as 128 still reach them all
 _LONGEST = DEALT * 4096
@@ -59,8 +60,11 @@ def shortlisting_ns(rows: int, length: int, k: int) -> float:
     return 13500 + 600 * columns + rows * (listing + 3.5 * length / DEALT)
 
 
-def shortlist_rows(values: Tile, indices: Tile, src: Tile, failed: Tile, work: Workspace) -> None:
-    """The matrices are in HBM, and float32 holds every value. Sets the ``(1, 1)`` flag if any result may be wrong."""
+def shortlist_rows(values: Tile, indices: Tile, src: Tile, failed: Tile, signed: bool, work: Workspace) -> None:
+    """The matrices are in HBM, and float32 holds every value. Sets the ``(1, 1)`` flag if any result may be wrong.
+
+    ``signed`` says whether the sign of a zero matters.
+    """
     k, form = values.shape[1], Format(src.dtype, descending=True)
     sizes = Sizes.of(k)
     for some in spans(src.shape[0], rows_at_once(sizes.columns)):
@@ -70,14 +74,14 @@ def shortlist_rows(values: Tile, indices: Tile, src: Tile, failed: Tile, work: W
                 work.tile((LANES, some.stop - some.start)),
             )
             with work.scope():
-                candidates = _candidates(src[some], sizes.buckets, form, work)
+                candidates = _candidates(src[some], sizes.buckets, form, failed if signed else None, work)
                 _list(words, empty, candidates, _thresholds(candidates, k, work), k, failed, work)
             ranks = ranks_of(words, work)  # an empty place has words of 0, which come before any other
             work.pair(ranks, nl.subtract, repeated(empty, 2, sizes.columns), out=ranks)
             store_by_rank(values[some], indices[some], words, ranks, form, work)
 
 
-def _candidates(src: Tile, buckets: int, form: Format, work: Workspace) -> Tile:
+def _candidates(src: Tile, buckets: int, form: Format, failed: Tile | None, work: Workspace) -> Tile:
     """``(lanes, 3, rows, 8 * buckets)``: two words, and room for a third. The best of every bucket come first."""
     rows, dtype = src.shape[0], src.dtype if src.dtype in FLOATS else nl.float32
     shape = (DEALT, rows, EIGHT * buckets)
@@ -92,6 +96,8 @@ def _candidates(src: Tile, buckets: int, form: Format, work: Workspace) -> Tile:
             for bucket in range(buckets):
                 eight = best[:, row, bucket::buckets]
                 nisa.nc_find_index8(dst=places[:, row, bucket::buckets], data=dealt[:, :, bucket], vals=eight)
+            if failed is not None:
+                doubt_zeros(failed, dealt.flatten_dims(1, 3), best[:, row], work)
     numbers = work.fused(places, nl.multiply, float(DEALT * buckets), nl.add, firsts, out=nl.uint32)
     form.encode([candidates[:, 0], candidates[:, 1]], best, numbers, work)
     return candidates

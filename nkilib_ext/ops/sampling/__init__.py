@@ -136,7 +136,7 @@ def _fixed_count(settings: Settings) -> int | None:
 def _is_search_quicker(logits: Tile, settings: Settings, count: int | None) -> bool:
     """As it is for many short rows, which share every step of a search of the whole vocabulary."""
     rows = len(shares(logits.shape[0])[0])
-    ns = plan(Job(rows, settings.vocabulary, count or _USUAL_CANDIDATES, logits.dtype, True, True)).ns
+    ns = plan(Job(rows, settings.vocabulary, count or _USUAL_CANDIDATES, logits.dtype, True, False, True)).ns
     return drawing_ns(rows, settings, logits.dtype) < (ns if count else 1.3 * ns)  # for the sums, and the second tries
 
 
@@ -151,7 +151,7 @@ def _draw(tokens: Tile, logits: Tile, settings: Settings, count: int, doubts: "_
     tiles = _own_tiles(batch, LANES)
     prepared = ahead((settings.columns(rows, work) for rows in tiles), 1)
     best = private((batch, count), logits.dtype), private((batch, count), nl.int32)
-    first_of_rows(*best, logits, True, shares(batch), work)
+    first_of_rows(*best, logits, True, shares(batch), work, signed=False)
     for rows, columns in zip(tiles, prepared, strict=True):
         candidates = Candidates(_load(best[0][rows], work), _load(best[1][rows], work), columns, work)
         if doubts is None:

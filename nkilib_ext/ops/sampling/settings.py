@@ -12,7 +12,8 @@ from ..tensors import reshaped
 
 Setting = Tile | float  # a tensor has an element for each row
 LARGEST, SMALLEST = 3.4028234663852886e38, 2.0**-126  # of the normal float32 numbers
-_COLDEST, _HOTTEST = 2.0**-125, 2.0**126  # so that 2 / temperature is a normal number
+_SHRINK = 256  # gaps between logits are divided by this
+_COLDEST = 2.0**-119  # so that 256 / temperature is finite
 
 
 class Settings(NamedTuple):
@@ -56,7 +57,7 @@ class Settings(NamedTuple):
 
 class Columns(NamedTuple):
     uniform: Tile  # below 1, so that its product with a total is less than that total
-    scale: Tile  # -2 / temperature
+    scale: Tile  # -256 / temperature
     limit: Tile  # how many tokens top_k keeps, from 1 to the vocabulary
     top_p: Tile  # above 0
     floor: Tile  # the least weight that min_p keeps, above 0
@@ -77,7 +78,7 @@ def _clamp(column: Tile, low: float, high: float, work: Workspace) -> Tile:
 
 
 def _scale_of(temperature: Tile, work: Workspace) -> Tile:
-    scale = work.scalar(_clamp(temperature, _COLDEST, _HOTTEST, work), nl.multiply, -0.5)
+    scale = work.scalar(_clamp(temperature, _COLDEST, LARGEST, work), nl.multiply, -1 / _SHRINK)
     nisa.reciprocal(dst=scale, data=scale)
     return scale
 
@@ -85,11 +86,12 @@ def _scale_of(temperature: Tile, work: Workspace) -> Tile:
 def weights_of(logits: Tile, best: Tile, scale: Tile, work: Workspace, sums: Tile | None = None) -> Tile:
     """``exp((logit - best) / temperature)``, for logits without NaN. It is 0 for -inf, and 1 for +inf.
 
-    The gaps are halved. Then none overflows, and the largest float is free to stand for a best of +inf.
+    The gaps are shrunk. Then none overflows, and the largest float is free to stand for a best of +inf. It lies so far
+    above the rest that they get 0 at any temperature.
     """
-    half = work.scalar(work.scalar(best, nl.multiply, 0.5, nl.maximum, -LARGEST), nl.minimum, LARGEST)
+    peak = work.scalar(work.scalar(best, nl.multiply, 1 / _SHRINK, nl.maximum, -LARGEST), nl.minimum, LARGEST)
     weights = work.tile(logits.shape)
-    nisa.activation(dst=weights, op=nl.relu, data=logits, scale=-0.5, bias=half)
+    nisa.activation(dst=weights, op=nl.relu, data=logits, scale=-1 / _SHRINK, bias=peak)
     if sums is None:
         nisa.activation(dst=weights, op=nl.exp, data=weights, scale=scale)
     else:
