@@ -7,7 +7,7 @@ remembered. For that a route is a frozen dataclass that holds no tile and none o
 import functools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, ParamSpec, Protocol
 
 from .copies import convert
@@ -57,6 +57,11 @@ class Plan:
 
     def cost(self) -> float:
         return self.route.cost(self.count) + sum(stage.cost() for stage in self.stages if stage)
+
+    def staging_afresh(self) -> "Plan":
+        """The same plan, for scratch that does not last from one piece to the next: each writes its own padding."""
+        stages = [stage and stage._replace(need=replace(stage.need, private=True)) for stage in self.stages]
+        return replace(self, stages=tuple(stages))
 
     def prepare(self, scratch: Scratch) -> Run:
         run_route = self.route.prepare(self.count, scratch)

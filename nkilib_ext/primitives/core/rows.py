@@ -14,7 +14,8 @@ from typing import NamedTuple
 import nki.isa as nisa
 
 from ...chips import LANES, QUADRANT
-from .prices import wait_ns
+from ...prices import Kind
+from .prices import quadrant_change_ns, wait_ns
 from .repeats import repeat, repeat_ns
 from .routes import Route, Run, once
 from .scratch import Scratch
@@ -33,6 +34,7 @@ class _Rows(NamedTuple):
     dtype: str
     lanes: int  # of its tile
     length: int  # of its rows
+    is_input: bool
 
 
 class _Operands(NamedTuple):
@@ -46,7 +48,7 @@ def _operands(work: Route) -> _Operands:
     for place, need in enumerate(work.needs()):
         if isinstance(need, Input | Output):
             assert need.dtype is not None and need.lanes is not None
-            rows = _Rows(place, need.dtype, len(need.lanes), len(need.lanes))
+            rows = _Rows(place, need.dtype, len(need.lanes), len(need.lanes), isinstance(need, Input))
             if isinstance(need, Output):
                 operands.outputs.append(rows._replace(length=need.period or rows.lanes))
             else:
@@ -104,7 +106,14 @@ class VectorRows:
 
     def _transposes(self, rows: _Rows) -> VectorTransposes:
         lanes = max(rows.length, min(rows.lanes, QUADRANT))
-        return VectorTransposes(lanes, rows.dtype, self.engine, self.height)
+        return VectorTransposes(lanes, rows.dtype, self.engine, self.height, rows.is_input and self.height > QUADRANT)
+
+    def _go_together(self, outputs: list[_Rows], count: int) -> bool:
+        """Whether there are several outputs, which can share their way back."""
+        lanes = outputs[0].lanes
+        return len(outputs) > 1 and all(
+            each.lanes == each.length == lanes and not self._transposes(each).stacks(count) for each in outputs
+        )
 
     def _batches(self, count: int) -> list[_Batch]:
         if self.batch is None:
@@ -119,6 +128,9 @@ class VectorRows:
             return math.inf
         total = sum(_batches_ns(self.work, self._batches(count)))
         total += sum(self._transposes(each).cost(count) for each in outputs + inputs)
+        if self._go_together(outputs, count):
+            pairs = ceil_div(outputs[0].lanes, QUADRANT) * ceil_div(min(count, self.height), QUADRANT)
+            total -= (len(outputs) - 1) * (pairs * quadrant_change_ns() + wait_ns(Kind.TRANSPOSE))
         total += sum(
             repeat_ns(each.lanes, max(each.length, QUADRANT), count, each.dtype, self.engine) for each in outputs
         )
@@ -134,6 +146,7 @@ class VectorRows:
         room = {each: scratch.take(blocks * each.length, each.dtype) for each in outputs + inputs}
         kinds = dict.fromkeys(self._transposes(each) for each in room)
         transposes = {kind: kind.prepare(count, scratch) for kind in kinds}
+        together = self._go_together(outputs, count)
 
         def run(*given: Tile) -> None:
             rows = {each.place: split(tile, each.length) for each, tile in room.items()}
@@ -143,7 +156,9 @@ class VectorRows:
             for batch in batches:
                 tiles = {place: tile[0 : batch.height, batch.blocks] for place, tile in rows.items()}
                 work(*(dict(enumerate(given)) | tiles | replicas(given, batch)).values())
-            for each in outputs:
+            if together:
+                self._transposes(outputs[0]).from_rows_together([(given[i.place], rows[i.place]) for i in outputs])
+            for each in [] if together else outputs:
                 kind, results = self._transposes(each), rows[each.place]
                 results = results if each.length == kind.lanes else results.broadcast(2, kind.lanes)
                 transposes[kind][1](given[each.place], results)
@@ -216,7 +231,7 @@ class TensorRows:
                 if 1 <= step <= len(batches):
                     works[(step - 1) % 2](*(dict(enumerate(given)) | rows[step - 1]).values())
                 if (done := step - self.lag) >= 0:
-                    for each in outputs:
+                    for each in reversed(outputs):  # the work finishes its first output last
                         transposes.transpose(blocks(each, batches[done]), rows[done][each.place])
 
         return run

@@ -14,6 +14,7 @@ from .dtypes import size_of
 from .tiles import Alloc, Tile, ceil_div
 
 _T = TypeVar("_T")
+_U = TypeVar("_U")
 
 
 def _words(count: int, dtype: str) -> int:
@@ -28,6 +29,7 @@ class Scratch:
         self._constants: dict[Hashable, Tile] = {}
         self._shared: dict[Hashable, object] = {}
         self._is_sharing = False
+        self._used = 0  # words
         self._banks: tuple[Tile, Tile] | None = None
         self.psum_dtype: str | None = None
 
@@ -58,8 +60,18 @@ class Scratch:
             self.psum_dtype, self._banks = dtype, self._psum(dtype, PSUM_BANK_BYTES // size_of(dtype))
         return self._banks
 
+    def overlay(self, first: Callable[[], _T], second: Callable[[], _U]) -> tuple[_T, _U]:
+        """What two functions return, whose tiles may lie on each other because they are never in use together."""
+        start = self._used
+        taken = first()
+        end, self._used = self._used, start
+        both = taken, second()
+        self._used = max(self._used, end)
+        return both
+
     def release(self) -> None:
         """All that was taken is dead, but for constants, what is shared, and PSUM."""
+        self._used = 0
 
     def _new(self, count: int, dtype: str, lanes: int, lasts: bool) -> Tile:
         return request(None, 4 * _words(count, dtype) // size_of(dtype), dtype)[0:lanes, 0:count]
@@ -77,14 +89,11 @@ class Measure(Scratch):
 
     def __init__(self) -> None:
         super().__init__()
-        self._used = self._peak = self._lasting = 0
+        self._peak = self._lasting = 0
 
     @property
     def words(self) -> int:
         return self._peak + self._lasting
-
-    def release(self) -> None:
-        self._used = 0
 
     def _new(self, count: int, dtype: str, lanes: int, lasts: bool) -> Tile:
         if lasts:
@@ -106,14 +115,11 @@ class _Allocated(Scratch):
 
     def __init__(self, alloc: Alloc, measured: Measure) -> None:
         super().__init__()
-        self._used, self._end = 0, measured.words
+        self._end = measured.words
         if (dtype := measured.psum_dtype) is not None:
             self._both_banks = request(alloc, 2 * PSUM_BANK_BYTES // size_of(dtype), dtype, nl.psum)
         if measured.words > 0:
             self._all_words = request(alloc, measured.words, nl.uint32, nl.sbuf)
-
-    def release(self) -> None:
-        self._used = 0
 
     def _new(self, count: int, dtype: str, lanes: int, lasts: bool) -> Tile:
         words = _words(count, dtype)
