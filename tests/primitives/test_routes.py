@@ -39,6 +39,26 @@ def test_the_chosen_route_is_within_a_few_percent_of_the_profilers_fastest(monke
         assert times[0] <= 1.06 * min(times), (columns, times)
 
 
+SELECTIONS = [
+    (Call("argmax"), 32, "float32"),
+    (Call("argmin", "tensor", width=16), 64, "bfloat16"),
+    (Call("argmax", width=32), 128, "int32"),
+    (Call("topk", k=8), 64, "bfloat16"),
+    (Call("topk", k=20), 40, "int32"),
+    (Call("sort", width=8), 32, "float32"),
+]
+
+
+@pytest.mark.parametrize("case", range(len(SELECTIONS)))
+def test_a_selection_takes_a_route_within_a_few_percent_of_the_fastest(monkeypatch, case):
+    call, lanes, dtype = SELECTIONS[case]
+    sweep = [(columns, target) for target in TARGETS for columns in (1, 32, 128, 300)]
+    for columns, target in sweep if running.thorough else sweep[case::6]:
+        arguments = call, (lanes, columns), dtype, target
+        times = by_every_route(monkeypatch, lambda arguments=arguments: price(*arguments).timing.in_order.total)
+        assert times[0] <= 1.06 * min(times), (columns, target, times)
+
+
 @pytest.mark.parametrize("name", ["gather", "scatter", "compact"])
 def test_a_move_by_indices_goes_through_hbm_where_that_is_faster(monkeypatch, name):
     """Where the two routes cross, the estimates are a few hundred nanoseconds out, which is much of a small call."""

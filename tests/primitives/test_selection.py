@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nkilib_ext import argmax, argmin, nisa, nki, nl, topk
+from nkilib_ext import argmax, argmin, nisa, nki, nl, reference, sort, topk
 from nkilib_ext.catalog.calls import AsTile, Call
 from nkilib_ext.catalog.device import loaded, stored
 from tests import strategies as some
@@ -135,6 +135,23 @@ def test_a_sort_is_stable_and_keeps_the_sign_of_each_zero(engine, descending, dt
         assert (np.sort(lanes, axis=0) == np.arange(128)[:, None]).all()
 
 
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_zero_has_the_sign_of_the_lane_that_is_named(engine, dtype):
+    src = np.array([[0.0, -0.0, -1], [-0.0, 0.0, -0.0], [-1, -1, 0.0]], dtype)
+    values, lanes = check_bits(Call("topk", engine, k=2), src)
+    assert (np.signbit(values).tolist(), lanes.tolist()) == ([[0, 1, 1], [1, 0, 0]], [[0, 0, 1], [1, 1, 2]])
+    for mask in (None, (1, 2), np.array([[0], [1], [1]], np.uint8)):
+        check_bits(Call("argmax", engine, mask=mask), src)
+        check_bits(Call("argmin", engine, mask=mask), -src)
+
+
+@pytest.mark.parametrize("dtype", [bfloat16, np.float16, np.int16, np.uint16])
+def test_every_value_of_16_bits_survives_a_sort(dtype):
+    src = np.random.default_rng(0).permutation(2**16).astype(np.uint16).view(dtype).reshape(128, 512)
+    check_bits(Call("sort", descending=dtype in (bfloat16, np.uint16)), src)
+
+
 @pytest.mark.parametrize("target", TARGETS[:2])
 def test_large_integers_that_differ_in_their_lowest_bit(target):
     src = np.array([[2111571876], [2111571870], [2111571877], [-(2**24) - 1], [-(2**24)], [2111571876]], np.int32)
@@ -195,6 +212,20 @@ def test_tiles_of_several_pieces(call, dtype):
     check(call, random_values((70, 3, 400), dtype), Place(0, 1), Place(0, 1))
 
 
+@nki.jit
+def argmax_in_allocated_scratch(x_hbm, mask):
+    x = loaded(x_hbm)
+    values, lanes = (nl.ndarray((1, x.shape[1]), dtype=dtype, buffer=nl.sbuf) for dtype in (x.dtype, nl.int32))
+    argmax(values, lanes, x, mask=mask, alloc=lambda shape, dtype, buffer: nl.ndarray(shape, dtype, buffer=buffer))
+    return stored(values), stored(lanes)
+
+
+@pytest.mark.parametrize("mask", [None, tuple(range(1, 70, 3))], ids=["all", "some"])
+def test_one_piece_leaves_nothing_in_the_padding_of_the_next(mask):
+    src = -np.abs(random_values((70, 4096), bfloat16))
+    np.testing.assert_equal(run(argmax_in_allocated_scratch, src, mask), reference.argmax(src, mask=mask))
+
+
 def hard_integers(shape, dtype, rng):
     """Ties, both ends of the range, and neighbours that differ in one bit of either half."""
     limits = np.iinfo(dtype)
@@ -240,7 +271,7 @@ def test_any_ranking_anywhere(data, lanes, free, dtype):
 
 @nki.jit
 def select_from_half_written(x_hbm, k, width):
-    """``topk``, or ``argmin`` if there is a width, on a tile whose later columns nobody has written."""
+    """On a tile whose later columns nobody has written: ``topk``, or with a width ``argmin``, or ``sort`` for all."""
     lanes, columns = x_hbm.shape
     src = nl.ndarray((lanes, 2 * columns), dtype=x_hbm.dtype, buffer=nl.sbuf)
     values = nl.ndarray((k, 2 * columns), dtype=x_hbm.dtype, buffer=nl.sbuf)
@@ -248,17 +279,19 @@ def select_from_half_written(x_hbm, k, width):
     nisa.dma_copy(dst=src[:, 0:columns], src=x_hbm)
     if width is None:
         topk(values, winners, src)
+    elif k == lanes:
+        sort(values, winners, src, descending=True, width=width)
     else:
         argmin(values, winners, src, width=width)
     return stored(values[:, 0:columns]), stored(winners[:, 0:columns])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, bfloat16, np.int32, np.uint32, np.int16])
-@pytest.mark.parametrize(("k", "width"), [(2, None), (19, None), (40, None), (1, 40), (10, 4)])
+@pytest.mark.parametrize(("k", "width"), [(2, None), (19, None), (40, None), (1, 40), (10, 4), (40, 40)])
 def test_columns_that_were_never_written_do_no_harm(dtype, k, width):
     x = random_values((40, 3), dtype)
     exact = x.astype(np.float64)
-    if width is None:
+    if width is None or k == 40:
         wanted = np.argsort(-exact, axis=0, kind="stable")[:k]
     else:
         wanted = exact.reshape(k, width, 3).argmin(axis=1) + width * np.arange(k)[:, None]

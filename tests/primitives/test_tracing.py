@@ -3,7 +3,7 @@
 import pytest
 
 import nkilib_ext as nx
-from nkilib_ext import all_reduce, inclusive_scan, nisa, nl, profile, rotate, simulate
+from nkilib_ext import all_reduce, argmax, inclusive_scan, nisa, nl, profile, rotate, simulate, topk
 from nkilib_ext.primitives.core import prices, routes
 
 pytestmark = pytest.mark.embedded
@@ -16,6 +16,12 @@ def calls():
     rotate(tile, tile, 45)
 
 
+def selections():
+    tile = nl.zeros((128, 77), nl.float32)
+    argmax(tile[0:1], nl.ndarray((1, 77), nl.int32), tile, mask=(1, 2))
+    topk(tile[0:9], nl.ndarray((9, 77), nl.int32), tile)
+
+
 def calls_that_depend_on_data():
     tile, lanes = nl.zeros((128, 77), nl.float32), nl.zeros((128, 1), nl.int32)
     nx.segmented_scan(tile, tile, lanes, nl.add)
@@ -24,7 +30,7 @@ def calls_that_depend_on_data():
     nx.rank_by_key(nl.zeros((128, 1), nl.int32), lanes, lanes)
 
 
-@pytest.mark.parametrize("calls", [calls, calls_that_depend_on_data])
+@pytest.mark.parametrize("calls", [calls, selections, calls_that_depend_on_data])
 def test_a_repeated_call_plans_nothing(monkeypatch, calls):
     simulate(calls)()
     monkeypatch.setattr(routes, "plans", lambda *_: pytest.fail("a route was planned again"))

@@ -7,15 +7,15 @@ import nki.isa as nisa
 import nki.language as nl
 
 from ...chips import LANES
-from ...prices import Kind
+from ...prices import Kind, Term
 from ..core.copies import copy, fill
 from ..core.groups import Groups
 from ..core.operators import Operator
-from ..core.prices import hold_ns, vector_ns, wait_ns
+from ..core.prices import chip, hold_ns, vector_ns, wait_ns
 from ..core.scratch import Scratch
 from ..core.tiles import Tile, round_up
 from .eights import EIGHT, largest_ns, prepare_largest
-from .job import VECTOR, Selection
+from .job import VECTOR, Selection, elementwise_ns
 from .rows import Find, take_groups, take_ramp
 
 _HALF_WORD = 1 << 16
@@ -47,39 +47,42 @@ class PackedKeys:
         job, k, width = self.job, self.job.k, self.width
         step = 4 if job.is_float else 2
         scale, first = float(LANES * step) * job.direction, LANES * step // 2 - 1
-        # A float's sign adds 1 or takes 1 away.
-        offsets = take_ramp(width, -step, first - job.is_float, nl.float32, scratch)
+        offsets = take_ramp(width, -step, first - 1 if job.is_float else first, nl.float32, scratch)
         largest = prepare_largest(count, width, k, scratch)
-        sizes = [(width, nl.float32), (round_up(k, EIGHT), nl.float32), (k, nl.int32), (k, nl.int32)]
-        sizes += [(width, nl.int16)] * job.is_float
+        sizes = (width, nl.float32), (round_up(k, EIGHT), nl.float32), (k, nl.int32), (k, nl.int32)
         room = [take_groups(count, length, dtype, scratch) for length, dtype in sizes]
+        spare = take_groups(count, width, nl.int16, scratch) if job.is_float else None
 
         def find(values: Tile, groups: Tile) -> Tile:
-            keys, found, low, places, *of_floats = (each(groups) for each in room)
-            if of_floats:
-                bits, magnitudes = groups.view(nl.int16), of_floats[0]
-                nisa.tensor_scalar(keys, bits, nl.less, 0.0, op1=nl.subtract, operand1=0.5, reverse1=True)
-                nisa.tensor_scalar(magnitudes, bits, nl.bitwise_and, 0x7FFF)
-                nisa.scalar_tensor_tensor(keys, magnitudes, nl.add, 1 / scale, nl.multiply, keys)
-                nisa.scalar_tensor_tensor(keys, keys, nl.multiply, 2 * scale, nl.add, offsets(groups))
+            keys, found, low, places = (each(groups) for each in room)
+            if spare:
+                _float_keys(keys, groups.view(nl.int16), offsets(groups), scale, spare(groups))
             else:
                 nisa.scalar_tensor_tensor(keys, groups, nl.multiply, scale, nl.add, offsets(groups))
             largest(found, None, keys)
             best = found[:, :, 0:k]
+            # In two's complement, the low bits of this are what was taken off for the place and the sign.
             nisa.tensor_scalar(low, best, nl.subtract, float(first), reverse0=True, engine=VECTOR)
-            if of_floats:
-                nisa.tensor_scalar(magnitudes[:, :, 0:k], best, nl.abs, None, op1=nl.multiply, operand1=1 / abs(scale))
+            if spare:
+                magnitudes = spare(groups)[:, :, 0:k]
+                nisa.tensor_scalar(magnitudes, best, nl.abs, None, op1=nl.multiply, operand1=1 / abs(scale))
             else:
                 nisa.tensor_scalar(values, best, nl.multiply, 1 / scale, engine=VECTOR)
             nisa.tensor_scalar(places, low, nl.right_shift, step // 2, op1=nl.bitwise_and, operand1=LANES - 1)
-            if of_floats:
+            if spare:
                 nisa.tensor_scalar(low, low, nl.bitwise_and, 2)
-                nisa.scalar_tensor_tensor(
-                    values.view(nl.uint16), low, nl.multiply, 2**14, nl.add, magnitudes[:, :, 0:k]
-                )
+                nisa.scalar_tensor_tensor(values.view(nl.uint16), low, nl.multiply, 2**14, nl.add, magnitudes)
             return places
 
         return find
+
+
+def _float_keys(keys: Tile, bits: Tile, offsets: Tile, scale: float, magnitudes: Tile) -> None:
+    """``offsets + (scale * magnitude + 1)``, or the difference for a negative float."""
+    nisa.tensor_scalar(keys, bits, nl.less, 0.0, op1=nl.subtract, operand1=0.5, reverse1=True)  # 0.5 or -0.5
+    nisa.tensor_scalar(magnitudes, bits, nl.bitwise_and, 0x7FFF)
+    nisa.scalar_tensor_tensor(keys, magnitudes, nl.add, 1 / scale, nl.multiply, keys)
+    nisa.scalar_tensor_tensor(keys, keys, nl.multiply, 2 * scale, nl.add, offsets)
 
 
 @dataclass(frozen=True)
@@ -103,8 +106,9 @@ class TwoHalves:
         total = largest_ns(count, width, k, True) + 2 * vector_ns(count * width) + 3 * vector_ns(count * k)
         if self.by_sorting:
             total += 2 * largest_ns(count, width, width, False) + count * hold_ns(Kind.SCAN, width)
-            return total + 6 * (vector_ns(count * width) + wait_ns())
-        counting = count * hold_ns(Kind.SCALAR_TENSOR_TENSOR, width) + max(wait_ns(), count * wait_ns() / 2)
+            return total + 4 * elementwise_ns(count * width, nl.float32) + 4 * vector_ns(count * width) + 6 * wait_ns()
+        each = hold_ns(Kind.SCALAR_TENSOR_TENSOR, width) + chip().prices[Term.VECTOR_LANE_OPERAND]
+        counting = max(count * each, each + wait_ns())
         return total + largest_ns(count, width, k, False) + vector_ns(count * width) + (k - 1) * counting
 
     def prepare(self, count: int, scratch: Scratch) -> Find:

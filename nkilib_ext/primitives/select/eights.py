@@ -15,7 +15,7 @@ from ...prices import Kind
 from ..core.prices import copy_ns, hold_ns, vector_ns, wait_ns
 from ..core.scratch import Scratch
 from ..core.tiles import Tile, ceil_div, round_up, spans
-from .job import VECTOR, Selection, signed_like
+from .job import VECTOR, Selection, sign_zeros, signed_like, with_negative_zeros
 from .rows import Find, take_groups, take_ramp
 
 EIGHT = 8
@@ -60,8 +60,8 @@ def search_ns(count: int, width: int) -> float:
 
 def largest_ns(count: int, width: int, k: int, with_places: bool) -> float:
     rounds = ceil_div(k, EIGHT)
-    waits = rounds * (2 - with_places) if count == 1 else 0
-    return ((2 + with_places) * rounds - 1) * search_ns(count, width) + waits * wait_ns()
+    stall = max(0, wait_ns() - search_ns(count - 1, width))  # the other groups' instructions fill a wait
+    return ((2 + with_places) * rounds - 1) * search_ns(count, width) + rounds * (2 - with_places) * stall
 
 
 def _prepare_keys(count: int, width: int, negates: bool, scratch: Scratch) -> Callable[[Tile], Tile]:
@@ -74,17 +74,6 @@ def _prepare_keys(count: int, width: int, negates: bool, scratch: Scratch) -> Ca
         return room(groups)
 
     return keys
-
-
-def _with_negative_zeros(values: Tile, keys: Tile, are_negated: bool) -> None:
-    """``-(0 - x)`` is x, but -0.0 for either zero."""
-    op = nl.add if are_negated else nl.subtract
-    nisa.tensor_scalar(values, keys, op, 0.0, reverse0=True, op1=nl.multiply, operand1=-1.0, engine=VECTOR)
-
-
-def _restore_positive_zeros(values: Tile, hits: Tile) -> None:
-    """Add 0.0 times each hit. A miss is -1, and only the sum of -0.0 and -0.0 is -0.0."""
-    nisa.scalar_tensor_tensor(values, hits.view(nl.int32)[:, :, 0 : values.shape[2]], nl.multiply, 0.0, nl.add, values)
 
 
 @dataclass(frozen=True)
@@ -105,7 +94,10 @@ class OneRound:
         searching, results = search_ns(count, self.width), vector_ns(count * self.job.k)
         total = (searching if self.job.k > 1 else vector_ns(count * self.width)) + searching + results + wait_ns()
         total += copy_ns(count * self.width, nl.float32) + wait_ns() if self._negates else 0
-        return total + (searching + search_ns(count, EIGHT) + results if self.job.is_float else 0)
+        if self.job.is_float:
+            total += searching + (search_ns(count, EIGHT) if self.job.k > 1 else results) + results
+            total += wait_ns() if count == 1 else 0
+        return total
 
     def prepare(self, count: int, scratch: Scratch) -> Find:
         job, k = self.job, self.job.k
@@ -116,7 +108,7 @@ class OneRound:
 
         def find(values: Tile, groups: Tile) -> Tile:
             found, places, marks, hits = (each(groups) for each in room)
-            keys, best = keys_of(groups), found[:, :, 0:k]
+            keys, best = keys_of(groups), found[:, :, 0:k] if zeros or k > 1 else values
             if k == 1:
                 nisa.tensor_reduce(dst=best, op=job.operator.op, data=keys, axis=2)
             else:
@@ -125,11 +117,14 @@ class OneRound:
                 locate(marks, groups.view(signed_like(job.dtype)), zeros(groups))
             locate(places, keys, found if k > 1 else best.broadcast(2, EIGHT))
             if zeros:
-                _with_negative_zeros(values, best, self._negates)
-                locate(hits, marks, places)
-                _restore_positive_zeros(values, hits)
-            else:
-                nisa.tensor_scalar(values, best, nl.multiply, -1.0 if self._negates else 1.0, engine=VECTOR)
+                with_negative_zeros(values, best, self._negates)
+                if k == 1:  # a -0.0 wins if it comes before the first +0.0
+                    nisa.tensor_tensor(best, places[:, :, 0:1], marks[:, :, 0:1], nl.subtract, engine=VECTOR)
+                else:
+                    locate(hits, marks, places)
+                sign_zeros(values, values, best if k == 1 else hits.view(nl.int32)[:, :, 0:k])
+            elif k > 1:
+                nisa.tensor_scalar(values, best, nl.multiply, job.direction, engine=VECTOR)
             return places[:, :, 0:k]
 
         return find
@@ -179,7 +174,7 @@ class ManyRounds:
             largest(found, places, keys_of(groups))
             nisa.tensor_scalar(is_late, best, nl.equal, -math.inf)
             nisa.tensor_scalar(is_worst, groups[:, :, 0:k], nl.equal, self.job.operator.identity)
-            _with_negative_zeros(values, best, negates)
+            with_negative_zeros(values, best, negates)
             nisa.tensor_reduce(dst=starts, op=nl.add, data=is_late, axis=2, negate=True)
             nisa.scalar_tensor_tensor(marks, groups.view(nl.uint32), nl.multiply, _BEYOND, nl.add, numbers(groups))
             # What each result looks for replaces it: the lower of its ordinal, if it is late, and 256 plus its place.
@@ -191,7 +186,7 @@ class ManyRounds:
             nisa.tensor_copy_predicated(dst=marks[:, :, 0:k], src=counts, predicate=is_worst)
             locate(hits, marks, found)
             nisa.tensor_copy_predicated(dst=places[:, :, 0:k], src=hits[:, :, 0:k], predicate=is_late)
-            _restore_positive_zeros(values, hits)
+            sign_zeros(values, values, hits.view(nl.int32)[:, :, 0:k])
             return places[:, :, 0:k]
 
         return find

@@ -27,7 +27,8 @@ def selection_routes(job: Selection) -> tuple[Route, ...]:
     for search in _searches(job):
         routes += _transposing(SearchRows(job, search, has_nan=job.is_float))
         if job.is_float:  # a narrow tile has fewer elements in a lane than its rows have
-            routes += [WithoutNan(route, job) for route in _transposing(SearchRows(job, search, has_nan=False))]
+            for route in _transposing(SearchRows(job, search, has_nan=False)):
+                routes.append(WithoutNan(route, job, route.batch * LANES if isinstance(route, TensorRows) else None))
     return tuple(routes)
 
 
@@ -35,9 +36,9 @@ def _searches(job: Selection) -> list[Search]:
     if job.dtype in WORD_INTEGERS:
         return [TwoHalves(job, by_sorting=False), TwoHalves(job, by_sorting=True)]
     searches: list[Search] = [OneRound(job)] if job.k <= EIGHT else []
-    if job.k == 1 and job.is_float:
-        searches += [WinnersInRows(job)]
-    if job.dtype != nl.float32:
+    if job.k == 1:
+        searches += [WinnersInRows(job)] if job.is_float else []
+    elif job.dtype != nl.float32:
         searches += [PackedKeys(job)]
     elif job.k > EIGHT:
         searches += [ManyRounds(job)]
@@ -46,9 +47,9 @@ def _searches(job: Selection) -> list[Search]:
 
 def _transposing(work: SearchRows) -> list[Route]:
     job = work.job
-    most = _BATCH_ELEMENTS // (job.groups.count * work.search.width) or 1
     if job.engine != nisa.engine.tensor:
+        most = max(1, _BATCH_ELEMENTS // (job.groups.count * work.search.width))
         return [VectorRows(work, job.engine, height, most) for height in HEIGHTS]
-    only_reads = isinstance(work.search, OneRound) and not work.has_nan
-    in_psum = only_reads and (job.groups.count == 1 or job.groups.lanes == LANES)
-    return [TensorRows(work, batch, in_psum) for batch in dict.fromkeys((1, 2, most))]
+    only_reads = not work.has_nan and not isinstance(work.search, SwapNeighbours)
+    in_psum = only_reads and (job.groups.count == 1 or job.groups.lanes == LANES)  # there, rows lie 128 apart
+    return [TensorRows(work, batch, in_psum) for batch in (1, 2, 4)]

@@ -35,7 +35,7 @@ def argmax(
         dst       7 9
         dst_lane  1 5
 
-    NaN counts as -inf, and is returned as -inf. The two zeros tie.
+    NaN counts as -inf, and is returned as -inf. The two zeros tie, and the one that is returned has its lane's sign.
 
     Args:
         dst: Tile with one lane for each group. Any float dtype for floats, else ``src``'s.
@@ -72,7 +72,7 @@ def argmin(
         dst       1 3
         dst_lane  1 5
 
-    NaN counts as +inf, and is returned as +inf. The two zeros tie.
+    NaN counts as +inf, and is returned as +inf. The two zeros tie, and the one that is returned has its lane's sign.
 
     Args:
         dst: As for ``argmax``.
@@ -102,7 +102,7 @@ def topk(
         dst_lane  1 3 4
 
     The lowest lane comes first on a tie, and no lane comes twice, whatever the data. NaN counts as -inf, and is
-    returned as -inf. The two zeros tie.
+    returned as -inf. The two zeros tie, and each keeps its sign.
 
     Args:
         dst: Tile of 1 to P lanes. Any float dtype for floats, else ``src``'s.
@@ -114,8 +114,8 @@ def topk(
     Example:
         topk(weights, experts, scores)  # k is 8 if weights and experts have 8 lanes
 
-    Cost: a transpose each way, and one search for every 8 of k. With k = 1 it is ``argmax``. For 32-bit integers,
-    ``sort`` is faster from about k = 48.
+    Cost: a transpose each way, and a few passes over the lanes for every 8 of k: two for a dtype of up to 16 bits, four
+    for float32, and up to 13 for 32-bit integers. With k = 1 it is ``argmax``.
     """
     _check_outputs("topk", dst, dst_lane, src)
     k = dst.shape[0]
@@ -139,13 +139,13 @@ def sort(
         dst       1 2 7 7 | 3 9
         dst_lane  1 3 0 2 | 5 4
 
-    The sort is stable in both directions. The two zeros are equal, and on the default engine each keeps its sign. NaN
-    counts as the infinity that comes last, and is returned as that.
+    The sort is stable in both directions. The two zeros are equal, and each keeps its sign. NaN counts as the infinity
+    that comes last, and is returned as that.
 
     Args:
         dst: Tile of ``src``'s shape. Any float dtype for floats, else ``src``'s.
         dst_lane: As for ``argmax``.
-        src: Tile of 1 to 128 lanes, all of which must have been written, because their order becomes an index.
+        src: Tile of 1 to 128 lanes.
         descending: Whether the largest comes first.
         width: Lanes in a group. By default the whole tile.
         engine: As for ``argmax``.
@@ -155,7 +155,8 @@ def sort(
         sort(scores, order, src=scores, descending=True)
         gather(tokens, src=tokens, lanes=order)  # sorts other values by these keys
 
-    Cost: a transpose each way, and one search of each group for every 8 of its lanes; two for 32-bit integers.
+    Cost: a transpose each way, and a few passes over each group for every 8 of its lanes: two for a dtype of up to 16
+    bits, four for float32, and seven for 32-bit integers.
     """
     _check_outputs("sort", dst, dst_lane, src)
     check_lanes("sort", "dst", dst, src.shape[0], "as src has")
