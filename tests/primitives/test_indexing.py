@@ -396,6 +396,24 @@ def test_a_dma_by_indices_moves_a_multiple_of_16_lanes(monkeypatch, lanes):
     assert moved == [-(-lanes // 16) * 16]
 
 
+@pytest.mark.embedded
+def test_its_indices_lie_in_a_tile_that_was_allocated_for_integers(monkeypatch):
+    ndarray, ap, tiles, offsets = nl.ndarray, nl.NkiTensor.ap, [], []
+
+    def allocate(*args, **options):
+        tiles.append(ndarray(*args, **options))
+        return tiles[-1]
+
+    def address(tensor, *args, **options):
+        offsets.append(options["vector_offset"])
+        return ap(tensor, *args, **options)
+
+    monkeypatch.setattr(nl, "ndarray", allocate)
+    monkeypatch.setattr(nl.NkiTensor, "ap", address)
+    price(Call("scatter"), (40, 64), "float32")
+    assert [tile.dtype for tile in tiles for each in offsets if tile._storage is each._storage] == [nl.uint32]
+
+
 def check_in_drawn_places(data, call, src):
     """Each operand has a place of its own, and an output may lie in the tile of an input of its columns and dtype."""
     trial = trial_of(call, src)

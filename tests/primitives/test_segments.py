@@ -135,6 +135,13 @@ def test_on_the_tensor_engine_a_large_number_stays_in_its_segment(wide):
     assert unchecked(call, src)[40:, 2].tolist() == list(range(1, 89))
 
 
+@pytest.mark.parametrize("op", ["add", "minimum"])
+@pytest.mark.parametrize("call", [*SEGMENT_CALLS, Call("segmented_scan", reverse=True, initial=-3)], ids=repr)
+def test_on_the_tensor_engine_each_column_may_have_its_own_heads(call, op):
+    heads = np.hstack([heads_on(*lanes, count=6) for lanes in ((), (0, 2), (3, 5))])
+    check(call.but(engine="tensor", op=op, heads=heads), random_values((6, 3), np.float32))
+
+
 @pytest.mark.parametrize("target", TARGETS)
 def test_maxima_on_the_tensor_engine_take_infinities(target):
     src = random_values((128, 3), np.float32)
