@@ -59,7 +59,8 @@ def topk(x: Tile, k: int) -> tuple[Tile, Tile]:
     Cost: for long rows, 2 to 4 Vector cycles for each 128 elements, and from 4 us a row for k = 50 to 40 us for 1000.
     Rows of 32-bit integers take several times as long. Two cores share the rows, so a single row gains nothing. A few
     long rows take a shortcut that is checked on the device. It fails for about one random row in 1000, or one in 200
-    at the largest k, and the call then takes 3 to 8 times as long.
+    at the largest k, and the call then takes 3 to 8 times as long. It can take 12 times as long if zeros are among the
+    largest, in rows that hold -0.0.
     """
     check_tensor("ops.topk", "x", x)
     length = _check_length("ops.topk", x, MAX_INDICES)
