@@ -15,7 +15,7 @@ from unittest import mock
 import griffe
 
 import nkilib_ext
-from nkilib_ext import reference
+from nkilib_ext import reference, tiling
 from nkilib_ext.catalog.calls import Call
 from nkilib_ext.catalog.entries import ENTRIES, FAMILIES
 from nkilib_ext.catalog.layers import LAYER_ENTRIES
@@ -32,7 +32,7 @@ _INTRODUCTION = """# API reference
 <!-- Generated from the docstrings by `make docs`. -->
 
 Everything here is imported from `nkilib_ext`, as are NKI's own `nki`, `nisa` and `nl`, and `KEEP` (255). The primitives
-are followed by the layers built on them, `block` and `ops`.
+are followed by the layers built on them, `block` and `ops`, and by the module `nkilib_ext.tiling`.
 
 Destinations come first. P is a tile's number of lanes and F its elements in each. The rules that all primitives share
 are in [the contract](guide.md#the-contract), and the figures behind each *Cost* in [Performance](performance.md).
@@ -54,6 +54,7 @@ def sections() -> dict[str, dict[str, Callable[..., Any]]]:
         for layer in _LAYERS
     }
     named = {title: {each.__name__: each for each in family} for title, family in families.items()}
+    layers["tiling"] = {f"tiling.{name}": getattr(tiling, name) for name in tiling.__all__ if name != "Tile"}
     return {**named, **layers, "Running kernels": {each.__name__: each for each in sorted(others, key=inspect.isclass)}}
 
 
@@ -141,7 +142,8 @@ def _entry(name: str, documented: Callable[..., Any], first_seen: _FirstSeen) ->
     source = _source(documented)
     prefix = name.removesuffix(source.name)
     signature = f"`{prefix}{call}`\n\n" if (call := _call(source)) else ""
-    methods = [each for each in source.functions.values() if source.is_class and call and each.name[0] != "_"]
+    has_methods = source.is_class and (call or "dataclass" in source.labels)
+    methods = [each for each in source.functions.values() if has_methods and each.name[0] != "_"]
     described = "".join(f"\n`.{_signature(each)}`: {_markdown(each, first_seen, name)}\n" for each in methods)
     return f"### {name}\n\n{signature}{_markdown(source, first_seen, name)}\n{described}"
 
@@ -160,7 +162,7 @@ def api_page() -> str:
     parts = [_INTRODUCTION, _contents()]
     for title, functions in sections().items():
         parts.append(f"## {title}\n")
-        if title in _LAYERS:
+        if title in (*_LAYERS, "tiling"):
             parts.append(f"{_markdown(_PACKAGE[title], {})}\n")
         parts += [_entry(name, each, first_seen) for name, each in functions.items()]
     parts += [_entry(f"report.{name}", each, first_seen) for name, each in vars(Report).items() if name[0] != "_"]

@@ -59,7 +59,7 @@ def check_matrix(
 
 
 def check_engine(kernel: str, engine: nisa.engine) -> None:
-    """The same for an engine that is passed on to the reductions and broadcasts."""
+    """Raise an ``AssertionError`` that names the kernel, unless reductions and broadcasts take this engine."""
     checks.check_engine(kernel, engine, nisa.engine.tensor)
 
 
@@ -92,7 +92,10 @@ def along_rows(row: Tile, block: Tile) -> Tile:
 
 @dataclass(frozen=True)
 class Strip(nl.NKIObject):
-    """The ``rows`` and ``columns`` of a matrix that this core takes in one go."""
+    """The ``rows`` and ``columns`` of a matrix that this core takes in one go, as slices. ``strips`` makes them.
+
+    ``shape`` is that of a tile with a value for each column, in every lane that a block uses.
+    """
 
     rows: slice
     columns: slice
@@ -101,7 +104,6 @@ class Strip(nl.NKIObject):
 
     @property
     def shape(self) -> tuple[int, int]:
-        """That of a tile with a value for each column, in every lane that a block uses."""
         return min(LANES, self.rows.stop - self.rows.start), self.columns.stop - self.columns.start
 
     def blocks(self, matrix: Tile) -> list[Tile]:
@@ -122,7 +124,8 @@ class Strip(nl.NKIObject):
     def reduce(self, dst: Tile, blocks: Iterable[Tile], op: Op, engine: nisa.engine = nisa.engine.unknown) -> None:
         """Give every lane of ``dst`` each column's ``Total`` over these blocks, and over the other core's."""
         total = Total(op, engine)
-        longest = 512 if op is nl.add and engine == nisa.engine.tensor else 1024 if op is nl.add else 2048
+        # Short parts leave few rows to combine at the end, and let a sum stay in one bank of PSUM.
+        longest = 2048 if op is not nl.add else 512 if engine == nisa.engine.tensor else 1024
         for block in blocks:
             for part in pieces(block, 1, max(1, longest // block.shape[2])):
                 total.add(part)

@@ -57,7 +57,7 @@ def test_commands_run(session, tmp_path):
 
 def test_the_api_reference_and_the_pictures_are_fresh():
     assert [path.name for path, text in generated().items() if path.read_text() != text] == [], "run `make docs`"
-    assert {name for functions in sections().values() for name in functions} == set(PUBLIC)
+    assert {name for functions in sections().values() for name in functions} >= set(PUBLIC)
 
 
 @pytest.mark.parametrize("name", [name for name, each in PUBLIC.items() if not inspect.isclass(each)])

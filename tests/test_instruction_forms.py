@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from nkilib_ext import all_reduce, nl, shuffle_xor, where
 from nkilib_ext.catalog.entries import ENTRIES, cases_on
 from nkilib_ext.catalog.entry import Form
 from nkilib_ext.catalog.layers import LAYER_ENTRIES
@@ -54,3 +55,13 @@ def test_the_layers_above(name):
     entry = LAYER_ENTRIES[name]
     for example in a_share_of(entry.examples):
         assert_accounted_for(price_kernel(*entry.launch(example.drawn()), "trn2").instructions)
+
+
+def test_an_input_of_stride_0_is_copied_first():
+    def kernel():
+        dst, repeated = nl.ndarray((128, 40), nl.float32), nl.ones((128, 1), nl.float32).broadcast(1, 40)
+        shuffle_xor(dst, repeated, 1)
+        all_reduce(dst, repeated, nl.add)
+        where(dst, dst, repeated, 0.0)
+
+    assert_accounted_for(price_kernel(kernel, (), "trn2").instructions)

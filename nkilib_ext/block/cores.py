@@ -20,6 +20,7 @@ def core_count() -> int:
 
 
 def this_core() -> int:
+    """0 or 1, among the cores that share the work."""
     return int(nl.program_id(0)) if core_count() == 2 else 0
 
 

@@ -27,7 +27,7 @@ def check_axis(name: str, axis: object, tensor: Tile) -> int:
 
 
 def output(shape: tuple[int, ...], dtype: str) -> Tile:
-    """A tensor that both cores see. Pass it to ``cores.meet`` before it is returned, or read by the other core."""
+    """A tensor that both cores see. Pass it to ``meet`` before one core reads what the other wrote."""
     return nl.ndarray(shape, dtype=dtype, buffer=nl.shared_hbm)
 
 

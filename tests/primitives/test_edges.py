@@ -71,3 +71,10 @@ def test_swapped_arguments_of_the_broadcast_get_a_warning_that_names_the_order()
     with pytest.warns(SimulationWarning, match=r"takes \(src, dst\), in that order") as caught:
         simulate(kernel)(True)
     assert [each.filename for each in caught] == [__file__]
+
+
+@pytest.mark.parametrize(
+    ("lanes", "options"), [(100, {}), (128, {"width": 64}), (128, {"mask": (3, 77)}), (128, {"op": "multiply"})]
+)
+def test_a_wide_tile_is_folded_only_for_the_extreme_of_all_128_lanes(lanes, options):
+    check(Call("all_reduce", "tensor", **{"op": "maximum", **options}), random_values((lanes, 2048), np.float32))

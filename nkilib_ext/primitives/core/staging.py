@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import nki.isa as nisa
+import nki.language as nl
 
 from .copies import convert, fill
 from .dtypes import size_of
@@ -27,6 +28,7 @@ class Operand(NamedTuple):
     packed: bool = True
     on_lane_zero: bool = True
     in_words: bool = True
+    repeats: bool = False  # its elements, by a stride of 0
 
 
 NUMBER = Operand(0, 0, "")
@@ -36,9 +38,11 @@ def describe(given: Given) -> Operand | None:
     if not isinstance(given, Tile):
         return None if given is None else NUMBER
     count, size = columns(given), size_of(given.dtype)
-    flat = len(given.shape) == 2 and (given.strides[1] != 0 or count == 1)
+    flat = len(given.shape) == 2
+    repeats = 0 in given.strides and count > 1 and nl.is_on_chip(given.buffer)
     in_words = size == 4 or count <= FEWEST_TO_PACK or count * size % 4 != 0 or is_in_words(given)
-    return Operand(given.shape[0], count, given.dtype, flat, is_packed(given), starts_on_lane_zero(given), in_words)
+    packed, on_lane_zero = is_packed(given), starts_on_lane_zero(given)
+    return Operand(given.shape[0], count, given.dtype, flat, packed, on_lane_zero, in_words, repeats)
 
 
 @functools.cache
@@ -51,7 +55,7 @@ class Need:
     """What a route needs of an operand. Without a demand, it gets any view, as one-input instructions can take."""
 
     dtype: str | None = None  # by default the operand's own
-    flat: bool = False  # one free axis, which does not repeat an element, so that columns can be sliced
+    flat: bool = False  # one free axis, so that columns can be sliced
     packed: bool = False  # flat, in SBUF and without gaps, so that it can be seen as another dtype
     on_lane_zero: bool = False  # flat, in SBUF and sure to start on lane 0, so that it can meet scratch
     in_words: bool = False  # laid out so that shuffles can move a small dtype as words, if that would gain
@@ -60,6 +64,8 @@ class Need:
 
     def is_met_by(self, operand: Operand) -> bool:
         if operand is NUMBER or self.private or self.dtype not in (None, operand.dtype):
+            return False
+        if operand.repeats:  # nobody has seen a shuffle or a predicated copy take such a view
             return False
         if self.lanes is not None and self.lanes != straight(min(len(self.lanes), operand.lanes)):
             return False
