@@ -24,8 +24,6 @@ from .tensor_transposes import TensorTransposes, block_ns, for_transposing, late
 from .tiles import Tile, ceil_div, spans, split
 from .vector_transposes import VectorTransposes, replicate_column, replicate_column_ns
 
-_MOST_ELEMENTS = 4096  # of an operand's rows in one lane; more would not fit the scratch
-
 
 class _Rows(NamedTuple):
     """One operand of the work."""
@@ -100,6 +98,7 @@ class VectorRows:
     engine: nisa.engine
     height: int = QUADRANT
     batch: int | None = None  # the most blocks for the work at once; by default all, with a last one partly unwritten
+    most_elements: int = 4096  # of an operand's rows in one lane; more would not fit the scratch
 
     def needs(self) -> Sequence[Need | None]:
         return [need and replace(need, flat=True, private=False) for need in self.work.needs()]
@@ -122,7 +121,7 @@ class VectorRows:
 
     def cost(self, count: int) -> float:
         outputs, inputs, replicated = _operands(self.work)
-        if self.height - QUADRANT >= count or ceil_div(count, self.height) * inputs[0].length > _MOST_ELEMENTS:
+        if self.height - QUADRANT >= count or ceil_div(count, self.height) * inputs[0].length > self.most_elements:
             return math.inf
         if count % QUADRANT and any(each.length == 1 < each.lanes for each in outputs):
             return math.inf

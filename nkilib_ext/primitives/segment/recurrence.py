@@ -7,7 +7,7 @@ where no result does.
 import nki.isa as nisa
 import nki.language as nl
 
-from ...chips import LANES, QUADRANT
+from ...chips import LANES
 from ..core.checks import check_constant, check_float_engine, check_initial, check_switch, check_tile
 from ..core.dtypes import FLOATS
 from ..core.groups import Groups
@@ -76,7 +76,8 @@ def linear_scan(
         if is_wide and axis > 0 and of_a < of_b:
             a = a.broadcast(axis, of_b)
     work = Recurrence(straight(lanes) if a.shape[0] == lanes else (0,) * lanes, is_wide, isinstance(initial, Tile))
-    routes: list[Route] = [VectorRows(work, engine, height) for height in (QUADRANT, LANES)]
+    room = 1536 if reverse else 4096  # flipped copies leave low rows less of it
+    routes: list[Route] = [VectorRows(work, engine, most_elements=room), VectorRows(work, engine, LANES)]
     if engine == nisa.engine.tensor:  # if many blocks of both inputs travel, ``b`` had better not wait in PSUM
         routes = [TensorRows(work, in_psum=not is_wide or columns(b) <= 4 * LANES, lag=4 if is_wide else 3)]
     if reverse:
