@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import nki.isa as nisa
 import nki.language as nl
 
-from ...prices import Kind
+from ...prices import Kind, Term
 from ..core.copies import copy, fill
 from ..core.flags import Flags, choose_ns
 from ..core.groups import Groups
 from ..core.in_place import Reversed
-from ..core.prices import hold_ns, wait_ns
+from ..core.prices import chip, hold_ns, wait_ns
 from ..core.routes import Route, Run
 from ..core.rows import TensorRows
 from ..core.scratch import Scratch
@@ -147,7 +147,8 @@ class SegmentProducts:
         return _row_needs(straight(self.job.lanes), self.job.heads_are_wide, self.job.initial_is_tile)
 
     def cost(self, count: int) -> float:
-        return self.job.lanes * (self.job.operator.cost(count) + (1 + self.job.to_all) * choose_ns(count))
+        elements = int(count * chip().prices[Term.VECTOR_WIDE_STRIDE_FACTOR])  # they lie a row apart
+        return self.job.lanes * (self.job.operator.cost(elements) + (1 + self.job.to_all) * choose_ns(elements))
 
     def prepare(self, count: int, scratch: Scratch) -> Run:
         job, lanes, vector = self.job, self.job.lanes, nisa.engine.vector

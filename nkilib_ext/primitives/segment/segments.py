@@ -5,7 +5,7 @@ from dataclasses import replace
 import nki.isa as nisa
 import nki.language as nl
 
-from ...chips import LANES, QUADRANT
+from ...chips import LANES
 from ..core.checks import check_float_engine, check_initial, check_lanes, check_pair, check_per_lane, check_switch
 from ..core.dtypes import tensor_engine_dtype
 from ..core.matmul import MATMUL_LIMITS
@@ -60,7 +60,7 @@ def segmented_scan(
         segmented_scan(totals, tokens, heads=starts_a_sequence, op=nl.add, initial=carry)
 
     Cost: about 28 Vector cycles a float32 column on a wide tile, or 34 with heads for each column. ``exclusive``
-    adds 7.
+    adds 7. A product of floats takes two instructions a lane, which is several times slower on a narrow tile.
     """
     name = "segmented_scan"
     exclusive, reverse = check_switch(name, "exclusive", exclusive), check_switch(name, "reverse", reverse)
@@ -118,8 +118,9 @@ def _run(job: Segments, dst: Tile, src: Tile, heads: Tile, initial: Tile | float
     limits, by_tensor = USUAL_LIMITS, job.engine == nisa.engine.tensor
     if job.operator.is_float_product and by_tensor:  # its time hardly grows with the blocks, so it takes all at once
         routes = [TensorRows(SegmentProducts(job), batch=limits.widest // LANES)]
-    elif job.operator.is_float_product:
-        routes = [VectorRows(SegmentProducts(job), job.engine, height) for height in (QUADRANT, LANES)]
+    elif job.operator.is_float_product:  # long low rows would force more pieces, and each walks all the lanes
+        work = SegmentProducts(job)
+        routes = [VectorRows(work, job.engine, most_elements=1536), VectorRows(work, job.engine, LANES)]
     elif not by_tensor:
         routes = [SegmentTree(job)]
     elif job.operator.is_float_sum and not job.heads_are_wide:
