@@ -62,6 +62,8 @@ def test_argmax_is_never_behind_topk(engine, target):
         (Call("topk", k=8), 512, 1.4),
         (Call("topk", k=8), 2048, 1.85),
         (Call("topk", k=32), 512, 1.0),
+        (Call("topk", k=64), 512, 1 / 1.1),
+        (Call("sort", descending=True), 512, 1 / 1.1),
     ],
     ids=str,
 )
