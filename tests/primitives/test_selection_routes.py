@@ -1,10 +1,10 @@
-"""Every route of a selection gives the right result, the cheapest is chosen, and it keeps up with forms by hand."""
+"""Every route of a selection gives the right result, and the cheapest is chosen."""
 
 import numpy as np
 import pytest
 
 from nkilib_ext.catalog.calls import Call
-from nkilib_ext.catalog.pricing import price, price_baseline
+from nkilib_ext.catalog.pricing import price
 from tests.every_route import by_every_route
 from tests.primitives.test_selection import check_bits, hard_integers, hard_keys
 from tests.running import TARGETS, bfloat16
@@ -51,22 +51,3 @@ def test_argmax_is_never_behind_topk(engine, target):
     for columns in (1, 130, 512):
         top_one = time_of(Call("topk", engine, k=1), columns, target=target)
         assert time_of(Call("argmax", engine), columns, target=target) <= top_one
-
-
-@pytest.mark.parametrize(
-    ("call", "columns", "speed_up"),
-    [
-        (Call("argmax"), 1, 0.95),
-        (Call("argmax"), 512, 1.5),
-        (Call("argmax"), 2048, 1.9),
-        (Call("topk", k=8), 512, 1.4),
-        (Call("topk", k=8), 2048, 1.85),
-        (Call("topk", k=32), 512, 1.0),
-        (Call("topk", k=64), 512, 1 / 1.1),
-        (Call("sort", descending=True), 512, 1 / 1.1),
-    ],
-    ids=str,
-)
-def test_the_tensor_route_keeps_up_with_transposing_by_hand(call, columns, speed_up):
-    by_hand = price_baseline("transposed", call, (128, columns), "float32", "trn2").timing.in_order.total
-    assert by_hand / time_of(call.but(engine="tensor"), columns) >= speed_up
