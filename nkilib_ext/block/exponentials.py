@@ -41,7 +41,7 @@ def logsumexp(dst: Tile, src: Tile, initial: Tile | float | None = None, alloc: 
     src = scratch.on_lane_zero(src)
 
     # Each piece of each lane has a maximum of its own, so that one engine can exponentiate while the other searches.
-    edges = [0, columns // 4, columns * 9 // 16, columns] if columns >= 1024 else [0, columns]
+    edges = [0, columns * 7 // 16, columns] if columns >= 1024 else [0, columns]
     shape = (lanes, len(edges) - 1 + (initial is not None))
     negated_maxima, sums = scratch.tile(shape), scratch.tile(shape)
     if initial is not None:

@@ -18,7 +18,7 @@ from .rows import as_rows, fold
 from .scratch import Alloc, Scratch, Tile
 
 _FEWEST_TO_SEARCH = 8  # columns, for nc_find_index8
-_BEYOND = float(2**22)  # more than any index, and exact in float32 even when one is added
+_BEYOND = 2**22  # more than any index, and exact in float32 even when one is added
 
 
 def argmax(dst: Tile, dst_index: Tile, src: Tile, alloc: Alloc | None = None) -> None:
@@ -71,9 +71,8 @@ def _first_extreme(name: str, dst: Tile, dst_index: Tile, src: Tile, op: Op, scr
     src, lanes = scratch.on_lane_zero(src), src.shape[0]
     everywhere = (max(lanes, dst.shape[0], dst_index.shape[0]), 1)
     best = scratch.tile(everywhere)
-    if (
-        src.dtype in WORD_INTEGERS
-    ):  # float32 would round them, so the search is for the first that equals their exact extreme
+    if src.dtype in WORD_INTEGERS:
+        # Float32 would round them, so the search is for the first that equals their exact extreme.
         by_lane, extreme = scratch.tile((lanes, 1), src.dtype), scratch.tile(everywhere, src.dtype)
         fold(by_lane, as_rows(src), op, scratch)
         reduce_lanes(extreme, by_lane, op, scratch)
@@ -92,18 +91,17 @@ def _first_extreme(name: str, dst: Tile, dst_index: Tile, src: Tile, op: Op, scr
 def _first_maximum(best: Tile, dst_index: Tile, keys: Tile, scratch: Scratch) -> None:
     (lanes, columns), height = keys.shape, best.shape[0]
     by_lane, places = scratch.tile((lanes, 1)), scratch.tile((lanes, 8), nl.uint32)
-    lane_starts, penalties = scratch.tile((height, lanes)), scratch.tile((height, lanes))
-    nisa.iota(dst=lane_starts, pattern=[[columns, lanes]])
     numbers = _without_nan(by_lane, keys, scratch)
+    lane_starts, indices = scratch.tile((height, lanes)), scratch.tile((height, lanes))
+    nisa.iota(dst=lane_starts, pattern=[[columns, lanes]], offset=-_BEYOND)
     maxima = on_every_lane(by_lane, height, scratch, 0)
     nisa.nc_find_index8(dst=places, data=numbers, vals=by_lane.broadcast(1, 8))
-    # Every lane now works out the least index among the lanes that hold the maximum.
+    # Every lane now works out the least index among the lanes that hold the maximum. The others' stay beyond.
     firsts = on_every_lane(places.view(nl.float32)[:, 0:1], height, scratch, 1).view(nl.uint32)
     nisa.tensor_reduce(dst=best, op=nl.maximum, data=maxima, axis=1)
-    nisa.tensor_scalar(penalties, maxima, nl.not_equal, best, op1=nl.multiply, operand1=_BEYOND, engine=VECTOR)
-    nisa.tensor_tensor(penalties, penalties, lane_starts, nl.add, engine=VECTOR)
-    nisa.tensor_tensor(penalties, penalties, firsts, nl.add, engine=VECTOR)
-    nisa.tensor_reduce(dst=dst_index, op=nl.minimum, data=penalties[0 : dst_index.shape[0]], axis=1)
+    nisa.scalar_tensor_tensor(indices, maxima, nl.equal, best, nl.multiply, lane_starts)
+    nisa.scalar_tensor_tensor(indices, firsts, nl.add, float(_BEYOND), nl.add, indices)
+    nisa.tensor_reduce(dst=dst_index, op=nl.minimum, data=indices[0 : dst_index.shape[0]], axis=1)
 
 
 def _without_nan(maxima: Tile, keys: Tile, scratch: Scratch) -> Tile:
@@ -115,7 +113,8 @@ def _without_nan(maxima: Tile, keys: Tile, scratch: Scratch) -> Tile:
     numbers = scratch.tile((lanes, max(columns, _FEWEST_TO_SEARCH)), keys.dtype)
     if columns < _FEWEST_TO_SEARCH:
         fill(numbers, -math.inf)
-    bias = scratch.full((lanes, 1), -8.0)
+    bias = scratch.tile((lanes, 1))
+    fill(bias, -8.0)
     edges = [0, columns // 6, columns * 3 // 8, columns * 2 // 3, columns] if columns >= 1024 else [0, columns]
     for first, end in itertools.pairwise(edges):
         flags = scratch.tile((lanes, end - first), nl.bfloat16)

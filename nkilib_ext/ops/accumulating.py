@@ -27,7 +27,7 @@ from ..primitives.move.transposes import transpose
 from ..primitives.segment.segments import segmented_scan
 from .cores import core_count, is_repeated, meet, share, this_core
 from .indices import SKIP, gather_rows, load_indices, replace_outside, scatter_rows
-from .passes import Watch, converted, tile
+from .passes import Watch, converted, only_if, tile
 from .rows import ahead, pieces, strips
 from .selection import sort
 from .tensors import check_tensor, output, private, reshaped
@@ -149,7 +149,7 @@ def _add_strip(table: Tile, rows: Tile, order: _Sorted) -> None:
         scatter_rows(table[:, columns], old, _skipping(order.targets[:, column : column + 1], total, nl.not_equal), 0)
     watch, left = Watch(infinities=False), _skipping(order.targets, totals, nl.equal)
     watch.look_at(totals)
-    watch.if_noticed(by_scan)
+    only_if(watch.flag(), by_scan)
 
 
 def _skipping(targets: Tile, totals: Tile, comparison: Op) -> Tile:

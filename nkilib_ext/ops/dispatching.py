@@ -15,16 +15,16 @@ from ..block.ranks import ranking_shape, ranking_width
 from ..block.scratch import Scratch, Tile
 from ..block.transfers import dma
 from ..chips import LANES
-from ..primitives.core.tiles import ceil_div
-from .cores import core_count, exchange, meet, share, this_core
-from .indices import load_indices, replace_outside, scatter_rows
+from ..primitives.core.tiles import ceil_div, spans
+from .cores import core_count, exchange, meet, share, shares, this_core
+from .indices import EXACT_IN_FLOAT32, load_indices, replace_outside, scatter_rows
 from .rows import RowTile, ahead, cut, cuts_for, pieces, row_tiles, strips
 from .tensors import MAX_ELEMENTS, check_tensor, output, private, reshaped
 
 MAX_EXPERTS = 1024
-_EXACT_IN_FLOAT32 = 2**24
 _WIDEST = 2048  # elements of a lane
 _RANKED_TOGETHER = 4096  # choices
+_MOST_COMPARISONS = 10000  # a lane, which take as long as a counting sort takes to start
 
 
 @nki.jit
@@ -62,18 +62,23 @@ def moe_dispatch(x: Tile, experts: Tile, expert_count: int) -> tuple[Tile, Tile,
     rows, slots = output((tokens * k, hidden), x.dtype), output((tokens, k), nl.int32)
     offsets = output((expert_count + 1,), nl.int32)
 
-    # This is a counting sort, with one more key for all that is no expert.
+    # This is a stable sort, with one more key for all that is no expert.
     choices, own = reshaped(experts, (experts.size,)), share(tokens)
-    next_slots = _first_slots(offsets, choices, range(own.start * k, own.stop * k))
     cuts = cuts_for(own, x)
     x, cut_rows = cut(x, cuts), cut(rows, cuts)
     tiles = row_tiles(own, min(_WIDEST // hidden, _RANKED_TOGETHER // (2 * LANES * k)), cuts)
-    batches = _batches(tiles, k)
-    spans = [range(batch[0].rows.start * k, batch[-1].rows.stop * k) for batch in batches]
-    key_tiles = ahead((_keys(choices, span, ranking_width(len(span)), expert_count) for span in spans), 1)
+    is_few = choices.size * ceil_div(len(shares(tokens)[0]) * k, LANES) <= _MOST_COMPARISONS
+    batches = [tiles] if is_few and tiles else _batches(tiles, k)
+    runs = [range(batch[0].rows.start * k, batch[-1].rows.stop * k) for batch in batches]
+    if is_few:
+        ranked = iter([_ranked_by_pairs(offsets, choices, span) for span in runs])
+    else:
+        next_slots = _first_slots(offsets, choices, range(own.start * k, own.stop * k))
+        key_tiles = ahead((_keys(choices, span, ranking_width(len(span)), expert_count) for span in runs), 1)
+        ranked = _ranked(key_tiles, next_slots)
     sources = ahead(_loaded(x, tiles), 6)
     kept = private(choices.shape, nl.int32)  # Trn1's cores both write all the slots, so neither may read those back
-    for batch, span, ranks in zip(batches, spans, ahead(_ranked(key_tiles, next_slots), 1), strict=True):
+    for batch, span, ranks in zip(batches, runs, ahead(ranked, 1), strict=True):
         for each in (kept, slots.reshape(choices.shape)):
             block.store(each[span.start : span.stop], ranks)
         for tile, targets in [(tile, tile.indices(kept, k)) for tile in batch]:
@@ -90,6 +95,46 @@ def _batches(tiles: list[RowTile], k: int) -> list[list[RowTile]]:
     together = max(1, _RANKED_TOGETHER // (len(tiles[0].rows) * k)) if tiles else 1
     firsts = [0, *range((together + 1) // 2, len(tiles), together), len(tiles)]
     return [tiles[first:end] for first, end in pairwise(firsts) if first < end]
+
+
+def _ranked_by_pairs(offsets: Tile, choices: Tile, own: range) -> Tile:
+    """The slots of a few choices, and the offsets too. Each is the number of choices that sort before some number."""
+    scratch, count, last_key = Scratch(), choices.size, float(offsets.size - 1)
+
+    def in_order(ids: Tile, first: int, step: int) -> Tile:
+        """Numbers that rise with the key, and then with the place."""
+        numbers, places = scratch.tile(ids.shape), scratch.tile(ids.shape)
+        nisa.iota(dst=places, pattern=[[1, ids.shape[1]]], offset=first, channel_multiplier=step)
+        words = ids.view(nl.uint32)
+        nisa.tensor_scalar(numbers, words, nl.minimum, last_key, op1=nl.multiply, operand1=float(count), engine=VECTOR)
+        nisa.tensor_tensor(numbers, numbers, places, nl.add, engine=VECTOR)
+        return numbers
+
+    def counts_before(numbers: Tile) -> Tile:
+        """The Scalar Engine takes half of the columns. It sums signs, which are 1 before a number and else -1."""
+        columns, half = spans(numbers.shape[1], 1), ceil_div(numbers.shape[1], 2)
+        between, totals = scratch.tile(numbers.shape), [scratch.tile((LANES, 1)) for _ in columns]
+        nisa.tensor_scalar(between, numbers, nl.subtract, 0.5, engine=VECTOR)
+        for column, total in zip(columns, totals, strict=True):
+            unused = scratch.tile(everyone.shape, nl.bfloat16)
+            if column.start < half:
+                nisa.tensor_scalar_reduce(unused, everyone, nl.less, between[:, column], nl.add, total)
+            else:
+                nisa.activation_reduce(unused, nl.sign, everyone, nl.add, total, bias=between[:, column], scale=-1.0)
+        counts = scratch.tile(numbers.shape, nl.int32)
+        for column, total in zip(columns, totals, strict=True):
+            scale, shift = (1.0, 0.0) if column.start < half else (0.5, count / 2)
+            nisa.tensor_scalar(counts[:, column], total, nl.multiply, scale, op1=nl.add, operand1=shift, engine=VECTOR)
+        return counts
+
+    everyone = in_order(load_indices(choices.expand_dim(0).broadcast(0, LANES), (LANES, count)), 0, 0)
+    width = ceil_div(len(own), LANES)
+    slots = counts_before(in_order(load_indices(choices[own.start : own.stop], (LANES, width)), own.start, width))
+    if this_core() == 0:
+        firsts = scratch.tile((LANES, ceil_div(offsets.size, LANES)))
+        nisa.iota(dst=firsts, pattern=[[count, firsts.shape[1]]], channel_multiplier=count * firsts.shape[1])
+        block.store(offsets, counts_before(firsts))
+    return slots
 
 
 def _ranked(key_tiles: Iterator[Tile], next_slots: Tile) -> Iterator[Tile]:
@@ -117,7 +162,7 @@ def _first_slots(offsets: Tile, choices: Tile, own: range) -> Tile:
     if core_count() == 2:
         theirs = exchange(counts)
         add_counts(counts, theirs)
-    sums = scratch.tile(shape, nl.float32 if choices.size <= _EXACT_IN_FLOAT32 else nl.int32)  # floats scan faster
+    sums = scratch.tile(shape, nl.float32 if choices.size <= EXACT_IN_FLOAT32 else nl.int32)  # floats scan faster
     nisa.tensor_copy(dst=sums, src=counts, engine=VECTOR)
     block.scan(sums, sums, nl.add, exclusive=True)
     nisa.tensor_copy(dst=starts, src=sums, engine=VECTOR)

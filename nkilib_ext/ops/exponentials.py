@@ -29,7 +29,7 @@ class LogSumExp(Reduction):
             size_of(x.dtype),
             most_elements=32768 // size_of(x.dtype),
             merging_ns=6,
-            element_ns=1.4,
+            element_ns=1.85,
             chunks_from=2,
             first_chunked=4096,
         )

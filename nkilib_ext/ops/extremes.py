@@ -34,7 +34,7 @@ class Extreme(Reduction):
         self.op, self.flags_nan = op, watch is None and x.dtype in FLOATS
         self.fields = (Field(x.dtype, operator_for(op, x.dtype).identity), *[Field(nl.uint16, 0)] * self.flags_nan)
         size = size_of(x.dtype)
-        self.job = Job(size, most_elements=32768 // max(size, 2), merging_ns=1, element_ns=0.26 * size, chunks_from=2)
+        self.job = Job(size, most_elements=32768 // max(size, 2), merging_ns=1, element_ns=0.35 * size, chunks_from=2)
 
     def start(self, partial: list[Tile], chunks: list[Tile], step: Step) -> None:
         fold_chunks(partial[0], chunks, self.op)
@@ -70,7 +70,7 @@ class FirstExtreme(Reduction):
         self.op = op
         self.fields = (Field(x.dtype, operator_for(op, x.dtype).identity), Field(nl.float32, 0))
         most = 16384 if x.dtype in HALF_FLOATS and watch else 8192
-        self.job = Job(size_of(x.dtype), most, merging_ns=7, element_ns=1.4, chunks_from=2)
+        self.job = Job(size_of(x.dtype), most, merging_ns=7, element_ns=1.85, chunks_from=2)
 
     def start(self, partial: list[Tile], chunks: list[Tile], step: Step) -> Rest:
         """The Tensor Engine adds up the flags of the extremes in slabs of rows, each slab at a quarter of the last."""

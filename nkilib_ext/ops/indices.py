@@ -15,6 +15,7 @@ from ..chips import GROUP
 from ..primitives.core.tiles import round_up
 
 SKIP = -1
+EXACT_IN_FLOAT32 = 2**24
 
 
 def dma_lanes(count: int) -> int:
@@ -39,14 +40,18 @@ def load_padded(dst: Tile, src: Tile, bits: int) -> None:
 
 
 def replace_outside(indices: Tile, count: int, value: int = SKIP) -> None:
-    """Replace each index outside ``range(count)``. Float32 would round large ones, so their halves are compared."""
+    """Replace each index outside ``range(count)``. Seen without its sign, a negative one is too large."""
     scratch, words = Scratch(), indices.view(nl.uint32)
-    high, low = scratch.tile(indices.shape, nl.uint32), scratch.tile(indices.shape, nl.uint32)
-    room, is_outside = scratch.tile(indices.shape), scratch.tile(indices.shape, nl.uint16)
-    nisa.tensor_scalar(high, words, nl.right_shift, 16, engine=VECTOR)
-    nisa.tensor_scalar(low, words, nl.bitwise_and, 0xFFFF, engine=VECTOR)
-    nisa.tensor_scalar(room, high, nl.subtract, float(count >> 16), False, nl.multiply, -65536.0, engine=VECTOR)
-    nisa.scalar_tensor_tensor(is_outside, low, nl.subtract, float(count & 0xFFFF), nl.greater_equal, room)
+    is_outside = scratch.tile(indices.shape, nl.uint16)
+    if count <= EXACT_IN_FLOAT32:
+        nisa.tensor_scalar(is_outside, words, nl.greater_equal, float(count), engine=VECTOR)
+    else:  # float32 would round the indices near the end, so their halves are compared
+        high, low = (scratch.tile(indices.shape, nl.uint32) for _ in range(2))
+        room = scratch.tile(indices.shape)
+        nisa.tensor_scalar(high, words, nl.right_shift, 16, engine=VECTOR)
+        nisa.tensor_scalar(low, words, nl.bitwise_and, 0xFFFF, engine=VECTOR)
+        nisa.tensor_scalar(room, high, nl.subtract, float(count >> 16), False, nl.multiply, -65536.0, engine=VECTOR)
+        nisa.scalar_tensor_tensor(is_outside, low, nl.subtract, float(count & 0xFFFF), nl.greater_equal, room)
     nisa.tensor_copy_predicated(dst=indices, src=value, predicate=is_outside)
 
 

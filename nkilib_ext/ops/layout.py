@@ -19,7 +19,7 @@ from .cores import core_count, shares, this_core
 
 _MOST_RESULTS = 2048  # a lane, in one box
 _CHUNKS, _SHORTEST_CHUNK = 8, 512  # of a step; elements a lane
-_EXCHANGE_NS = 1500
+_EXCHANGE_NS = 2000
 _SMALL_STORE = 32  # bytes; shorter runs are stored one after another, whichever lanes they come from
 
 
@@ -126,15 +126,14 @@ def own_part(shape: tuple[int, ...], job: Job) -> Part:
     if core_count() == 2:
         cuts.append([Part(each, rows, inner) for each in shares(len(outer))])
         cuts.append([Part(outer, rows, each) for each in shares(len(inner), 16)])
-        if len(rows) > 1 and len(outer) * len(inner) <= LANES * BANK:
-            cuts.append([Part(outer, each, inner, shares_rows=True) for each in shares(len(rows))])
+        halves = [Part(outer, each, inner, shares_rows=True) for each in shares(len(rows))]
+        if len(rows) > 1 and len(outer) < 8 and all(box.splits > 1 for box in cover(shape, halves[0], job)):
+            cuts.append(halves)
 
     def ns(part: Part) -> float:
         sizes = len(part.outer), len(part.rows), len(part.inner), len(inner)
-        own = _estimate(_best_grid(*sizes, job), *sizes, job)
-        if part.shares_rows and job.stores_rows:  # the first half is summed beforehand
-            return 1.3 * own + 5 * _EXCHANGE_NS
-        return own + _EXCHANGE_NS * (not part.is_all) + part.shares_rows * job.overhead_ns(0)
+        exchanges = 1.5 if part.shares_rows else 0 if part.is_all else 1
+        return _estimate(_best_grid(*sizes, job), *sizes, job) + exchanges * _EXCHANGE_NS
 
     return min(cuts, key=lambda parts: ns(parts[0]))[this_core()]
 
@@ -235,40 +234,41 @@ def _best_grid(outer: int, rows: int, inner: int, whole_inner: int, job: Job) ->
 
 
 def _estimate(grid: _Grid, outer: int, rows: int, inner: int, whole_inner: int, job: Job) -> float:
-    """Rough nanoseconds on Trn2, which only have to rank the grids. What one leaves over is taken to fill all lanes."""
+    """Rough nanoseconds on Trn2. The weights were fitted to rank grids as the cost model does."""
     outer_lanes, inner_lanes, columns, splits = grid
     strips, narrow = divmod(inner, inner_lanes * columns)
-    count, short = divmod(outer, outer_lanes)
+    (count, short), depth = divmod(outer, outer_lanes), rows // splits
 
-    def row_ns(columns: int, depth: int) -> float:
+    def row_ns(columns: int) -> float:
         """For every lane to load one row, work on it, and perhaps store it."""
         size, step = columns * job.element_bytes, job.step_elements(columns)[1]
-        run = (
-            size
-            if columns < whole_inner
-            else min(columns * depth * (count if splits == 1 else 1), step) * job.element_bytes
-        )
+        run = size
+        if columns == whole_inner:
+            run = min(columns * depth * (count if splits == 1 else 1), step) * job.element_bytes
         moving = size / run * max(run / 23 + 6, 12) * 8
         if job.stores_rows:
             moving += size / run * LANES * 20 if run < _SMALL_STORE else moving
-        working = columns * (job.element_ns + job.overhead_ns(columns) / step)
-        return max(moving, working) + min(moving, working) / 4
+        working = columns * (job.element_ns + job.overhead_ns(columns) / 2 / min(step, columns * depth * count))
+        return max(moving, working) + min(moving, working) * 2 / 3
+
+    def merging_ns(columns: int) -> float:
+        return job.merging_ns * (columns + 60)
 
     def crossing_ns(columns: int) -> float:
-        return 1000 + 1.5 * job.overhead_ns(columns)
+        return 400 + 0.75 * merging_ns(columns)
 
-    boxes = strips * math.ceil(count / _groups(rows, columns, splits, job))
-    total = strips * count * math.ceil(rows / splits) * row_ns(columns, rows // splits) + boxes * job.overhead_ns(
-        columns
-    )
+    box_ns = merging_ns(columns)
     if splits > 1:
-        total += boxes * (
-            crossing_ns(columns)
-            + (1.5 * job.overhead_ns(columns) if rows % splits and not job.takes_left_over(columns) else 0)
-        )
+        has_extra_step = rows % splits > 0 and not job.takes_left_over(columns)
+        box_ns += crossing_ns(columns) + 1.5 * merging_ns(columns) * has_extra_step
     elif columns * count * job.element_bytes < _SMALL_STORE:
-        total += boxes * outer_lanes * inner_lanes * 15
+        box_ns += outer_lanes * inner_lanes * 15
+    boxes = ceil_div(count, _groups(rows, columns, splits, job))
+    total = strips * (count * ceil_div(rows, splits) * row_ns(columns) + boxes * box_ns)
+    # What the grid leaves over either splits its rows among all the lanes, or leaves some idle.
     for problems, width in ((short * strips * inner_lanes, columns), (outer * (narrow > 0), narrow)):
         if problems:
-            total += problems * rows / LANES * row_ns(width, rows // splits) * 1.1 + 2 * crossing_ns(width)
+            one_ns = rows * row_ns(width)
+            split_ns = 1.1 * problems / LANES * one_ns + 1.5 * crossing_ns(width)
+            total += min(split_ns, ceil_div(problems, LANES) * one_ns + merging_ns(width))
     return total

@@ -34,7 +34,7 @@ class Moments(Reduction):
     def __init__(self, x: Tile, watch: Watch | None) -> None:
         super().__init__(x, watch)
         self.job = Job(
-            size_of(x.dtype), most_elements=32768 // size_of(x.dtype), merging_ns=17, element_ns=1.4, chunks_from=2
+            size_of(x.dtype), most_elements=32768 // size_of(x.dtype), merging_ns=17, element_ns=1.85, chunks_from=2
         )
 
     def start(self, partial: list[Tile], chunks: list[Tile], step: Step) -> Rest | None:

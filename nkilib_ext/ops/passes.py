@@ -65,8 +65,8 @@ class Watch:
         self._used += 1
         return self._sums[0:lanes, self._used - 1 : self._used]
 
-    def if_noticed(self, careful: Callable[[], None], is_common: bool = False) -> None:
-        """Both cores branch if either has noticed anything. ``is_common`` says that they looked at the same values."""
+    def flag(self, is_common: bool = False) -> Tile:
+        """Not 0 if either core has noticed anything. ``is_common`` says that both looked at the same values."""
         by_lane, total, flag = self._sums[:, 0:1], tile((1, 1)), tile((1, 1), nl.int32)
         if self._used > 1:
             by_lane = tile((LANES, 1))
@@ -76,4 +76,8 @@ class Watch:
             nisa.tensor_scalar(flag, total, nl.multiply, 0.0, op1=nl.not_equal, operand1=0.0, engine=VECTOR)
         else:
             nisa.tensor_tensor(flag, total, total, nl.not_equal, engine=VECTOR)
-        nl.if_else(nisa.scalar_load(flag if is_common else either(flag)), careful)
+        return flag if is_common else either(flag)
+
+
+def only_if(flag: Tile, work: Callable[[], None]) -> None:
+    nl.if_else(nisa.scalar_load(flag), work)

@@ -16,7 +16,7 @@ from ..block.transfers import dma
 from ..primitives.core.copies import fill
 from .crossing import back_to_lanes, cores_as_rows, splits_as_rows
 from .layout import Box, Job, Part, Step, cover, own_part, steps
-from .passes import Watch, loads, tile
+from .passes import Watch, loads, only_if, tile
 from .sums import Matrices
 
 _MOST_WAITING = 1024  # elements a lane, of partial results that are not yet merged
@@ -78,8 +78,8 @@ def reduce_rows(outputs: list[Tile], x: Tile, reduction: Callable[[Watch | None]
     part = own_part(x.shape, first.job)  # for both passes, so that neither core overwrites the other's results
     one_pass(outputs, x, first, part)
     if watch:
-        is_common = part.is_all or (part.shares_rows and first.watches_results)
-        watch.if_noticed(lambda: one_pass(outputs, x, reduction(None), part), is_common)
+        flag = watch.flag(is_common=part.is_all or (part.shares_rows and first.watches_results))
+        only_if(flag, lambda: one_pass(outputs, x, reduction(None), part))
 
 
 def one_pass(outputs: list[Tile], x: Tile, reduction: Reduction, part: Part) -> None:

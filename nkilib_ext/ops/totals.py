@@ -15,7 +15,7 @@ from ..primitives.core.copies import convert
 from ..primitives.core.dtypes import WORD_INTEGERS, size_of
 from .cores import exchange
 from .layout import Job, Part, Step, cover, own_part, steps
-from .passes import Watch, converted, loads, tile
+from .passes import Watch, converted, loads, only_if, tile
 from .reducing import Field, Reduction, one_pass, reduce_rows
 from .sums import Matrices, RowSums
 
@@ -30,7 +30,8 @@ def sum_rows(output: Tile, x: Tile) -> None:
     job = Job(size_of(x.dtype), most_elements=16384 // size_of(x.dtype), merging_ns=0.5, element_ns=0.125)
     part, watch = own_part(x.shape, job), Watch(infinities=True)
     _sum_quickly(output, x, part, job, watch)
-    watch.if_noticed(lambda: one_pass([output], x, Sum(x, None), part), is_common=part.is_all or part.shares_rows)
+    flag = watch.flag(is_common=part.is_all or part.shares_rows)
+    only_if(flag, lambda: one_pass([output], x, Sum(x, None), part))
 
 
 def _sum_quickly(output: Tile, x: Tile, part: Part, job: Job, watch: Watch) -> None:

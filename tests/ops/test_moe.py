@@ -55,7 +55,7 @@ def test_the_order_is_stable_with_an_idle_expert_and_one_chosen_twice():
 
 @pytest.mark.parametrize(("cores", "tokens"), [(1, 901), (2, 1029)])
 def test_slots_go_on_from_batch_to_batch(cores, tokens, monkeypatch):
-    monkeypatch.setattr(dispatching, "_EXACT_IN_FLOAT32", 5000)  # so that two cores scan their counts as integers
+    monkeypatch.setattr(dispatching, "EXACT_IN_FLOAT32", 5000)  # so that two cores scan their counts as integers
     k = 7 if cores == 1 else 5
     check("moe_dispatch", random_bits((tokens, 2), bfloat16), keys_for((tokens, k), 5), 5, launch=("trn2", cores))
 
