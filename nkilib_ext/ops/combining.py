@@ -16,10 +16,10 @@ from ..chips import LANES
 from ..primitives.core.dtypes import size_of
 from ..primitives.core.tiles import ceil_div
 from .cores import meet, share
-from .dispatching import check_choices, check_matrix
+from .dispatching import check_choices
 from .indices import SKIP, gather_rows, load_padded, replace_outside
 from .rows import RowTile, ahead, cut, cuts_for, row_tiles, strips
-from .tensors import MAX_ELEMENTS, check_tensor, output, reshaped
+from .tensors import check_matrix, check_result, check_tensor, output, reshaped
 
 _WIDEST = 2048  # columns of a strip
 _CHOICES_A_LANE = 512  # whose slots and weights are loaded together
@@ -52,9 +52,7 @@ def moe_combine(rows: Tile, slots: Tile, weights: Tile) -> Tile:
     check_tensor(name, "weights", weights, FLOATS)
     check_same_shape(name, "weights", weights, "slots", slots)
     (tokens, k), hidden = slots.shape, rows.shape[1]
-    assert tokens * hidden <= MAX_ELEMENTS, (
-        f"{name}: the result may have at most {MAX_ELEMENTS} elements, got {tokens} rows of {hidden}"
-    )
+    check_result(name, "the result", tokens, hidden)
     y = output((tokens, hidden), rows.dtype)
     terms = ahead(_terms(y, rows, reshaped(slots, (slots.size,)), reshaped(weights, (slots.size,)), k), 8)
     for in_hbm, total in ahead(_sums(terms, k), 1):

@@ -5,6 +5,7 @@ import nki.isa as nisa
 from ..block.scratch import Tile
 from ..chips import LANES
 from ..primitives.core.copies import convert, fill
+from ..primitives.core.tiles import ceil_div
 from ..primitives.move.transposes import transpose
 from .cores import exchange, this_core
 from .passes import tile
@@ -14,7 +15,7 @@ def splits_as_rows(src: Tile, problems: int) -> Tile:
     """From ``(splits * problems, 1, columns)`` to ``(128 columns, blocks of those, splits, problems)``."""
     lanes, _, columns = src.shape
     height = min(columns, LANES)
-    result = tile((height, -(-columns // height), lanes), src.dtype)
+    result = tile((height, ceil_div(columns, height), lanes), src.dtype)
     if columns % height:
         fill(result[:, result.shape[1] - 1], 1)  # never stored, but finite and no cause to divide by zero
     for by_lane, by_column in _blocks(src, result):

@@ -1,7 +1,7 @@
 """Tiles of indices, and the DMAs that follow them.
 
-A DMA moves one row for each lane, and skips a lane whose index is -1. It gets no other index outside the tensor, since
-AWS does not say that a huge one cannot wrap round to a row.
+A DMA moves one row for each lane, and skips a lane whose index is -1 or the number of rows. It gets no other index
+outside the tensor, since AWS does not say that a huge one cannot wrap round to a row.
 """
 
 import nki.isa as nisa

@@ -12,7 +12,7 @@ from ..block.transfers import dma
 from .cores import meet, share
 from .indices import gather_rows, replace_outside
 from .rows import ahead, cut, cuts_for, row_tiles, strips
-from .tensors import MAX_ELEMENTS, check_tensor, output, reshaped
+from .tensors import check_result, check_tensor, output, reshaped
 
 _WIDEST = 2048  # elements of a lane
 
@@ -36,9 +36,7 @@ def take(table: Tile, indices: Tile) -> Tile:
     check_tensor("ops.take", "table", table, ANY_DTYPE)
     check_tensor("ops.take", "indices", indices, INTEGERS)
     count, width = indices.size, table.size // table.shape[0]
-    assert count * width <= MAX_ELEMENTS, (
-        f"ops.take: the result may have at most {MAX_ELEMENTS} elements, got {count} rows of {width}"
-    )
+    check_result("ops.take", "the result", count, width)
     result = output((*indices.shape, *table.shape[1:]), table.dtype)
     gathered = _gathered(result.reshape((count, width)), reshaped(table, (table.shape[0], width)), indices)
     for on_chip, in_hbm in ahead(gathered, 3):

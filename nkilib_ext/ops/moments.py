@@ -13,6 +13,7 @@ from ..chips import LANES
 from ..primitives.core.copies import convert, fill
 from ..primitives.core.dtypes import HALF_FLOATS, size_of
 from ..primitives.core.operators import Op
+from ..primitives.core.tiles import ceil_div
 from .layout import Job, Step
 from .passes import Watch, tile
 from .reducing import Field, Reduction, Rest
@@ -43,7 +44,7 @@ class Moments(Reduction):
         longer = slice(chunks[-1].shape[0])  # the lanes with a row that is left over, if there are any
         if step.left_over:
             fill(weight[longer], step.rows + 1)
-        _write_pivot(pivot, terms[:, :, 0 : min(terms.shape[2], -(-step.rows // _SAMPLE))])
+        _write_pivot(pivot, terms[:, :, 0 : min(terms.shape[2], ceil_div(step.rows, _SAMPLE))])
         # Where the mean dwarfs the spread, 16-bit terms have an exact sum, and that is the quicker one to form.
         sums_terms = terms.dtype in HALF_FLOATS
         sums = []

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import nki.isa as nisa
 import nki.language as nl
 
+from ..block.one_hot import identity_matrix
 from ..block.operators import GPSIMD, VECTOR, combine, is_trn1
 from ..block.rows import fold
 from ..block.scratch import BANK, Scratch, Tile
@@ -41,11 +42,13 @@ class Matrices:
         """1 where two lanes are a multiple of ``problems`` apart. For 128 that is the identity."""
         key = ("same", problems, dtype)
         if key not in self._made:
-            matrix = self._made[key] = Scratch().full((LANES, LANES), 1.0, dtype)
             if problems == LANES:
-                nisa.affine_select(matrix, [[1, LANES]], -1, matrix, 0.0, nl.equal)
-            elif problems > 1:
-                splits = -(-LANES // problems)
+                self._made[key] = identity_matrix(LANES, dtype, Scratch())
+            elif problems == 1:
+                self._made[key] = Scratch().full((LANES, LANES), 1.0, dtype)
+            else:
+                matrix = self._made[key] = tile((LANES, LANES), dtype)
+                splits = ceil_div(LANES, problems)
                 distance, own = tile((LANES, splits * problems)), tile((LANES, 1))
                 nisa.iota(dst=distance, pattern=[[0, splits], [-1, problems]], channel_multiplier=1)
                 nisa.tensor_scalar(own, self.splits(problems), nl.multiply, float(problems), engine=VECTOR)

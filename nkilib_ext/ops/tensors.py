@@ -20,6 +20,17 @@ def check_tensor(name: str, role: str, tensor: object, dtypes: tuple[str, ...] =
     )
 
 
+def check_matrix(name: str, role: str, tensor: Tile, dtypes: tuple[str, ...]) -> None:
+    check_tensor(name, role, tensor, dtypes)
+    assert len(tensor.shape) == 2, f"{name}: {role} must have two axes, got shape {tensor.shape}"
+
+
+def check_result(name: str, role: str, rows: int, width: int) -> None:
+    assert rows * width <= MAX_ELEMENTS, (
+        f"{name}: {role} may have at most {MAX_ELEMENTS} elements, got {rows} rows of {width}"
+    )
+
+
 def check_axis(name: str, axis: object, tensor: Tile) -> int:
     """The axis, counted from the front."""
     rank = len(tensor.shape)

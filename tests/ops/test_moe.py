@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import nki, ops, reference
-from nkilib_ext.ops import dispatching
+from nkilib_ext.ops import slots as slot_finding
 from tests.block.test_counting import NO_BIN, keys_for
 from tests.ops.test_bincount_and_nonzero import LAUNCHES, check
 from tests.running import DTYPES, FLOATS, INTEGERS, a_share_of, bfloat16, random_bits, random_values, run
@@ -55,7 +55,7 @@ def test_the_order_is_stable_with_an_idle_expert_and_one_chosen_twice():
 
 @pytest.mark.parametrize(("cores", "tokens"), [(1, 901), (2, 1029)])
 def test_slots_go_on_from_batch_to_batch(cores, tokens, monkeypatch):
-    monkeypatch.setattr(dispatching, "EXACT_IN_FLOAT32", 5000)  # so that two cores scan their counts as integers
+    monkeypatch.setattr(slot_finding, "EXACT_IN_FLOAT32", 5000)  # so that two cores scan their counts as integers
     k = 7 if cores == 1 else 5
     check("moe_dispatch", random_bits((tokens, 2), bfloat16), keys_for((tokens, k), 5), 5, launch=("trn2", cores))
 
