@@ -12,7 +12,6 @@ from .checks import FLOATS, check_column, check_constant
 from .scratch import Scratch, Tile
 
 VECTOR, SCALAR, GPSIMD = nisa.engine.vector, nisa.engine.scalar, nisa.engine.gpsimd
-HALVES = (nl.bfloat16, nl.float16)
 
 
 def is_trn1() -> bool:

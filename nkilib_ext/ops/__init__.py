@@ -2,6 +2,9 @@
 
 Launch one as it is, or as ``op[2]`` on two cores, or call it inside a kernel of your own. There both cores must make
 the same call, on a tensor that is whole for both, and each may read all of the result when the call returns.
+
+A tensor has 1 to 2^31 - 2^24 elements. An op may use all of PSUM, and an input that is a view with gaps may first be
+copied within HBM. Trn1's cores cannot exchange data, so there each does the whole job.
 """
 
 from .accumulating import index_add

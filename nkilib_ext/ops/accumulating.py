@@ -56,8 +56,8 @@ def index_add(table: Tile, indices: Tile, rows: Tile) -> Tile:
         gradients = ops.index_add(gradients, token_ids, gradients_of_the_embedded)
 
     Cost: a ``sort`` of the indices, and then three times reading ``rows``, but at least 2 us for each 128 of them,
-    whatever the repeats. Two cores share the columns. Integers take about eight times as long, and so do floats if
-    the sums meet an infinity or NaN.
+    whatever the repeats. Two cores share the columns. Integers take about eight times as long, and so do floats if the
+    sums meet an infinity or NaN. Scratch: under 160 KiB a lane, and 16 bytes of HBM an index.
     """
     _check(table, indices, rows)
     width = table.size // table.shape[0]

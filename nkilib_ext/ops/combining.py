@@ -43,8 +43,8 @@ def moe_combine(rows: Tile, slots: Tile, weights: Tile) -> Tile:
     Example:
         y = ops.moe_combine(expert_outputs, slots, router_weights)
 
-    Cost: reading the rows, or about one Vector cycle for each 128 of their elements if that is more, and at least
-    0.7 us for each 128 rows.
+    Cost: reading the rows, or about one Vector cycle for each 128 of their elements if that is more, and at least 0.7
+    us for each 128 rows. Scratch: under 128 KiB a lane.
     """
     name = "ops.moe_combine"
     check_matrix(name, "rows", rows, FLOATS)

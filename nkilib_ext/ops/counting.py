@@ -34,7 +34,7 @@ def bincount(keys: Tile, bins: int) -> Tile:
     Example:
         tokens_of_each_expert = ops.bincount(experts, 256)
 
-    Cost: about ``sqrt(bins)`` Vector cycles for each 128 keys, whatever their values.
+    Cost: about ``sqrt(bins)`` Vector cycles for each 128 keys, whatever their values. Scratch: under 32 KiB a lane.
     """
     check_tensor("ops.bincount", "keys", keys, INTEGERS)
     bins = check_range("ops.bincount", "bins", bins, 1, MAX_BINS)
@@ -65,7 +65,8 @@ def nonzero(flags: Tile) -> tuple[Tile, Tile]:
     Example:
         unfinished, how_many = ops.nonzero(is_running)
 
-    Cost: about 40 Vector cycles for each 128 flags, whatever their values.
+    Cost: about 40 Vector cycles for each 128 flags, whatever their values. Scratch: under 48 KiB a lane, and on two
+    cores up to 4 bytes of HBM a flag.
     """
     check_tensor("ops.nonzero", "flags", flags, ANY_DTYPE)
     flat = reshaped(flags, (flags.size,))

@@ -41,7 +41,8 @@ def moe_dispatch(x: Tile, experts: Tile, expert_count: int) -> tuple[Tile, Tile,
         rows, offsets, slots = ops.moe_dispatch(x, experts, 256)
 
     Cost: reading ``x`` and writing ``rows``, but at least 0.7 us for each 128 rows. Before that come the slots of the
-    first few thousand choices, in 3 to 20 us; the others are ranked while rows move.
+    first few thousand choices, in 3 to 20 us; the others are ranked while rows move. Scratch: under 128 KiB a lane, and
+    4 bytes of HBM a choice.
     """
     name = "ops.moe_dispatch"
     check_matrix(name, "x", x, ANY_DTYPE)

@@ -31,7 +31,8 @@ def take(table: Tile, indices: Tile) -> Tile:
     Example:
         embedded = ops.take(embeddings, token_ids)
 
-    Cost: reading and writing the rows, but at least 0.7 us for each 128 of them, however narrow they are.
+    Cost: reading and writing the rows, but at least 0.7 us for each 128 of them, however narrow they are. Scratch:
+    under 48 KiB a lane.
     """
     check_tensor("ops.take", "table", table, ANY_DTYPE)
     check_tensor("ops.take", "indices", indices, INTEGERS)

@@ -8,14 +8,13 @@ import nki.language as nl
 
 from ..block.checks import FLOATS, NUMBERS
 from ..block.scratch import Tile
-from .cores import meet
 from .exponentials import LogSumExp
 from .extremes import Extreme, FirstExtreme
 from .moments import CarefulMoments, Moments
 from .passes import Watch
 from .reducing import Reduction, reduce_rows
 from .running import running_sums
-from .tensors import check_axis, check_tensor, output, reshaped
+from .tensors import check_axis, check_tensor, drafts, output, reshaped
 from .totals import sum_rows
 
 
@@ -35,12 +34,13 @@ def sum(x: Tile, axis: int | None = None) -> Tile:
     Example:
         column_sums = ops.sum(gradients, axis=0)
 
-    Cost: little more than reading ``x``. An infinity or NaN in a result costs a second, slower pass.
+    Cost: little more than reading ``x``. An infinity or NaN in a result costs a second, slower pass. Scratch: under 128
+    KiB a lane.
     """
     rows, shape = _along("ops.sum", x, axis, NUMBERS)
     result = output(shape, _sum_dtype(x))
-    sum_rows(_like(result, rows), rows)
-    meet(result)
+    with drafts(result) as (draft,):
+        sum_rows(_like(draft, rows), rows)
     return result
 
 
@@ -58,7 +58,7 @@ def max(x: Tile, axis: int | None = None) -> Tile:
     Example:
         row_maxima = ops.max(scores, axis=-1)
 
-    Cost: little more than reading ``x``. A NaN costs a second, slower pass.
+    Cost: little more than reading ``x``. A NaN costs a second, slower pass. Scratch: under 128 KiB a lane.
     """
     rows, shape = _along("ops.max", x, axis, NUMBERS)
     return _reduced(rows, shape, [x.dtype], lambda watch: Extreme(rows, watch, nl.maximum))[0]
@@ -98,7 +98,7 @@ def argmax(x: Tile, axis: int | None = None) -> Tile:
     Example:
         tokens = ops.argmax(logits, axis=-1)
 
-    Cost: about twice the time to read ``x``. A NaN costs a second, slower pass.
+    Cost: about twice the time to read ``x``. A NaN costs a second, slower pass. Scratch: under 128 KiB a lane.
     """
     rows, shape = _along("ops.argmax", x, axis, NUMBERS)
     return _reduced(rows, shape, [nl.int32], lambda watch: FirstExtreme(rows, watch, nl.maximum))[0]
@@ -139,7 +139,7 @@ def logsumexp(x: Tile, axis: int | None = None) -> Tile:
         normalisers = ops.logsumexp(logits, axis=-1)
 
     Cost: little more than reading ``x`` along a long last axis, and else about twice that. ``+inf`` or NaN costs a
-    second, slower pass, and ``-inf`` does not.
+    second, slower pass, and ``-inf`` does not. Scratch: under 128 KiB a lane.
     """
     rows, shape = _along("ops.logsumexp", x, axis, FLOATS)
     return _reduced(rows, shape, [x.dtype], lambda watch: LogSumExp(rows, watch))[0]
@@ -163,6 +163,7 @@ def mean_var(x: Tile, axis: int | None = None) -> tuple[Tile, Tile]:
         mean, variance = ops.mean_var(activations, axis=0)
 
     Cost: as for ``logsumexp``. An infinity, a NaN or squares whose sum overflows cost a second, much slower pass.
+    Scratch: under 128 KiB a lane.
     """
     rows, shape = _along("ops.mean_var", x, axis, FLOATS)
     mean, variance = _reduced(
@@ -194,12 +195,13 @@ def cumsum(x: Tile, axis: int | None = None) -> Tile:
         ends = ops.cumsum(lengths)
 
     Cost: little more than reading and writing float32, and about twice that for 16-bit floats. Along a long axis, an
-    infinity or NaN costs a second, slower pass, in which terms below 2^-124 may lose two bits.
+    infinity or NaN costs a second, slower pass, in which terms below 2^-124 may lose two bits. Scratch: under 128 KiB a
+    lane.
     """
     rows, _ = _along("ops.cumsum", x, axis, NUMBERS)
     result = output((x.size,) if axis is None else x.shape, _sum_dtype(x))
-    running_sums(result.reshape(rows.shape), rows)
-    meet(result)
+    with drafts(result) as (draft,):
+        running_sums(draft.reshape(rows.shape), rows)
     return result
 
 
@@ -229,6 +231,6 @@ def _reduced(
     infinities: bool = False,
 ) -> list[Tile]:
     results = [output(shape, dtype) for dtype in dtypes]
-    reduce_rows([_like(result, rows) for result in results], rows, reduction, infinities)
-    meet(*results)
+    with drafts(*results) as written:
+        reduce_rows([_like(each, rows) for each in written], rows, reduction, infinities)
     return results

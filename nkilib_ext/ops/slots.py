@@ -111,7 +111,7 @@ def _counts_below(numbers: Tile, everyone: Tile, used: int) -> Tile:
         unused, total = scratch.tile((lanes, count), nl.bfloat16), scratch.tile((lanes, 1))
         if column.start % 2:
             nisa.activation_reduce(unused, nl.sign, everyone[0:lanes], nl.add, total, between[:, column], -1.0)
-            nisa.activation(counts[:, column], nl.copy, total, bias=scratch.full((lanes, 1), count / 2), scale=0.5)
+            nisa.activation(counts[:, column], nl.relu, total, bias=scratch.full((lanes, 1), count / 2), scale=0.5)
         else:
             nisa.tensor_scalar_reduce(unused, everyone[0:lanes], nl.less, between[:, column], nl.add, total)
             nisa.tensor_copy(dst=counts[:, column], src=total, engine=VECTOR)

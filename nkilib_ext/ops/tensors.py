@@ -1,11 +1,14 @@
 """The tensors that an op takes and returns."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import nki.language as nl
 
 from ..block.checks import NUMBERS, check_dtype, check_range
 from ..block.scratch import Tile
 from ..block.transfers import dma
-from .cores import core_count
+from .cores import core_count, is_repeated, meet
 
 MAX_ELEMENTS = 2**31 - 2**24  # so that every index fits int32, and the keys that argmax makes of them are normal floats
 
@@ -45,6 +48,20 @@ def output(shape: tuple[int, ...], dtype: str) -> Tile:
 def private(shape: tuple[int, ...], dtype: str) -> Tile:
     """Room in HBM for this core alone."""
     return nl.ndarray(shape, dtype=dtype, buffer=nl.private_hbm)
+
+
+@contextmanager
+def drafts(*results: Tile) -> Iterator[list[Tile]]:
+    """Where to write results that may be overwritten on the way. Afterwards both cores may read the results.
+
+    Trn1's cores each write everything, and one's first attempt must not replace what the other has finished.
+    """
+    written = [private(each.shape, each.dtype) if is_repeated() else each for each in results]
+    yield written
+    if is_repeated():
+        for result, draft in zip(results, written, strict=True):
+            dma(result.reshape((result.size,)), draft.reshape((result.size,)))
+    meet(*results)
 
 
 def reshaped(tensor: Tile, shape: tuple[int, ...]) -> Tile:

@@ -31,9 +31,10 @@ def check_combine(rows, slots, weights, launch=("trn2", 1)):
 
 
 @pytest.mark.parametrize("case", range(len(CASES)))
-def test_dispatch_of_any_shape_moves_every_bit(case):
+def test_dispatch_of_any_shape_moves_every_bit(case, monkeypatch):
     tokens, hidden, k, expert_count = CASES[case]
     for i in a_share_of(range(6), case):
+        monkeypatch.setattr(slot_finding, "_MOST_COMPARED", 1600 * ((case + i) % 2))  # by counting, or by pairs
         x, experts = random_bits((tokens, hidden), DTYPES[(case + i) % 11]), keys_for((tokens, k), expert_count, i)
         check("moe_dispatch", x, experts.astype(INTEGERS[case * i % 6]), expert_count, launch=LAUNCHES[i])
 

@@ -5,6 +5,7 @@ import pytest
 
 from nkilib_ext import nki, nl, ops, reference, simulate
 from nkilib_ext.catalog.expectations import as_arrays
+from nkilib_ext.ops import layout
 from tests.running import FLOATS, INTEGERS, TARGETS, a_share_of, assert_same_bits, bfloat16, random_values, run
 
 EXACT = ("max", "min", "argmax", "argmin")
@@ -158,11 +159,19 @@ def test_variance_with_a_far_first_element_or_none_at_all(shape):
         check("mean_var", x, 1, tolerance=1e-4)  # each later addition in its lane rounds as coarsely as the first
 
 
-@pytest.mark.parametrize("value", [1.0, np.inf])
-def test_two_cores_share_one_long_running_sum(value):
-    x = np.ones((1, 300_001, 3), np.float32)
-    x[0, 777, 1] = value
-    assert_same_bits(run(ops.cumsum, x, 1, cores=2), x.cumsum(1))
+@pytest.mark.parametrize("name", NAMES)
+def test_two_cores_share_an_odd_number_of_rows(name, monkeypatch):
+    monkeypatch.setattr(layout, "_EXCHANGE_NS", 0)  # so that they share even a small job
+    for value in a_share_of([9, np.inf, np.nan], NAMES.index(name)):
+        x = np.random.default_rng(0).integers(-8, 8, (30_001, 3)).astype(np.float32)
+        x[[777, 20_000, -1], [0, 1, 2]] = value
+        check(name, x, 0, cores=2)
+
+
+def test_an_extreme_among_the_rows_that_the_splits_leave_over():
+    x, rows = np.zeros((1021, 8), bfloat16), np.arange(1021 - 8 * 20, 1021, 20) + 19
+    x[rows, range(8)] = x[-1] = 1
+    assert run(ops.argmax, x, 0).tolist() == [rows.tolist()]
 
 
 @nki.jit
@@ -171,10 +180,11 @@ def least_range_of_a_view(x):
     return ops.min(ops.max(ops.cumsum(x[1:, 2:40], axis=0), axis=1)), ops.sum(x[5])
 
 
-@pytest.mark.parametrize("cores", [1, 2])
-def test_ops_follow_each_other_inside_a_kernel(cores):
+@pytest.mark.parametrize(("target", "cores"), [("trn3", 1), ("trn2", 2), ("trn1", 2)])
+def test_ops_follow_each_other_inside_a_kernel(target, cores):
     x = np.random.default_rng(0).integers(-9, 9, (300, 50)).astype(np.float32)
-    least, total = run(least_range_of_a_view, x, cores=cores)
+    x[290, 7] = np.inf  # so that a careful pass overwrites the first results
+    least, total = run(least_range_of_a_view, x, target=target, cores=cores)
     assert (least, total) == (x[1:, 2:40].cumsum(0).max(1).min(), x[5].sum())
 
 
