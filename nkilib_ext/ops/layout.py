@@ -158,7 +158,7 @@ def _steps(box: Box, rows: range, job: Job, before: int, after: int) -> Iterator
     depth, left_over = divmod(len(rows), box.splits)
     group_size = depth * box.columns
     if box.groups > 2 and group_size <= job.most_elements:
-        most = min(job.most_elements, BANK * depth, max(8192, group_size))
+        most = min(job.most_elements, BANK * depth // rows_in_a_run(depth, box.columns), max(8192, group_size))
         for groups in _cuts(box.groups, group_size, 2048, most, before, after):
             yield Step(groups, rows.start, 1, depth)
         return
@@ -171,6 +171,11 @@ def _steps(box: Box, rows: range, job: Job, before: int, after: int) -> Iterator
             yield Step(slice(group, group + together), first, box.splits, cut.stop - cut.start, last_rows)
     if left_over and not joins:
         yield Step(slice(0, 1), rows.stop - left_over, left_over, 1)
+
+
+def rows_in_a_run(rows: int, columns: int) -> int:
+    """How many rows of each group a matmul should take together, since it reads lone elements at half speed."""
+    return 2 if columns == 1 and rows >= 10 else 1
 
 
 def _cuts(count: int, unit: int, fewest: int, most: int, before: int, after: int) -> Iterator[slice]:

@@ -142,6 +142,8 @@ def logsumexp(x: Tile, axis: int | None = None) -> Tile:
     second, slower pass, and ``-inf`` does not. Scratch: under 128 KiB a lane.
     """
     rows, shape = _along("ops.logsumexp", x, axis, FLOATS)
+    if rows.shape[1] == 1:  # then it is that element
+        return _reduced(rows, shape, [x.dtype], lambda watch: Extreme(rows, watch, nl.maximum))[0]
     return _reduced(rows, shape, [x.dtype], lambda watch: LogSumExp(rows, watch))[0]
 
 

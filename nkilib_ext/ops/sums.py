@@ -16,10 +16,12 @@ from ..chips import LANES
 from ..primitives.core.copies import copy, evict
 from ..primitives.core.operators import Op
 from ..primitives.core.tiles import ceil_div
+from .layout import rows_in_a_run
 from .passes import tile
 
 _CHUNK = 2048  # elements a lane
 _LONG_ROW = 512
+_SHORTEST_MATMUL = 64  # columns; a narrower one takes as long
 
 
 class Matrices:
@@ -88,7 +90,8 @@ class RowSums:
         is_first = self._sums is None
         if self._sums is None:
             # They are folded afterwards by the Vector Engine, so few rows go side by side where few are enough.
-            depth = max(1, min(BANK // (groups * columns), rows, self._rows // 16))
+            wanted = max(self._rows // 16, rows_in_a_run(self._rows, columns), _SHORTEST_MATMUL // (groups * columns))
+            depth = min(BANK // (groups * columns), rows, wanted)
             self._sums = nl.ndarray((LANES, groups, depth, columns), dtype=nl.float32, buffer=nl.psum)
         depth = self._sums.shape[2]
         for first in range(0, rows, depth):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from nkilib_ext import nki, nl, ops, reference, simulate
+from nkilib_ext import nki, nl, ops, profile, reference, simulate
 from nkilib_ext.catalog.expectations import as_arrays
 from nkilib_ext.ops import layout
 from tests.running import FLOATS, INTEGERS, TARGETS, a_share_of, assert_same_bits, bfloat16, random_values, run
@@ -25,6 +25,7 @@ SHAPES = [
     (259, 513, 1),  # long rows, and outer indices left over
     (9001, 5, 2),  # several steps of groups
     (43, 131, 17),
+    (3001, 27, 1),  # short rows, summed a few at a time
 ]
 
 
@@ -172,6 +173,14 @@ def test_an_extreme_among_the_rows_that_the_splits_leave_over():
     x, rows = np.zeros((1021, 8), bfloat16), np.arange(1021 - 8 * 20, 1021, 20) + 19
     x[rows, range(8)] = x[-1] = 1
     assert run(ops.argmax, x, 0).tolist() == [rows.tolist()]
+
+
+@pytest.mark.embedded
+@pytest.mark.parametrize("name", a_share_of(NAMES, 1))
+def test_both_passes_keep_to_their_scratch(name):
+    x = np.zeros((256, 33, 255), np.float32)
+    x[0, 0, 0] = np.nan
+    assert profile(getattr(ops, name), "trn1")(x, 1)[1].to_dict()["memory"]["sbuf"]["peak_bytes"] < 128 * 1024
 
 
 @nki.jit
