@@ -25,13 +25,17 @@ def column_argmax(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> tuple[T
     return values, rows
 
 
+def engine_for(count: int) -> nisa.engine:
+    return nisa.engine.tensor if count > 32 else nisa.engine.vector  # which has no way through PSUM to wait for
+
+
 def fetch(x: Tile, rows: Tile) -> Tile:
     """Lane i loads the row that won column i. AWS wants one lane for that, or a multiple of 16."""
     count = x.shape[1]
     lanes = 1 if count == 1 else math.ceil(count / 16) * 16
     wanted, entries = tile((lanes, 1), nl.int32), tile((lanes, count), x.dtype)
     nisa.memset(dst=wanted, value=0)
-    transpose(wanted[0:count], rows, engine=nisa.engine.tensor)
+    transpose(wanted[0:count], rows, engine=engine_for(count))
     nisa.dma_copy(dst=entries, src=x.vector_select(0, wanted))
     return entries[0:count]
 
@@ -47,7 +51,7 @@ def diagonal(entries: Tile) -> Tile:
     nisa.affine_select(entries, [[-1, count]], 1, entries, -math.inf, nl.equal)
     nisa.tensor_tensor(dst=is_number, data1=entries, data2=entries, op=nl.equal)
     nisa.select_reduce(tile(entries.shape), is_number, entries, -math.inf, column, nisa.reduce_cmd.reset_reduce)
-    transpose(row, column, engine=nisa.engine.tensor)
+    transpose(row, column, engine=engine_for(count))
     return row
 
 

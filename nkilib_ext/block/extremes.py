@@ -37,7 +37,7 @@ def argmax(dst: Tile, dst_index: Tile, src: Tile, alloc: Alloc | None = None) ->
     Example:
         block.argmax(best, token, logits)
 
-    Cost: about 2 us, and two Vector cycles a column. 32-bit integers take three times as long.
+    Cost: about 4 us, and two Vector cycles a column. 32-bit integers take three times as long.
     """
     _first_extreme("block.argmax", dst, dst_index, src, nl.maximum, Scratch(alloc))
 
@@ -80,15 +80,16 @@ def _first_extreme(name: str, dst: Tile, dst_index: Tile, src: Tile, op: Op, scr
         convert(dst, extreme[0 : dst.shape[0]])
         return
     sign = 1.0 if op == nl.maximum else -1.0
-    if sign < 0 or src.dtype not in FLOATS:
-        keys = scratch.tile(src.shape, src.dtype if src.dtype in FLOATS else nl.float32)
+    is_float = src.dtype in FLOATS
+    if sign < 0 or not is_float:
+        keys = scratch.tile(src.shape, src.dtype if is_float else nl.float32)
         nisa.tensor_scalar(keys, src, nl.multiply, sign, engine=VECTOR)
         src = keys
-    _first_maximum(best, dst_index, src, scratch)
+    _first_maximum(best, dst_index, src, scratch, signed=is_float)
     nisa.tensor_scalar(dst, best[0 : dst.shape[0]], nl.multiply, sign, engine=VECTOR)
 
 
-def _first_maximum(best: Tile, dst_index: Tile, keys: Tile, scratch: Scratch) -> None:
+def _first_maximum(best: Tile, dst_index: Tile, keys: Tile, scratch: Scratch, signed: bool = False) -> None:
     (lanes, columns), height = keys.shape, best.shape[0]
     by_lane, places = scratch.tile((lanes, 1)), scratch.tile((lanes, 8), nl.uint32)
     numbers = _without_nan(by_lane, keys, scratch)
@@ -101,7 +102,17 @@ def _first_maximum(best: Tile, dst_index: Tile, keys: Tile, scratch: Scratch) ->
     nisa.tensor_reduce(dst=best, op=nl.maximum, data=maxima, axis=1)
     nisa.scalar_tensor_tensor(indices, maxima, nl.equal, best, nl.multiply, lane_starts)
     nisa.scalar_tensor_tensor(indices, firsts, nl.add, float(_BEYOND), nl.add, indices)
-    nisa.tensor_reduce(dst=dst_index, op=nl.minimum, data=indices[0 : dst_index.shape[0]], axis=1)
+    first = scratch.tile((height, 1), nl.int32)
+    nisa.tensor_reduce(dst=first, op=nl.minimum, data=indices, axis=1)
+    convert(dst_index, first[0 : dst_index.shape[0]])
+    if signed:  # a maximum may return either of two zeros, so the value is read again from the place that won
+        index = nisa.scalar_load(first[0:1])
+        column = index - nisa.scalar_alu(index, columns, nl.divide) * columns
+        nisa.tensor_copy(dst=by_lane, src=numbers[:, nl.ds(column, 1)], engine=VECTOR)
+        has_won = scratch.tile(indices.shape, nl.uint16)
+        nisa.tensor_tensor(has_won, indices, first.broadcast(1, lanes), nl.equal, engine=VECTOR)
+        values = on_every_lane(by_lane, height, scratch, 0)
+        nisa.select_reduce(indices, has_won, values, -math.inf, best, nisa.reduce_cmd.reset_reduce)
 
 
 def _without_nan(maxima: Tile, keys: Tile, scratch: Scratch) -> Tile:

@@ -132,9 +132,6 @@ class FirstExtreme(Reduction):
         fold(partial[1], keys, nl.maximum, Scratch())
 
     def finish(self, results: list[Tile], partial: list[Tile]) -> None:
-        """The index, and the extreme too if there is a second result."""
-        for values in results[1:]:
-            convert(values, partial[0])
         if self.rows > _EXACT:
             _exactly(results[0], _FIRST_KEY, nl.subtract, partial[1].view(nl.int32))
         else:

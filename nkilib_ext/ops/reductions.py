@@ -207,13 +207,6 @@ def cumsum(x: Tile, axis: int | None = None) -> Tile:
     return result
 
 
-def max_and_argmax(x: Tile, axis: int | None = None) -> tuple[Tile, Tile]:
-    """For a kernel that wants both, in the one pass of ``argmax``. So here NaN counts as ``-inf`` in the maxima too."""
-    rows, shape = _along("ops.argmax", x, axis, NUMBERS)
-    indices, maxima = _reduced(rows, shape, [nl.int32, x.dtype], lambda watch: FirstExtreme(rows, watch, nl.maximum))
-    return maxima, indices
-
-
 def _along(name: str, x: Tile, axis: int | None, dtypes: tuple[str, ...]) -> tuple[Tile, tuple[int, ...]]:
     """Check the arguments, and return x as ``(outer, rows, inner)``, and the shape of its reduction."""
     check_tensor(name, "x", x, dtypes)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from nkilib_ext import block, nki, nl, reference
-from tests.running import FLOATS, INTEGERS, TARGETS, a_share_of, random_values, run
+from tests.running import FLOATS, INTEGERS, TARGETS, a_share_of, assert_same_bits, random_values, run
 
 SHAPES = [(1, 1), (1, 7), (2, 8), (33, 9), (64, 100), (65, 1023), (128, 1024), (127, 1), (5, 1501)]
 
@@ -32,8 +32,7 @@ def logsumexp_of_tiles(tiles, initial=None, lanes=128):
 
 def check_search(x, name, lanes=(128, 128), target=None):
     for got, wanted in zip(run(search, x, name, lanes, target=target), getattr(reference.block, name)(x), strict=True):
-        assert got.dtype == wanted.dtype
-        assert (got == wanted).all(), (x.shape, x.dtype, name, target)
+        assert_same_bits(got, np.full(got.shape, wanted))
 
 
 @pytest.mark.parametrize("dtype", FLOATS + INTEGERS)
@@ -55,6 +54,15 @@ def test_nan_counts_as_the_worst_infinity(target, name, worst):
     for place, value in [((3, 3), worst), ((69, 8), np.sign(worst) * 3.4e38), ((9, 1), 1e-45), ((66, 0), -worst)]:
         x[place] = value
         check_search(x, name, target=target)
+
+
+@pytest.mark.parametrize(("target", "dtype"), list(zip(TARGETS, FLOATS, strict=True)))
+def test_a_zero_has_the_sign_of_the_place_that_won(target, dtype):
+    x = np.random.default_rng(0).choice(np.array([0.0, -0.0, -1, -1], dtype), (70, 9))
+    x[0:40] = -1
+    for each in (x, np.where(x == 0, -x, x)):
+        check_search(each, "argmax", target=target)
+        check_search(-each, "argmin", target=target)
 
 
 def test_words_that_float32_cannot_tell_apart():

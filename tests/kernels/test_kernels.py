@@ -312,7 +312,9 @@ def test_the_largest_strips_fit_the_smallest_chip(label):
 @pytest.mark.parametrize("label", a_share_of([label for label, (_, _, shape) in KERNELS.items() if shape[0] > 128]))
 def test_sbuf_use_does_not_grow_with_the_rows(label):
     kernel, arguments, _ = KERNELS[label]
-    rows = 17_408 if label in KEEP_STRIPS else 6144  # more than any of them keeps, or loads ahead
+    rows = (
+        32_768 if "argmax" in label else 17_408 if label in KEEP_STRIPS else 6144
+    )  # more than any of them keeps, or loads ahead
     short, long = (profile(kernel)(*arguments(each, 256))[1].to_dict() for each in (rows, rows + 4096))
     assert long["memory"] == short["memory"]
     assert long["modelled_ns"] / (rows + 4096) < 1.025 * short["modelled_ns"] / rows

@@ -6,7 +6,6 @@ import pytest
 from nkilib_ext import nki, nl, ops, profile, reference, simulate
 from nkilib_ext.catalog.expectations import as_arrays
 from nkilib_ext.ops import layout
-from nkilib_ext.ops.reductions import max_and_argmax
 from tests.running import FLOATS, INTEGERS, TARGETS, a_share_of, assert_same_bits, bfloat16, random_values, run
 
 EXACT = ("max", "min", "argmax", "argmin")
@@ -122,15 +121,6 @@ def test_the_first_wins_however_many_follow(shape):
     firsts = np.random.default_rng(0).integers(0, shape[1], (shape[0], 1, shape[2]))
     x[np.arange(shape[1])[:, None] >= firsts] = 1
     assert_same_bits(run(ops.argmax, x, 1), firsts.astype(np.int32))
-
-
-@pytest.mark.parametrize("cores", [1, 2])
-def test_the_maxima_can_come_with_their_indices(cores):
-    x = random_values((700, 131), bfloat16)
-    x[5, 3] = x[:, 7] = np.nan
-    maxima, indices = run(nki.jit(max_and_argmax), x, 0, cores=cores)
-    assert_same_bits(indices, reference.ops.argmax(x, 0))
-    assert_same_bits(maxima, reference.ops.max(np.where(np.isnan(x), bfloat16(-np.inf), x), 0))
 
 
 def test_an_index_beyond_float32():

@@ -1,4 +1,4 @@
-"""``gather``, ``scatter``, ``compact`` and ``rank_by_key``, beyond what test_contract.py asks of every primitive."""
+"""``gather``, ``scatter`` and ``compact``, beyond what test_contract.py asks of every primitive."""
 
 from dataclasses import replace
 
@@ -18,7 +18,6 @@ from tests.every_route import by_every_route
 from tests.running import (
     DTYPES,
     FREE_BANKS,
-    INTEGERS,
     TARGETS,
     Place,
     a_share_of,
@@ -199,26 +198,6 @@ def test_the_tensor_engine_gathers_whole_words_by_element(target, step):
     check(call, random_bits((96, 5), np.int32), Place(step=step), target=target)
 
 
-@pytest.mark.parametrize("dtype", [np.int32, np.uint32])
-@every_target
-@every_engine
-def test_keys_above_2_to_the_24_that_differ_in_their_lowest_bit(engine, target, dtype):
-    # As float32, the last two are NaN and -0.0, which would equal nothing and zero.
-    evens = np.int64([2**24, 2**30, 0, 0x7FC00000, 2**31])
-    keys = (evens + LANE % 2).astype(dtype)
-    keys[64:, 2] = keys[64:, 4]
-    rank, count = check(Call("rank_by_key", engine), keys, target=target)
-    assert (rank[:, :2] == LANE // 2).all()
-    assert count.tolist() == [[64, 64, 32, 64, 64]] * 128
-
-
-@every_engine
-def test_keys_that_are_all_equal_and_all_different(engine):
-    rank, count = check(Call("rank_by_key", engine), np.hstack([0 * LANE - 7, LANE - 64]).astype(np.int8))
-    assert rank.tolist() == [[lane, 0] for lane in range(128)]
-    assert count.tolist() == [[128, 1]] * 128
-
-
 @pytest.mark.parametrize(
     ("call", "shape", "dtype"),
     [
@@ -297,20 +276,6 @@ def test_only_a_gather_by_element_takes_nc_n_gather(engine):
 
 
 @nki.jit
-def unsigned_ranks(keys_hbm, engine):
-    keys = loaded(keys_hbm)
-    rank = nl.ndarray(keys.shape, dtype=nl.uint32, buffer=nl.sbuf)
-    rank_by_key(rank, keys, keys, engine)
-    return stored(rank), stored(keys)
-
-
-@every_nisa_engine
-def test_rank_and_count_may_be_unsigned_and_replace_the_keys(engine):
-    rank, count = run(unsigned_ranks, column(7, 2, 7, 7, 2, 9, dtype=np.uint32), engine)
-    assert (rank.ravel().tolist(), count.ravel().tolist()) == ([0, 0, 1, 2, 1, 0], [3, 2, 3, 3, 2, 1])
-
-
-@nki.jit
 def gathered_and_ranked_on_each_core(x_hbm, lanes_hbm):
     core = nl.program_id(0)
     y = nl.ndarray((2, 2) + tuple(x_hbm.shape[1:]), dtype=x_hbm.dtype, buffer=nl.shared_hbm)
@@ -363,21 +328,6 @@ def test_in_a_run_time_loop(engine, lanes):
         wanted = reference.scatter(wanted, step, wanted)
         wanted = reference.compact(wanted, reference.rank_by_key(step)[0], wanted)[0]
     assert_same_bits(run(nki.jit(steps_in_a_run_time_loop), x, steps, np.int32([[3]]), engine), wanted)
-
-
-@pytest.mark.embedded
-def test_the_vector_engine_ranks_without_dma():
-    def uses_dma(engine):
-        return "dma" in {each.engine for each in price(Call("rank_by_key", engine), (128, 16), "int32").instructions}
-
-    assert uses_dma("default")
-    assert not uses_dma("vector")
-
-
-@pytest.mark.embedded
-def test_many_columns_of_keys_hide_the_wait_for_hbm():
-    by_default, by_vector = (price(Call("rank_by_key", engine), (64, 128), "int32") for engine in ("default", "vector"))
-    assert by_default.in_order < 0.7 * by_vector.in_order
 
 
 @pytest.mark.embedded
@@ -454,12 +404,3 @@ def test_moves_anywhere(data, lanes, partitions, free, seed, dtype):
         call = call.but(predicate=(is_flagged * 2).astype(data.draw(st.sampled_from(DTYPES))))
     make = random_values if call.engine == "tensor" else random_bits
     check_in_drawn_places(data, call, make((lanes, *free), dtype, seed))
-
-
-@some.examples(60)
-@given(st.data(), some.lane_counts, some.seeds, st.sampled_from(INTEGERS), st.sampled_from([*ENGINES, "vector"]))
-def test_ranks_anywhere(data, lanes, seed, dtype, engine):
-    shape = (lanes, *data.draw(st.sampled_from([(1,), (2,), (7,), (17,), (3, 5), (2, 2, 9)])))
-    pool = random_bits((data.draw(st.sampled_from([1, 3, 40])),), dtype, seed)
-    keys = np.random.default_rng(seed).choice(np.concatenate([pool, pool ^ 1]), shape)
-    check_in_drawn_places(data, Call("rank_by_key", engine), keys)

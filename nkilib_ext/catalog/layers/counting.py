@@ -20,6 +20,7 @@ ENTRIES = (
             Example(counts=integers((3, 37), 0, 2**30), keys=integers((100, 37), -5, 120), accumulate=True),
             Example(counts=empty((4, 4), "int32"), keys=integers((5, 19), 0, 20, "uint8")),
         ),
+        benchmarks=(Example("256 bins", counts=empty((128, 2), "int32"), keys=integers((128, 256), 0, 256)),),
     ),
     BlockEntry(
         block.rank_by_key,
@@ -29,6 +30,14 @@ ENTRIES = (
         examples=(
             Example(rank=empty((35, 11), "int32"), counts=integers((5, 1), 0, 2**30), keys=integers((35, 11), -1, 7)),
             Example(rank=empty((2, 131), "int32"), counts=integers((7, 37), 0, 99), keys=integers((2, 131), 200, 270)),
+        ),
+        benchmarks=(
+            Example(
+                "256 bins",
+                rank=empty((128, 256), "int32"),
+                counts=empty((128, 2), "int32"),
+                keys=integers((128, 256), 0, 256),
+            ),
         ),
     ),
     BlockEntry(
@@ -49,6 +58,14 @@ ENTRIES = (
                 count=empty((1, 1), "int32"),
                 src=integers((5, 16), -(2**15), 2**15, "int16"),
                 predicate=bernoulli((5, 16), 0.5, "int16"),
+            ),
+        ),
+        benchmarks=(
+            Example(
+                dst=empty((128, 128)),
+                count=empty((128, 1), "int32"),
+                src=normal((128, 128)),
+                predicate=bernoulli((128, 128), 0.3),
             ),
         ),
     ),

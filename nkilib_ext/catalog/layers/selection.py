@@ -35,6 +35,7 @@ ENTRIES = (
                 descending=True,
             ),
         ),
+        benchmarks=(Example(dst=empty((128, 128)), dst_index=empty((128, 128), "int32"), src=normal((128, 128))),),
     ),
     BlockEntry(
         block.topk,
@@ -47,6 +48,7 @@ ENTRIES = (
                 dst=empty((1, 3), "uint8"), dst_index=empty((1, 3), "int32"), src=integers((5, 9), 0, 9, "uint8"), k=3
             ),
         ),
+        benchmarks=(Example(dst=empty((1, 50)), dst_index=empty((1, 50), "int32"), src=normal((128, 1024)), k=50),),
     ),
     OpEntry(
         ops.topk,
