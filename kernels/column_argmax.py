@@ -4,8 +4,10 @@ import math
 
 import numpy as np
 
-from nkilib_ext import nisa, nki, nl, ops, simulate, transpose
+from nkilib_ext import block, nisa, nki, nl, ops, simulate, transpose
 from nkilib_ext.tiling import Tile, ahead, check_engine, check_matrix, load, output, strips, tile
+
+ONE_TILE = 128 * 2048  # elements
 
 
 @nki.jit
@@ -16,6 +18,8 @@ def column_argmax(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> tuple[T
     """
     check_matrix("column_argmax", "x", x)
     check_engine("column_argmax", engine)
+    if x.shape[1] == 1 and x.size <= ONE_TILE:
+        return of_one_tile(x)
     rows, values = ops.argmax(x, axis=0), output((1, x.shape[1]), x.dtype)
     spans = [strip.columns for strip in strips(values, width=128)]
     wanted = ahead((load(rows[:, span]) for span in spans), 8)
@@ -23,6 +27,17 @@ def column_argmax(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> tuple[T
     for span, entries in zip(spans, fetched, strict=True):
         nisa.dma_copy(dst=values[:, span], src=diagonal(entries))
     return values, rows
+
+
+def of_one_tile(x: Tile) -> tuple[Tile, Tile]:
+    """The block layer gives the value with its index, so nothing has to be fetched afterwards."""
+    entries, best, index = tile((128, math.ceil(x.size / 128)), x.dtype), tile((1, 1), x.dtype), tile((1, 1), nl.int32)
+    value, row = output((1, 1), x.dtype), output((1, 1), nl.int32)
+    block.load(entries, x.reshape((x.size,)), fill=-math.inf)
+    block.argmax(best, index, entries)
+    nisa.dma_copy(dst=value, src=best)
+    nisa.dma_copy(dst=row, src=index)
+    return value, row
 
 
 def engine_for(count: int) -> nisa.engine:

@@ -34,6 +34,10 @@ def objections(event):
         yield "repeats less than a whole square"
     if event.name == "tensor_tensor_scan" and any(each[1:] == event.outputs[0][1:] for each in tiles):
         yield "works in place"
+    by_indices = any(each.starts is not None for each in (*event.inputs, *event.outputs))
+    lanes = {each.lanes for each in (*tiles, *event.outputs) if each.allocation.on_chip}
+    if event.name == "dma_copy" and by_indices and not lanes <= {1, *range(16, 129, 16)}:
+        yield "goes by indices on neither one lane nor a multiple of 16"
     if event.name == "nc_n_gather" and event.primitive != "gather":
         yield "may be read stale"
 

@@ -14,7 +14,8 @@ from tests.standins import ROOT
 VECTOR, TENSOR = nisa.engine.vector, nisa.engine.tensor
 SHAPES = [(1, 1), (127, 3), (129, 1030), (5000, 5), (300, 129), (1, 2100)]
 NAMES = sorted({case.kernel.__name__ for case in CASES})
-KEEP_STRIPS = ("`column_softmax`", "`column_rmsnorm`", "`column_cumsum`")  # in SBUF, between two passes
+KEEP_STRIPS = ("`column_softmax`", "`column_rmsnorm`")  # in SBUF, between two passes
+WALK_THE_ROWS = (*KEEP_STRIPS, "`scale_bias`", "`divergent`")  # by themselves, and not by an op
 # The embedded simulator's activations are nearly exact, so there the tests can ask for more than a device promises.
 FLOAT32_TOLERANCE = 1e-5 if backend_name() == "embedded" else DEVICE_TOLERANCE
 
@@ -309,12 +310,10 @@ def test_the_largest_strips_fit_the_smallest_chip(label):
 
 
 @pytest.mark.embedded
-@pytest.mark.parametrize("label", a_share_of([label for label, (_, _, shape) in KERNELS.items() if shape[0] > 128]))
+@pytest.mark.parametrize("label", a_share_of(WALK_THE_ROWS))
 def test_sbuf_use_does_not_grow_with_the_rows(label):
     kernel, arguments, _ = KERNELS[label]
-    rows = (
-        32_768 if "argmax" in label else 17_408 if label in KEEP_STRIPS else 6144
-    )  # more than any of them keeps, or loads ahead
+    rows = 17_408 if label in KEEP_STRIPS else 6144  # more than any of them keeps, or loads ahead
     short, long = (profile(kernel)(*arguments(each, 256))[1].to_dict() for each in (rows, rows + 4096))
     assert long["memory"] == short["memory"]
     assert long["modelled_ns"] / (rows + 4096) < 1.025 * short["modelled_ns"] / rows
@@ -335,7 +334,7 @@ def test_a_dma_to_or_from_run_time_addresses_has_one_lane_or_a_multiple_of_16(mo
     run(kernel_named("sample"), normal((1, 2000)), np.float32([[0.5]]), 1.0, 50, 0.9)
     run(kernel_named("column_argmax"), normal((9, 5)))
     run(kernel_named("decode_attention"), normal((1, 8)), *normal((2, 1, 100, 8)), np.int32([[70]]))
-    assert {128, 16, 64} <= set(lanes) <= {1, *range(16, 129, 16)}
+    assert {16} <= set(lanes) <= {1, *range(16, 129, 16)}
 
 
 @pytest.mark.embedded

@@ -331,22 +331,6 @@ def test_in_a_run_time_loop(engine, lanes):
 
 
 @pytest.mark.embedded
-@pytest.mark.parametrize("lanes", [1, 17, 32, 64, 80, 100, 128])
-def test_a_dma_by_indices_moves_a_multiple_of_16_lanes(monkeypatch, lanes):
-    """AWS's kernels disagree on whether it must, so the simulator does not insist."""
-    dma_copy, moved = nisa.dma_copy, []
-
-    def watch(dst, src, **options):
-        if src.is_indirect():
-            moved.append(dst.shape[0])
-        dma_copy(dst=dst, src=src, **options)
-
-    monkeypatch.setattr(nisa, "dma_copy", watch)
-    check(Call("gather", partitions=lanes), random_bits((128, 200), np.float32))
-    assert moved == [-(-lanes // 16) * 16]
-
-
-@pytest.mark.embedded
 def test_its_indices_lie_in_a_tile_that_was_allocated_for_integers(monkeypatch):
     ndarray, ap, tiles, offsets = nl.ndarray, nl.NkiTensor.ap, [], []
 

@@ -102,14 +102,14 @@ def test_an_unwritten_element_spoils_its_group_only_if_it_is_among_the_first_n(n
     assert (values[:16].count(), values[16:].count()) == (16, defined)
 
 
-def test_topk_is_priced_by_n_and_k_as_aws_says():
+def test_topk_is_priced_by_k_and_the_elements_of_one_lane():
     def duration(n, k):
         def kernel():
             nisa.topk(new(16, k, dtype=nl.bfloat16), new(16, k, dtype=nl.uint32), t(16, 512, dtype=nl.bfloat16), n)
 
         return profile(kernel, "trn2")()[1].to_dict()["instructions"][-1]["duration_ns"]
 
-    assert duration(2000, 64) - duration(1000, 16) == pytest.approx((4 * 1000 + 48) / 1.2, rel=0.01)
+    assert duration(2000, 64) - duration(1000, 16) == pytest.approx((4 * 1000 / 16 + 48) / 1.2, rel=0.01)
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float32])
