@@ -11,7 +11,6 @@ import nki
 import nki.isa as nisa
 import nki.language as nl
 
-from . import reference
 from .primitives.core.groups import lane_mask
 from .primitives.core.tiles import KEEP
 from .primitives.index.indexing import compact, gather, rank_by_key, scatter
@@ -34,24 +33,24 @@ _LAZY = {
     "peek": ".debugging",
     "profile": ".profiler",
 }
-_LAYERS = ("block", "ops")  # likewise, since a kernel may need only the primitives
+_MODULES = ("block", "ops", "reference", "tiling")  # likewise, since a kernel may need only the primitives
 
 if TYPE_CHECKING:
-    from . import block, ops
+    from . import block, ops, reference, tiling
     from .debugging import peek
     from .profiler import profile
     from .sim.machine.errors import SimulationError
 else:
 
     def __getattr__(name):
-        if name in _LAYERS:
+        if name in _MODULES:
             return importlib.import_module(f".{name}", __name__)
         if name not in _LAZY:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return getattr(importlib.import_module(_LAZY[name], __name__), name)
 
     def __dir__():
-        return [*globals(), *_LAZY, *_LAYERS]
+        return [*globals(), *_LAZY, *_MODULES]
 
 
 __version__ = "0.3.0"
@@ -100,6 +99,7 @@ __all__ = [
     "simulate_kernel",
     "sort",
     "stream_shuffle_broadcast",
+    "tiling",
     "topk",
     "transpose",
     "vote_all",

@@ -77,7 +77,7 @@ other.join()
     assert python(tmp_path, "-c", script).stdout == "gen3\n"
 
 
-@pytest.mark.parametrize(("kind", "unloaded"), [(None, ("profiler",)), ("sdk", ("profiler", "sim"))])
+@pytest.mark.parametrize(("kind", "unloaded"), [(None, ("profiler", "reference")), ("sdk", ("profiler", "sim"))])
 def test_the_import_loads_only_what_a_kernel_needs(tmp_path, kind, unloaded):
     install(tmp_path, kind)
     script = """

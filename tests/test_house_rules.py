@@ -27,6 +27,9 @@ def test_the_public_surface():
     others = (
         "KEEP SimulationError SimulationWarning backend_name block lane_mask nisa nki nl ops peek profile reference"
     )
-    assert set(nkilib_ext.__all__) - {*others.split(), "simulate", "simulate_kernel"} == {"Total", *PRIMITIVES}
+    assert set(nkilib_ext.__all__) - {*others.split(), "simulate", "simulate_kernel", "tiling"} == {
+        "Total",
+        *PRIMITIVES,
+    }
     assert nkilib_ext.reference.__all__ == ["KEEP", "Total", *PRIMITIVES]
     assert [name for name in nkilib_ext.__all__ if not hasattr(nkilib_ext, name)] == []
