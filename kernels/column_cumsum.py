@@ -11,7 +11,7 @@ def column_cumsum(x: Tile, engine: nisa.engine = nisa.engine.unknown) -> Tile:
     """Floats are carried in float32, and int32 exactly.
 
     The op chooses its own engines, so every ``engine`` gives the same. Float sums are not rounded in order, so they
-    can fall by a last place even where no entry is negative.
+    can fall slightly even where no entry is negative.
     """
     check_matrix("column_cumsum", "x", x, dtypes=(nl.float32, nl.bfloat16, nl.float16, nl.int32))
     check_engine("column_cumsum", engine)

@@ -55,14 +55,15 @@ def index_add(table: Tile, indices: Tile, rows: Tile) -> Tile:
     Example:
         gradients = ops.index_add(gradients, token_ids, gradients_of_the_embedded)
 
-    Cost: a ``sort`` of the indices, and then three times reading ``rows``, but at least 2 us for each 128 of them,
-    whatever the repeats. Two cores share the columns. Integers take about eight times as long, and so do floats if the
-    sums meet an infinity or NaN. Scratch: under 160 KiB a lane, and 16 bytes of HBM an index.
+    Cost: a ``sort`` of the indices, and then three times reading ``rows``, whatever the repeats. They count in whole
+    128s, each of which takes at least 2 us. Two cores share the columns. Integers take about eight times as long, and
+    so do floats if the sums meet an infinity or NaN. Scratch: under 160 KiB a lane, and 16 bytes of HBM an index.
     """
     _check(table, indices, rows)
     width = table.size // table.shape[0]
     matrix, flat = reshaped(table, (table.shape[0], width)), reshaped(indices, (indices.size,))
     rows = reshaped(rows, (indices.size, width))
+    meet(table)  # the other core may still be reading it
     for some in spans(indices.size, MAX_SORTED):
         _add_rows(matrix, flat[some], rows[some])
     meet(table)

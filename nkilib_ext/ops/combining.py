@@ -30,7 +30,8 @@ def moe_combine(rows: Tile, slots: Tile, weights: Tile) -> Tile:
     """``y[t]`` is the sum over j of ``weights[t, j] * rows[slots[t, j]]``, taken in float32 and rounded once.
 
     A weight of 0 adds nothing, even if its row holds NaN. Nor does a slot that names no row, whatever its weight. The
-    rows of ``moe_dispatch`` for ids that name no expert are rows all the same, so give those a weight of 0.
+    rows of ``moe_dispatch`` for ids that name no expert are rows all the same, so give those a weight of 0. A product
+    below 2^-126 may count as 0.
 
     Args:
         rows: ``(any, hidden)`` floats: what the experts made of the rows of ``moe_dispatch``.
@@ -44,7 +45,7 @@ def moe_combine(rows: Tile, slots: Tile, weights: Tile) -> Tile:
         y = ops.moe_combine(expert_outputs, slots, router_weights)
 
     Cost: reading the rows, or about one Vector cycle for each 128 of their elements if that is more, and at least 0.7
-    us for each 128 rows. Scratch: under 128 KiB a lane.
+    us for each 128 rows. As in ``take``, a few tokens are slow if ``hidden`` is odd. Scratch: under 128 KiB a lane.
     """
     name = "ops.moe_combine"
     check_matrix(name, "rows", rows, FLOATS)

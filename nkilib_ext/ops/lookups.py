@@ -31,8 +31,9 @@ def take(table: Tile, indices: Tile) -> Tile:
     Example:
         embedded = ops.take(embeddings, token_ids)
 
-    Cost: reading and writing the rows, but at least 0.7 us for each 128 of them, however narrow they are. Scratch:
-    under 48 KiB a lane.
+    Cost: reading and writing the rows, but at least 0.7 us for each 128 of them, however narrow they are. A few wide
+    rows are spread over the lanes only as far as their width can be halved, so an odd one takes as long as 128.
+    Scratch: under 48 KiB a lane.
     """
     check_tensor("ops.take", "table", table, ANY_DTYPE)
     check_tensor("ops.take", "indices", indices, INTEGERS)

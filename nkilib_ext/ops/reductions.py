@@ -182,9 +182,10 @@ def mean_var(x: Tile, axis: int | None = None) -> tuple[Tile, Tile]:
 def cumsum(x: Tile, axis: int | None = None) -> Tile:
     """The running sums along an axis.
 
-    Floats are added in float32 and rounded once. An infinity or NaN reaches no earlier sum, and a sum overflows only
-    where a loop's would. The order of the additions differs from a loop's, so a sum may come out a last place below the
-    one before it. Integers wrap at 32 bits.
+    Floats are added in float32 and rounded once. An infinity or NaN reaches no earlier sum. A sum overflows only where
+    a loop's would, and later ones may then be NaN. Runs of up to a few thousand terms start from sums that were added
+    apart. So where two runs meet, a sum can fall by a run's rounding error, though no term is negative. Integers wrap
+    at 32 bits.
 
     Args:
         x: As for ``sum``.

@@ -16,6 +16,9 @@ MAX_ELEMENTS = 2**31 - 2**24  # so that every index fits int32, and the keys tha
 def check_tensor(name: str, role: str, tensor: object, dtypes: tuple[str, ...] = NUMBERS) -> None:
     assert isinstance(tensor, nl.NkiTensor), f"{name}: {role} must be a tensor, got {type(tensor).__name__}"
     assert nl.is_hbm(tensor.buffer), f"{name}: {role} must be in HBM, got a tile. For a tile, use nkilib_ext.block"
+    assert not tensor.is_indirect(), (
+        f"{name}: {role} must not be a view at a run-time index. Copy it to a tensor of its own with nisa.dma_copy"
+    )
     check_dtype(name, role, tensor, dtypes)
     assert tensor.size <= MAX_ELEMENTS, f"{name}: {role} may have at most {MAX_ELEMENTS} elements, got {tensor.size}"
     assert core_count() == 1 or tensor.buffer == nl.shared_hbm, (

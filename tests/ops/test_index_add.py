@@ -110,3 +110,13 @@ TABLE, INDICES = np.zeros((4, 3), np.float32), np.zeros(4, np.int32)
 def test_misuse(arguments, message):
     with pytest.raises(AssertionError, match=f"ops.index_add: {message}"):
         run(ops.index_add, *arguments)
+
+
+def test_two_cores_read_the_table_before_they_add_to_it():
+    @nki.jit
+    def step(table, ids, gradients):
+        return ops.take(table, ids), ops.index_add(table, ids, gradients)
+
+    taken, table = run(step, np.ones((8, 64), np.float32), np.int32([2, 7]), np.ones((2, 64), np.float32), cores=2)
+    assert (taken == 1).all()
+    assert table[:, 0].tolist() == [1, 1, 2, 1, 1, 1, 1, 2]

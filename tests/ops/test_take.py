@@ -66,3 +66,12 @@ def test_the_end_of_a_table_is_found_exactly_however_long_it_is(count, target):
 def test_misuse(table, indices, message):
     with pytest.raises(AssertionError, match=f"ops.take: {message}"):
         run(ops.take, table, indices)
+
+
+def test_a_view_at_a_run_time_index_is_refused():
+    @nki.jit
+    def from_one_layer(tables, layer, ids):
+        return ops.take(tables.select(0, nl.load(layer)), ids)
+
+    with pytest.raises(AssertionError, match=r"ops\.take: table must not be a view at a run-time index"):
+        run(from_one_layer, np.ones((3, 8, 4), np.float32), np.int32([[1]]), np.int32([2]))
