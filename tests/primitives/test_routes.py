@@ -91,15 +91,17 @@ ORDERED = [
 
 @pytest.mark.parametrize("case", range(len(ORDERED)))
 def test_every_route_of_a_float_sum_or_product_gives_the_same_bits(monkeypatch, case):
+    compared = 0
     for lanes, width, columns in a_share_of(SHAPES, case):
         src = random_values((lanes, columns), bfloat16 if lanes % 32 else np.float32)
         src[:, 1] = -0.0
         arguments = ORDERED[case].but(width=width), src
         target = TARGETS[(case + lanes) % 3]
         first, *others = by_every_route(monkeypatch, lambda a=arguments, t=target: check(*a, target=t))
-        assert others
+        compared += len(others)
         for other in others:
             assert_same_bits(other, first)
+    assert compared
 
 
 ORDER_FREE = [

@@ -75,6 +75,8 @@ class TreeInRows:
         gaps = _powers_below(block) + _powers_below(min(block, self._width // 2))  # on the way up, and down
         total = sum(job.operator.cost(elements // (2 * gap)) for gap in gaps)
         total += len(_powers_below(self._width // block)) * job.operator.cost(elements // (2 * block))
+        if job.operator.is_float_sum and block > 1:
+            total += job.operator.cost(elements // self._width * (block - 1))
         return total + 2 * self._transposes().cost(count) + (job.finish_ns(count) if job.has_initial else 0)
 
     def prepare(self, count: int, scratch: Scratch) -> Run:
