@@ -14,9 +14,10 @@ import nki.language as nl
 
 from .block.checks import FLOATS, check_dtype
 from .block.cores import core_count, exchange, this_core
+from .block.operators import is_trn1
+from .block.transfers import ahead
 from .chips import LANES
 from .ops.cores import meet
-from .ops.rows import ahead
 from .ops.tensors import output
 from .primitives.core import checks
 from .primitives.core.operators import Op
@@ -70,7 +71,7 @@ def tile(shape: tuple[int, ...], dtype: str = nl.float32, buffer: Any = nl.sbuf)
 
 def float32_operand(shape: tuple[int, ...]) -> Tile:
     """A tile for one input of many ``tensor_tensor``. On Trn1 it is in PSUM, where those run twice as fast."""
-    return tile(shape, nl.float32, nl.psum if nisa.get_nc_version() == nisa.nc_version.gen2 else nl.sbuf)
+    return tile(shape, nl.float32, nl.psum if is_trn1() else nl.sbuf)
 
 
 def load(view: Tile, dtype: str | None = None) -> Tile:

@@ -7,6 +7,7 @@ exchange nor wait, so there each one counts as alone.
 import nki.isa as nisa
 import nki.language as nl
 
+from .operators import is_trn1
 from .scratch import Scratch, Tile
 
 
@@ -16,7 +17,7 @@ def launched_cores() -> int:
 
 def core_count() -> int:
     """How many cores share the work."""
-    return 1 if nisa.get_nc_version() == nisa.nc_version.gen2 else launched_cores()
+    return 1 if is_trn1() else launched_cores()
 
 
 def this_core() -> int:

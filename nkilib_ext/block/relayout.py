@@ -4,7 +4,7 @@ import nki.isa as nisa
 import nki.language as nl
 
 from .operators import VECTOR
-from .scratch import Scratch, Tile
+from .scratch import Scratch, Tile, private
 from .transfers import dma, matching_parts
 
 
@@ -19,7 +19,7 @@ def relayout(dst: Tile, src: Tile, scratch: Scratch) -> None:
 
 def to_hbm(src: Tile, scratch: Scratch) -> Tile:
     """The tile's elements, as a flat tensor in this core's own HBM."""
-    flat = nl.ndarray((src.size,), dtype=src.dtype, buffer=nl.private_hbm)
+    flat = private((src.size,), src.dtype)
     dma(flat.reshape(src.shape), src if nl.is_sbuf(src.buffer) else scratch.on_lane_zero(src))
     return flat
 

@@ -24,7 +24,6 @@ class Scratch:
     def __init__(self, alloc: Alloc | None = None) -> None:
         self.alloc = alloc
         self._banks: dict[int, Tile] = {}
-        self._lent = 0
 
     def tile(self, shape: tuple[int, ...], dtype: str = nl.float32) -> Tile:
         """A new tile in SBUF. An ``alloc`` gets nothing back before the call ends, so a loop reuses its tiles."""
@@ -54,12 +53,10 @@ class Scratch:
         copy(moved, tile)
         return moved
 
-    def lend(self, shape: tuple[int, ...], dtype: str, buffer: Any) -> Tile:
-        """An ``alloc`` for another function of this layer, which then works in this call's banks, taken in turn."""
-        if not nl.is_psum(buffer):
-            return self._allocate(shape, dtype, buffer)
-        self._lent += 1
-        return self.bank(self._lent % 2)
-
     def _allocate(self, shape: tuple[int, ...], dtype: str, buffer: Any) -> Tile:
         return request(self.alloc, math.prod(shape[1:]), dtype, buffer).reshape(shape)
+
+
+def private(shape: tuple[int, ...], dtype: str = nl.float32) -> Tile:
+    """Scratch in this core's own HBM."""
+    return nl.ndarray(shape, dtype=dtype, buffer=nl.private_hbm)

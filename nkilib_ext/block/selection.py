@@ -6,9 +6,9 @@ from ..primitives.core.overlap import check_overlaps
 from .checks import check_output, check_range, check_same_shape, check_switch, check_tile
 from .ordering.best import MAX_K, first_of_rows
 from .ordering.sorted_rows import WIDEST
-from .ordering.workspace import Workspace, in_hbm
+from .ordering.workspace import Workspace
 from .relayout import from_hbm, to_hbm
-from .scratch import Alloc, Tile
+from .scratch import Alloc, Tile, private
 
 _WIDEST_SEARCHED = 8192
 
@@ -81,7 +81,7 @@ def _first(dst: Tile, dst_index: Tile, src: Tile, descending: bool, alloc: Alloc
     work = Workspace(alloc)
     with work.scope():
         row = to_hbm(src, work).reshape((1, src.size))
-    values, indices = in_hbm((1, dst.size), src.dtype), in_hbm((1, dst.size), nl.int32)
+    values, indices = private((1, dst.size), src.dtype), private((1, dst.size), nl.int32)
     first_of_rows(values, indices, row, descending, [range(1)] * 2, work)
     from_hbm(dst, values[0], work)
     from_hbm(dst_index, indices[0], work)

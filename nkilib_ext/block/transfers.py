@@ -1,11 +1,18 @@
 """Between a tile and a flat tensor in HBM."""
 
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import TypeVar
+
 import nki.isa as nisa
 import nki.language as nl
 
 from ..primitives.core import copies
 from .checks import FLOATS, check_constant, check_output, check_tile
 from .scratch import Tile
+
+Item = TypeVar("Item")
 
 
 def load(dst: Tile, src: Tile, fill: float = 0) -> None:
@@ -60,6 +67,20 @@ def dma(dst: Tile, src: Tile) -> None:
     """A DMA with static descriptors, which are the quickest to issue, unless an address is known only at run time."""
     is_static = not (dst.is_indirect() or src.is_indirect())
     nisa.dma_copy(dst=dst, src=src, dge_mode=nisa.dge_mode.none if is_static else nisa.dge_mode.unknown)
+
+
+def ahead(items: Iterable[Item], distance: int) -> Iterator[Item]:
+    """Take each item from a generator so many turns early, starting now, so that its loads are under way in time."""
+    later = iter(items)
+    waiting = deque(islice(later, distance))
+
+    def in_turn() -> Iterator[Item]:
+        for item in later:
+            waiting.append(item)
+            yield waiting.popleft()
+        yield from waiting
+
+    return in_turn()
 
 
 def matching_parts(tile: Tile, flat: Tile) -> list[tuple[Tile, Tile]]:

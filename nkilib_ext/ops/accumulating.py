@@ -15,8 +15,8 @@ import nki.language as nl
 from ..block.checks import FLOATS, INTEGERS
 from ..block.operators import VECTOR, are_equal, combine
 from ..block.ordering.sorted_rows import MAX_SORTED
-from ..block.scratch import BANK, Scratch, Tile
-from ..block.transfers import dma, store
+from ..block.scratch import BANK, Scratch, Tile, private
+from ..block.transfers import ahead, dma, store
 from ..chips import LANES
 from ..primitives.core.copies import copy, evict, fill, number_lanes
 from ..primitives.core.dtypes import WORD_INTEGERS, size_of
@@ -28,9 +28,9 @@ from ..primitives.segment.segments import segmented_scan
 from .cores import core_count, is_repeated, meet, share, this_core
 from .indices import SKIP, gather_rows, load_indices, replace_outside, scatter_rows
 from .passes import Watch, converted, only_if, tile
-from .rows import ahead, pieces, strips
+from .rows import pieces, strips
 from .selection import sort
-from .tensors import check_tensor, output, private, reshaped
+from .tensors import check_tensor, output, reshaped
 
 _WIDEST = 1024  # columns of a strip
 _BATCH_BYTES = 16  # a column. A gather from the table waits for every earlier scatter to it, so tiles go in batches.

@@ -11,14 +11,14 @@ import nki.language as nl
 from ..block.checks import FLOATS, check_same_shape
 from ..block.operators import GPSIMD, VECTOR
 from ..block.scratch import Scratch, Tile
-from ..block.transfers import dma
+from ..block.transfers import ahead, dma
 from ..chips import LANES
 from ..primitives.core.dtypes import size_of
 from ..primitives.core.tiles import ceil_div
 from .cores import meet, share
 from .dispatching import check_choices
 from .indices import SKIP, gather_rows, load_padded, replace_outside
-from .rows import RowTile, ahead, cut, cuts_for, row_tiles, strips
+from .rows import RowTile, cut, cuts_for, row_tiles, strips
 from .tensors import check_matrix, check_result, check_tensor, output, reshaped
 
 _WIDEST = 2048  # columns of a strip

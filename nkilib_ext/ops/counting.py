@@ -8,14 +8,14 @@ from .. import block
 from ..block.checks import ANY_DTYPE, INTEGERS, check_range
 from ..block.histograms import PIECE, add_counts, histogram_shape
 from ..block.one_hot import MAX_BINS
-from ..block.scratch import Scratch, Tile
-from ..block.transfers import dma
+from ..block.scratch import Scratch, Tile, private
+from ..block.transfers import ahead, dma
 from ..chips import LANES
 from ..primitives.core.tiles import ceil_div
 from .cores import core_count, exchange, is_repeated, meet, share, this_core
 from .indices import load_indices, load_padded
-from .rows import ahead, pieces
-from .tensors import check_tensor, output, private, reshaped
+from .rows import pieces
+from .tensors import check_tensor, output, reshaped
 
 _FLAGS_A_LANE = 1024
 

@@ -8,11 +8,11 @@ import nki.language as nl
 
 from ..block.checks import ANY_DTYPE, INTEGERS, check_range
 from ..block.scratch import Scratch, Tile
-from ..block.transfers import dma
+from ..block.transfers import ahead, dma
 from ..chips import LANES
 from .cores import meet, share
 from .indices import scatter_rows
-from .rows import RowTile, ahead, cut, cuts_for, row_tiles, strips
+from .rows import RowTile, cut, cuts_for, row_tiles, strips
 from .slots import RANKED_TOGETHER, slots_of_tiles
 from .tensors import check_matrix, check_result, output, reshaped
 

@@ -8,10 +8,10 @@ import nki.isa as nisa
 from ..block.checks import ANY_DTYPE, INTEGERS
 from ..block.operators import VECTOR
 from ..block.scratch import Scratch, Tile
-from ..block.transfers import dma
+from ..block.transfers import ahead, dma
 from .cores import meet, share
 from .indices import gather_rows, replace_outside
-from .rows import ahead, cut, cuts_for, row_tiles, strips
+from .rows import cut, cuts_for, row_tiles, strips
 from .tensors import check_result, check_tensor, output, reshaped
 
 _WIDEST = 2048  # elements of a lane

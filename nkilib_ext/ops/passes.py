@@ -11,11 +11,10 @@ import nki.language as nl
 
 from ..block.operators import VECTOR
 from ..block.scratch import Scratch, Tile
-from ..block.transfers import dma
+from ..block.transfers import ahead, dma
 from ..chips import LANES
 from .cores import either
 from .layout import Box, Job, Step
-from .rows import ahead
 
 _WATCHED = 64  # columns
 

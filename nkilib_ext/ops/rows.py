@@ -1,10 +1,6 @@
-"""How the ops that move rows walk a matrix in bounded SBUF, and keep their loads ahead of their work."""
+"""How the ops that move rows walk a matrix in bounded SBUF."""
 
-from collections import deque
-from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from typing import TypeVar
 
 import nki.isa as nisa
 import nki.language as nl
@@ -15,7 +11,6 @@ from ..chips import LANES
 from ..primitives.core.tiles import ceil_div
 from .indices import SKIP, dma_lanes, load_indices
 
-Item = TypeVar("Item")
 _MOST_ROWS_A_LANE = 16
 _NARROW = 256  # elements of a row, which take less time to move than their DMA takes to issue
 
@@ -29,20 +24,6 @@ def strips(span: range, widest: int) -> list[slice]:
     """The span in as few pieces as will do, of nearly equal sizes, since a narrow DMA costs as much as a wide one."""
     count = max(1, ceil_div(len(span), widest))
     return [slice(each.start, each.stop) for each in pieces(span, max(1, ceil_div(len(span), count)))]
-
-
-def ahead(items: Iterable[Item], distance: int) -> Iterator[Item]:
-    """Take each item from a generator so many turns early, starting now, so that its loads are under way in time."""
-    later = iter(items)
-    waiting = deque(islice(later, distance))
-
-    def in_turn() -> Iterator[Item]:
-        for item in later:
-            waiting.append(item)
-            yield waiting.popleft()
-        yield from waiting
-
-    return in_turn()
 
 
 def cuts_for(rows: range, *matrices: Tile) -> int:

@@ -16,7 +16,7 @@ from ..block.reductions import sum_each_lane
 from ..block.rows import fold, scan_in_place
 from ..block.scans import SUM_SCALE
 from ..block.scratch import Scratch, Tile
-from ..block.transfers import dma
+from ..block.transfers import ahead, dma
 from ..chips import LANES
 from ..primitives.core.copies import convert, evict, fill
 from ..primitives.core.dtypes import size_of
@@ -25,7 +25,6 @@ from .cores import exchange, this_core
 from .crossing import back_to_lanes, splits_as_rows
 from .layout import Box, Job, Step, cover, own_part, steps
 from .passes import Watch, loads, only_if, tile
-from .rows import ahead
 from .sums import Matrices, RowSums
 
 _ROW_CYCLES = 180  # that a row waits for the one before it

@@ -14,13 +14,13 @@ from .. import block
 from ..block.histograms import PIECE, add_counts
 from ..block.operators import VECTOR
 from ..block.ranks import ranking_shape, ranking_width
-from ..block.scratch import Scratch, Tile
+from ..block.scratch import Scratch, Tile, private
+from ..block.transfers import ahead
 from ..chips import LANES
 from ..primitives.core.tiles import ceil_div, spans
 from .cores import core_count, exchange, this_core
 from .indices import EXACT_IN_FLOAT32, load_indices, replace_outside
-from .rows import RowTile, ahead, pieces
-from .tensors import private
+from .rows import RowTile, pieces
 
 RANKED_TOGETHER = 4096  # choices
 _MOST_COMPARED = 1600  # choices; for more, a counting sort is quicker than comparing all pairs

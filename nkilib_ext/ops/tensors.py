@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import nki.language as nl
 
 from ..block.checks import NUMBERS, check_dtype, check_range
-from ..block.scratch import Tile
+from ..block.scratch import Tile, private
 from ..block.transfers import dma
 from .cores import core_count, is_repeated, meet
 
@@ -46,11 +46,6 @@ def check_axis(name: str, axis: object, tensor: Tile) -> int:
 def output(shape: tuple[int, ...], dtype: str) -> Tile:
     """A tensor that both cores see. Pass it to ``meet`` before one core reads what the other wrote."""
     return nl.ndarray(shape, dtype=dtype, buffer=nl.shared_hbm)
-
-
-def private(shape: tuple[int, ...], dtype: str) -> Tile:
-    """Room in HBM for this core alone."""
-    return nl.ndarray(shape, dtype=dtype, buffer=nl.private_hbm)
 
 
 @contextmanager

@@ -16,11 +16,10 @@ from ...primitives.core.dtypes import size_of
 from ...primitives.core.tiles import ceil_div, round_up, spans, split
 from ..checks import FLOATS
 from ..rows import fold
-from ..scratch import Tile
-from ..transfers import dma, matching_parts
-from .transfers import one_ahead
+from ..scratch import Tile, private
+from ..transfers import ahead, dma, matching_parts
 from .words import MAX_INDICES, lift_worst, worst
-from .workspace import Workspace, in_hbm
+from .workspace import Workspace
 
 Search = Callable[[Tile, Tile, Tile, bool, bool], None]  # values, indices, src, descending, signed
 SIZES = (4, 8, 16, 32, 64, 128)
@@ -45,15 +44,15 @@ def search_groups(
     """All three are matrices in HBM with the same rows. ``search`` solves the shorter problems."""
     (rows, length), k = src.shape, values.shape[1]
     groups = ceil_div(length, size)
-    maxima = in_hbm((rows, groups), src.dtype)
-    table = src if length % size == 0 and src.is_contiguous() else in_hbm((rows, groups * size), src.dtype)
+    maxima = private((rows, groups), src.dtype)
+    table = src if length % size == 0 and src.is_contiguous() else private((rows, groups * size), src.dtype)
     with work.scope():
         _write_maxima(maxima, table, src, work)
 
-    best, in_order = (in_hbm((rows, k), index_dtype(groups)) for _ in range(2))
-    search(in_hbm((rows, k), src.dtype), best, maxima, True, False)
-    search(in_order, in_hbm((rows, k), nl.int32), best, False, False)
-    fetched, places = in_hbm((rows, k * size), src.dtype), in_hbm((rows, k), nl.int32)
+    best, in_order = (private((rows, k), index_dtype(groups)) for _ in range(2))
+    search(private((rows, k), src.dtype), best, maxima, True, False)
+    search(in_order, private((rows, k), nl.int32), best, False, False)
+    fetched, places = private((rows, k * size), src.dtype), private((rows, k), nl.int32)
     step = max(1, min(_MOST_FETCHED // k, MAX_INDICES // groups))
     for some in spans(rows, step):
         with work.scope():
@@ -89,7 +88,7 @@ def _write_maxima(maxima: Tile, table: Tile, src: Tile, work: Workspace) -> None
         dma(tile[:, 0 : part.shape[1] // parts], part)
         return tile
 
-    for (rows, groups, _), tile in zip(pieces, one_ahead(load, len(pieces)), strict=True):
+    for (rows, groups, _), tile in zip(pieces, ahead(map(load, range(len(pieces))), 1), strict=True):
         if is_copied:
             dma(table[rows, groups.start * size : groups.stop * size], tile)
         with work.scope():

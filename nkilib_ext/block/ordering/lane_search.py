@@ -10,7 +10,8 @@ from ...primitives.core.dtypes import size_of
 from ...primitives.core.tiles import ceil_div, round_up, spans, split
 from ..checks import FLOATS
 from ..scratch import Tile
-from .transfers import load_rows, one_ahead, store_rows
+from ..transfers import ahead
+from .transfers import load_rows, store_rows
 from .words import lift_worst, worst
 from .workspace import Workspace, repeated
 from .zeros import doubt_zeros
@@ -50,7 +51,7 @@ def search_lanes(values: Tile, indices: Tile, src: Tile, failed: Tile | None, wo
         load_rows(tile, src[part], span, worst(src.dtype, descending=True), work)
         return tile
 
-    for (part, _), tile in zip(parts, one_ahead(load, len(parts)), strict=True):
+    for (part, _), tile in zip(parts, ahead(map(load, range(len(parts))), 1), strict=True):
         with work.scope():
             best, places = _search(split(tile, span), k, work)
             store_rows(values[part], best, found, work)

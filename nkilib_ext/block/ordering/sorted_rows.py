@@ -12,11 +12,11 @@ import nki.language as nl
 from ...chips import LANES
 from ...primitives.core.tiles import ceil_div, spans
 from ..cores import this_core
-from ..scratch import Tile
+from ..scratch import Tile, private
 from .bitonic import Network, Shape
 from .transfers import load_rows, store_rows
 from .words import AFTER_ALL, Format, replace_nan, worst
-from .workspace import Workspace, in_hbm, power_of_two
+from .workspace import Workspace, power_of_two
 
 WIDEST = 2048  # columns of a tile
 MAX_SORTED = LANES * WIDEST
@@ -72,7 +72,7 @@ def sort_rows(values: Tile, indices: Tile, src: Tile, descending: bool, work: Wo
         is_first, is_last = step is passes[0], step is passes[-1]
         chunks, runs = spans(sources[0].shape[1], step.span), step.span // step.shape.run
         shape = (rows, len(chunks) * runs * step.kept)
-        results = [values, indices] if is_last else [in_hbm(shape) for _ in range(form.count)]
+        results = [values, indices] if is_last else [private(shape) for _ in range(form.count)]
         targets = results if is_last else [each.reshape((each.size // step.kept, step.kept)) for each in results]
         with work.scope():
             network, stored = Network(step.shape, form.count, work), 0

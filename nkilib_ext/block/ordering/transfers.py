@@ -1,13 +1,11 @@
 """Between a matrix in HBM and a tile in which a row starts every ``span`` elements."""
 
-from collections.abc import Callable, Iterator
-
 from ...primitives.core.copies import fill
 from ...primitives.core.dtypes import size_of
 from ...primitives.core.tiles import split
-from ..scratch import Tile
+from ..scratch import Tile, private
 from ..transfers import dma, matching_parts
-from .workspace import Workspace, in_hbm
+from .workspace import Workspace
 
 _FEW_ROWS = 8
 _SHORT_BYTES = 512  # of a row; a DMA spends more on each shorter run than a copy on the chip does
@@ -47,7 +45,7 @@ def _is_ragged(tile: Tile, matrix: Tile, span: int) -> bool:
 
 
 def _in_hbm(tile: Tile, span: int) -> Tile:
-    copy = in_hbm(tile.shape, tile.dtype)
+    copy = private(tile.shape, tile.dtype)
     dma(copy, tile)
     return copy.reshape((tile.size // span, span))
 
@@ -86,13 +84,3 @@ def interleaved_parts(tile: Tile, matrix: Tile) -> list[tuple[Tile, Tile]]:
     if rest:
         parts.append((tile[lanes : lanes + 1, :, 0:rest], matrix[:, lanes * width :].expand_dim(0)))
     return parts
-
-
-def one_ahead(load: Callable[[int], Tile], count: int) -> Iterator[Tile]:
-    """The tile of each turn, once the load of the next has begun."""
-    tile = load(0)
-    for turn in range(1, count):
-        following = load(turn)
-        yield tile
-        tile = following
-    yield tile

@@ -20,7 +20,7 @@ import nki.language as nl
 from ...primitives.core.dtypes import WORD_INTEGERS, finite_range, size_of
 from ...primitives.core.operators import Op
 from ..checks import FLOATS
-from ..operators import GPSIMD
+from ..operators import GPSIMD, are_nan
 from ..scratch import Tile
 from .workspace import Workspace
 
@@ -42,8 +42,7 @@ def worst(dtype: str, descending: bool) -> float:
 def replace_nan(values: Tile, descending: bool, work: Workspace) -> None:
     if values.dtype in FLOATS:
         with work.scope():
-            is_nan = work.pair(values, nl.not_equal, values, nl.uint16)
-            nisa.tensor_copy_predicated(dst=values, src=worst(values.dtype, descending), predicate=is_nan)
+            nisa.tensor_copy_predicated(values, worst(values.dtype, descending), are_nan(values, work))
 
 
 def lift_worst(dst: Tile, values: Tile, floor: float, work: Workspace, maxima: Tile | None = None) -> None:

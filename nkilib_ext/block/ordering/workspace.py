@@ -126,11 +126,6 @@ class Workspace(Scratch):
         return dst
 
 
-def in_hbm(shape: tuple[int, ...], dtype: str = nl.float32) -> Tile:
-    """Scratch in this core's own HBM."""
-    return nl.ndarray(shape, dtype=dtype, buffer=nl.private_hbm)
-
-
 def repeated(tile: Tile, axis: int, count: int) -> Tile:
     """A view with a new axis, along which the tile repeats."""
     return tile.expand_dim(axis).broadcast(axis, count)

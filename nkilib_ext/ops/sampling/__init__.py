@@ -16,15 +16,15 @@ from ...block.checks import FLOATS, INTEGERS, check_range
 from ...block.ordering.best import MAX_K, Job, first_of_rows, plan
 from ...block.ordering.words import MAX_INDICES
 from ...block.ordering.workspace import Workspace
-from ...block.scratch import Tile
-from ...block.transfers import dma
+from ...block.scratch import Tile, private
+from ...block.transfers import ahead, dma
 from ...chips import LANES
 from ...primitives.core.checks import is_number
 from ...primitives.core.tiles import ceil_div
-from ..cores import core_count, launched_cores, meet, share, shares
+from ..cores import share, shares
 from ..reductions import argmax
-from ..rows import ahead, pieces
-from ..tensors import check_tensor, output, private, reshaped
+from ..rows import pieces
+from ..tensors import check_tensor, drafts, output, reshaped
 from .candidates import Candidates
 from .settings import LARGEST, SMALLEST, Setting, Settings
 from .vocabulary import LONGEST, Layout, draw_from_all, drawing_ns, sum_parts
@@ -91,20 +91,16 @@ def sample(
     if count == 1:
         return cast(Tile, argmax(logits, -1))
     result, logits = output(uniform.shape, nl.int32), reshaped(logits, (batch, vocabulary))
-    tokens = reshaped(result, (batch, 1))
-    if _is_search_quicker(logits, settings, count):
-        layout = Layout.of(len(shares(batch)[0]), vocabulary)
-        for rows in _own_tiles(batch, layout.rows):
-            dma(tokens[rows], draw_from_all(logits, rows, settings, layout, Workspace()))
-    elif count:
-        _draw(tokens, logits, settings, count, None)
-    elif launched_cores() == core_count():
-        _draw_and_check(tokens, logits, settings)
-    else:  # each of Trn1's cores does all of it, and must not replace the other's final tokens by its first try
-        own = private((batch, 1), nl.int32)
-        _draw_and_check(own, logits, settings)
-        dma(tokens, own)
-    meet(result)
+    with drafts(result) as (draft,):
+        tokens = reshaped(draft, (batch, 1))
+        if _is_search_quicker(logits, settings, count):
+            layout = Layout.of(len(shares(batch)[0]), vocabulary)
+            for rows in _own_tiles(batch, layout.rows):
+                dma(tokens[rows], draw_from_all(logits, rows, settings, layout, Workspace()))
+        elif count:
+            _draw(tokens, logits, settings, count, None)
+        else:
+            _draw_and_check(tokens, logits, settings)
     return result
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import nki.isa as nisa
 import nki.language as nl
 
+from ...block.operators import are_nan
 from ...block.ordering.workspace import Workspace
 from ...block.scratch import Tile
 from ...block.transfers import dma
@@ -69,7 +70,7 @@ def _load(setting: Setting, default: float, rows: slice, parts: int, work: Works
         return work.full(shape, setting)
     column = work.tile(shape)
     dma(column, reshaped(setting, (setting.size, 1))[rows].expand_dim(0).broadcast(0, parts))
-    nisa.tensor_copy_predicated(dst=column, src=default, predicate=work.pair(column, nl.not_equal, column, nl.uint16))
+    nisa.tensor_copy_predicated(dst=column, src=default, predicate=are_nan(column, work))
     return column
 
 
